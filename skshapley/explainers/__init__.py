@@ -1,0 +1,1 @@
+"""Explainers: the base class, then one thin module per family."""

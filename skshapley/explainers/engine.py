@@ -1,0 +1,91 @@
+"""The working part of a fitted explainer, and how it is run over rows."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+from joblib import effective_n_jobs
+
+from skshapley.tables import Table
+from skshapley.utils.parallel import row_blocks, run_tasks
+from skshapley.utils.typing import Array
+
+MAX_INTERACTION_BYTES = 8 << 30
+
+
+class Attribution(NamedTuple):
+    """An engine's answer for some rows. Every array has a leading axis of rows."""
+
+    values: Array  # (n, n_players, n_outputs), or (n, n_players, n_players, n_outputs)
+    predictions: Array  # (n, n_outputs)
+    std_errors: Array | None = None  # like values; None if exact or unknown
+    base_values: Array | None = None  # like predictions; None if the engine's base value holds
+    n_evaluations: Array | None = None  # (n,); None if the model was not called
+    converged: Array | None = None  # (n,); None if no tolerance was set
+
+
+class Engine(ABC):
+    """Derived state that explains blocks of rows.
+
+    An engine is left out of pickles and rebuilt, is sent to workers with cloudpickle, and is used
+    by several threads at once. It holds no reference to its explainer.
+    """
+
+    base_value: Array  # (n_outputs,)
+    block_rows: int  # the most rows per call of ``explain``, which bounds memory
+    is_exact: bool = False
+
+    @abstractmethod
+    def explain(self, rows: Table) -> Attribution:
+        """Explain a block of rows, which the background has conformed."""
+
+    def verify(self, rows: Table, result: Attribution) -> None:  # noqa: B027
+        """Check the result for all rows against the model, where it was not called anyway."""
+
+    def run(
+        self, rows: Table, *, n_jobs: int | None = None, verbose: int = 0, description: str = ""
+    ) -> Attribution:
+        """Explain any number of rows, block by block."""
+        n_workers = effective_n_jobs(n_jobs) if len(rows) > 1 else 1
+        blocks = row_blocks(len(rows), self.block_rows, n_workers)
+        tasks = [rows] if len(blocks) == 1 else map(rows.take, blocks)
+        parts = run_tasks(
+            self.explain,
+            tasks,
+            len(blocks),
+            n_jobs=n_jobs,
+            verbose=verbose,
+            description=description,
+        )
+        result = _gather(parts, blocks)
+        self.verify(rows, result)
+        return result
+
+
+def _gather(parts: Iterable[Attribution], blocks: list[slice]) -> Attribution:
+    """Copy each block's answer into place as it arrives, so that only one whole is ever held."""
+    if len(blocks) == 1:
+        (only,) = parts
+        return only
+    n_rows, fields = blocks[-1].stop, []
+    for part, block in zip(parts, blocks, strict=True):
+        fields = fields or [
+            None if a is None else np.empty((n_rows, *a.shape[1:]), a.dtype) for a in part
+        ]
+        for whole, piece in zip(fields, part, strict=True):
+            if whole is not None:
+                whole[block] = piece
+    return Attribution._make(fields)
+
+
+def check_interaction_size(n_rows: int, n_players: int, n_outputs: int) -> None:
+    """Refuse interaction values that would not fit in memory, before allocating them."""
+    size = 8 * n_rows * n_players**2 * n_outputs
+    if size > MAX_INTERACTION_BYTES:
+        raise ValueError(
+            f"Interactions of {n_rows} rows, {n_players} features and {n_outputs} output(s) take "
+            f"{size / 2**30:.1f} GiB, and the limit is {MAX_INTERACTION_BYTES >> 30} GiB. Explain "
+            "fewer rows per call, choose one target, merge columns with feature_groups, or use "
+            "explain()."
+        )

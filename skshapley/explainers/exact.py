@@ -1,0 +1,109 @@
+"""Shapley values by enumeration."""
+
+from dataclasses import replace
+from typing import Any, cast
+
+from skshapley.explainers.engine import Engine, check_interaction_size
+from skshapley.explainers.game import BaseGameExplainer, GameEngine, rows_per_block
+from skshapley.explanation import Explanation
+from skshapley.games.exact import check_enumerable, exact, exact_interactions
+from skshapley.models.problem import Problem
+from skshapley.removal.base import GameFactory
+from skshapley.utils.persistence import public
+
+
+@public
+class ExactShapley(BaseGameExplainer):
+    """Exact Shapley values of any model, from all coalitions of its features.
+
+    A row with ``d`` features costs ``2**d`` model rows per distinct background row, and at most
+    24 features or groups are accepted. Features that equal the whole background are skipped.
+
+    Parameters
+    ----------
+    estimator : estimator, booster or callable
+        The model. A trained one is used as it is; an untrained one is cloned and trained in
+        ``fit``.
+    removal : str or removal, default="marginal"
+        What stands in for absent features; see :mod:`skshapley.removal`.
+    response : {"auto", "raw", "probability", "log_odds", "predict"}, default="auto"
+        The scale to explain. ``"auto"`` is the probability, else the decision function, else
+        ``predict``.
+    target : class label or int, optional
+        The one output to explain. By default, the second class of a binary model, and every
+        output of other models.
+    feature_groups : dict of {name: list of columns}, optional
+        Columns that play as one.
+    n_jobs : int, optional
+        Workers over blocks of rows; threads unless joblib is configured otherwise.
+    verbose : int, default=0
+        Show a progress bar if positive.
+
+    Attributes
+    ----------
+    estimator_ : estimator
+        The explainer's own trained copy of the model.
+    removal_ : removal
+        The removal, with what it learned from the background.
+    base_value_ : float or ndarray of shape (n_outputs,)
+        The output with every feature absent.
+    n_features_in_ : int
+        The number of columns seen in ``fit``.
+    feature_names_in_ : ndarray of str
+        Their names, if all are strings.
+
+    Examples
+    --------
+    >>> from skshapley import ExactShapley
+    >>> fare = ExactShapley(lambda X: X.max(axis=1)).fit([[0, 0, 0]])
+    >>> fare.transform([[6, 12, 42]])
+    array([[ 2.,  5., 35.]])
+    """
+
+    def __init__(
+        self,
+        estimator: Any,
+        *,
+        removal: Any = "marginal",
+        response: str = "auto",
+        target: Any = None,
+        feature_groups: Any = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.estimator = estimator
+        self.removal = removal
+        self.response = response
+        self.target = target
+        self.feature_groups = feature_groups
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def _learn(self, problem: Problem) -> None:
+        check_enumerable(
+            len(problem.players), "Use KernelShapley, or merge columns with feature_groups."
+        )
+        super()._learn(problem)
+
+    def _solve_with(self, problem: Problem, games: GameFactory) -> Engine:
+        evaluations = len(games.weights) * games.cost << len(problem.players)
+        return GameEngine(games, exact, rows_per_block(problem, evaluations), is_exact=True)
+
+    def explain_interactions(self, X: Any) -> Explanation:
+        """Split each Shapley value into a main effect and pairwise interactions.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_rows, n_columns)
+            Rows with the columns of the background.
+
+        Returns
+        -------
+        Explanation
+            With ``values`` of shape (n, d, d) or (n, d, d, k): half the Shapley interaction index
+            off the diagonal, and rows that sum to the Shapley values.
+        """
+        rows, problem = self._read(X), self._problem
+        check_interaction_size(len(rows), len(problem.players), problem.response.n_outputs)
+        engine = replace(cast(GameEngine, self._engine), solver=exact_interactions)
+        return self._explain(rows, engine)

@@ -1,0 +1,70 @@
+"""How an estimator that wraps the user's model treats it, trained or not."""
+
+import warnings
+from typing import Any, Self
+
+from sklearn import clone
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import Tags
+
+from skshapley.models.inputs import check_model_columns, input_tags
+from skshapley.models.training import check_is_model, is_frozen, is_trained, snapshot, train_clone
+from skshapley.tables import Table
+from skshapley.utils.typing import Array
+
+
+class ModelWrapper(BaseEstimator):
+    """Keeps a trained ``estimator`` through ``clone``, and never retrains or changes it."""
+
+    estimator: Any
+
+    def __sklearn_clone__(self) -> Self:
+        if not is_trained(self.estimator):
+            return super().__sklearn_clone__()
+        shell = object.__new__(type(self))
+        vars(shell).update(vars(self), estimator=None)
+        twin = BaseEstimator.__sklearn_clone__(shell)
+        twin.estimator = self.estimator
+        return twin
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters. Those of a trained ``estimator`` cannot be set."""
+        nested = [name for name in params if name.startswith("estimator__")]
+        if nested and is_trained(params.get("estimator", self.estimator)):
+            raise ValueError(
+                f"Cannot set {nested[0]}: the model is already trained, and is never retrained or "
+                "changed. Pass sklearn.clone(model) to tune its parameters."
+            )
+        if nested:  # on a clone, because the user may hold the same object
+            params["estimator"] = clone(params.get("estimator", self.estimator))
+        return super().set_params(**params)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags = input_tags(self.estimator)
+        tags.target_tags.required = not is_trained(self.estimator)
+        return tags
+
+    def _own_model(self, table: Table, y: Any, sample_weight: Array | None) -> Any:
+        """A trained model that nobody else can change."""
+        model, name = self.estimator, type(self).__name__
+        check_is_model(model)
+        if not is_trained(model):
+            if y is None:
+                raise NotFittedError(
+                    f"The {type(model).__name__} is not trained, so {name} requires y to be "
+                    "passed, but the target y is None. Train the model first, or call fit(X, y) "
+                    "to train a clone of it."
+                )
+            return train_clone(model, table.copy().native, y, sample_weight)
+        if y is not None and not is_frozen(model):
+            warnings.warn(
+                f"The {type(model).__name__} is already trained, so {name} ignores y. Scores leak "
+                "if the model saw these rows. Wrap it in sklearn.frozen.FrozenEstimator to keep "
+                "it as it is, or pass sklearn.clone(model) to retrain it.",
+                UserWarning,
+                stacklevel=3,
+            )
+        check_model_columns(model, table)
+        return snapshot(model)

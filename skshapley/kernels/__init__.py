@@ -1,0 +1,1 @@
+"""Compiled loops: arrays in, arrays out. Import these lazily, since they load numba."""

@@ -1,0 +1,1 @@
+"""Cross-validated explanations, stability studies and budget searches."""

@@ -1,0 +1,1 @@
+"""Reading the user's model: its outputs, its preprocessing and its structure."""

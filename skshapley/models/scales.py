@@ -1,0 +1,122 @@
+"""The scales on which a model can be explained, as functions from rows to a matrix."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy.special import expit, logit
+
+from skshapley.models.raw_scores import Predict, predict_method, raw_method
+from skshapley.models.wrappers import is_booster, library_of
+from skshapley.utils.typing import Array
+
+SCALES = ("raw", "probability", "log_odds", "predict")
+
+
+def default_scale(model: Any) -> str:
+    """What a model-agnostic explainer explains unless told."""
+    if hasattr(model, "predict_proba"):
+        return "probability"
+    return "raw" if hasattr(model, "decision_function") else "predict"
+
+
+def classes_of(model: Any) -> Any:
+    """The class labels, a list of such arrays for several label columns, or None."""
+    classes = getattr(model, "classes_", None)
+    return classes if classes is not None and len(classes) else None
+
+
+def scale_method(model: Any, scale: str, *, per_class: bool) -> Predict:
+    """The function from a final estimator's input to its output on a scale.
+
+    Predicted labels become one indicator per class if ``per_class`` or if they are not numbers.
+    """
+    if scale == "raw":
+        return raw_method(model)
+    if scale == "probability":
+        return _probability_method(model, scale)
+    if scale == "log_odds":
+        return partial(_log_odds, _probability_method(model, scale))
+    classes = classes_of(model)
+    if isinstance(classes, np.ndarray) and (per_class or classes.dtype.kind not in "fiub"):
+        return partial(_indicators, model.predict, classes)
+    return predict_method(model)
+
+
+def as_matrix(output: Any, n_rows: int) -> Array:
+    """A model's output as float64 ``(n_rows, n_outputs)``."""
+    if isinstance(output, list) and output and np.ndim(output[0]) == 2:
+        output = np.hstack(output)  # one array of probabilities per label column
+    try:
+        matrix = np.asarray(output, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"The model's output is not numeric ({error}). Explain a score or a probability."
+        ) from error
+    if matrix.ndim not in (1, 2) or len(matrix) != n_rows:
+        raise ValueError(
+            f"The model returned shape {matrix.shape} for {n_rows} rows. "
+            "It must return one number, or one row of numbers, per input row."
+        )
+    return matrix.reshape(n_rows, -1)
+
+
+def equals_raw(model: Any, scale: str, X: Any) -> bool:
+    """Whether a scale is the raw score under another name, judged on the rows ``X``."""
+    if scale == "raw":
+        return True
+    if scale == "predict" and (classes_of(model) is not None or _sorts_its_outputs(model)):
+        return False
+    n_rows = X.shape[0]
+    raw = as_matrix(raw_method(model)(X), n_rows)
+    if scale == "log_odds":  # compared as probabilities, which do not overflow
+        scale, raw = "probability", expit(raw)
+    other = as_matrix(scale_method(model, scale, per_class=False)(X), n_rows)
+    if scale == "probability" and other.shape[1] == 2 * raw.shape[1] == 2:
+        other = other[:, 1:]
+    atol = 1e-6 * np.abs(raw).max()
+    return other.shape == raw.shape and np.allclose(other, raw, rtol=1e-5, atol=atol)
+
+
+def _sorts_its_outputs(model: Any) -> bool:
+    """XGBoost sorts several quantiles, which may change rows that were not compared."""
+    if library_of(model) != "xgboost":
+        return False
+    config = (model if is_booster(model) else model.get_booster()).save_config()
+    return '"reg:quantileerror"' in config and '"num_target":"1"' not in config
+
+
+def _probability_method(model: Any, scale: str) -> Predict:
+    if hasattr(model, "predict_proba"):
+        return model.predict_proba
+    if hasattr(model, "fit"):
+        raise ValueError(
+            f"response={scale!r} needs predict_proba, which this {type(model).__name__} does not "
+            "have. Use response='raw' or response='predict'."
+        )
+    return partial(_checked_probability, predict_method(model), scale)
+
+
+def _checked_probability(predict: Predict, scale: str, X: Any) -> Array:
+    output = as_matrix(predict(X), X.shape[0])
+    if (output < 0).any() or (output > 1).any():
+        raise ValueError(
+            f"response={scale!r} needs probabilities, but the model returned values outside "
+            "[0, 1]. Use response='predict'."
+        )
+    return output
+
+
+def _log_odds(predict: Predict, X: Any) -> Array:
+    p = as_matrix(predict(X), X.shape[0])
+    if ((p == 0) | (p == 1)).any():
+        raise ValueError(
+            "The model returned a probability of exactly 0 or 1, whose log-odds are infinite. "
+            "Use response='probability' or response='raw'."
+        )
+    return logit(p)
+
+
+def _indicators(predict: Predict, classes: Array, X: Any) -> Array:
+    labels = np.asarray(predict(X)).reshape(X.shape[0], -1)
+    return labels == classes if labels.shape[1] == 1 else labels

@@ -1,0 +1,84 @@
+"""Turning what the user passed into a table, and checking its columns."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.utils import check_array
+
+from skshapley.tables.base import Table
+from skshapley.tables.dense import DenseTable
+from skshapley.tables.narwhals_frame import NarwhalsTable
+from skshapley.tables.pandas_frame import PandasTable
+from skshapley.tables.sparse import SparseTable
+from skshapley.utils.validation import listing
+
+
+def as_table(X: Any) -> Table:
+    """Wrap an array, list, sparse matrix or data frame, copying only to change a format."""
+    table = _wrap(X)
+    if len(table) == 0 or table.n_columns == 0:
+        raise ValueError(
+            f"X has {len(table)} rows and {table.n_columns} columns. "
+            "Pass at least one row and one column."
+        )
+    return table
+
+
+def _wrap(X: Any) -> Table:
+    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "fiub":
+        return DenseTable(X)
+    if isinstance(X, pd.DataFrame):
+        if not X.columns.is_unique:
+            raise ValueError(
+                f"X has duplicate column names: {listing(X.columns[X.columns.duplicated()])}. "
+                "Rename the columns so that each name is used once."
+            )
+        return PandasTable(X)
+    frame = nw.from_native(X, pass_through=True)
+    if isinstance(frame, nw.DataFrame):
+        return NarwhalsTable(X)
+    if isinstance(frame, nw.LazyFrame):
+        raise TypeError(
+            f"X is a lazy {type(X).__name__}, but rows in memory are needed here. "
+            "Call its compute() or collect() first."
+        )
+    if isinstance(X, np.ma.MaskedArray):
+        raise TypeError("X is a masked array, whose mask models ignore. Pass X.filled(np.nan).")
+    if isinstance(X, list | tuple) and np.asarray(X).dtype.kind in "US":
+        X = np.array(X, dtype=object)  # NumPy would turn the numbers beside text into text
+    X = check_array(X, dtype=None, accept_sparse="csr", ensure_all_finite=False)
+    if not sparse.issparse(X):
+        return DenseTable(X)
+    if not X.has_canonical_format:
+        X = X.copy()
+        X.sum_duplicates()
+    return SparseTable(X)
+
+
+def check_columns(given: Sequence[Any], expected: Sequence[Any], source: str = "fit") -> None:
+    """Raise, naming the columns, unless two lists of labels are the same."""
+    if list(given) == list(expected):
+        return
+    # The fixed sentences are scikit-learn's, which callers and its checks match on.
+    message = "The feature names should match those that were passed during fit.\n"
+    unseen, missing = Counter(given) - Counter(expected), Counter(expected) - Counter(given)
+    for title, labels in (
+        ("unseen at fit time", unseen),
+        ("seen at fit time, yet now missing", missing),
+    ):
+        if labels:
+            names = sorted(map(str, labels))
+            shown = names if len(names) <= 5 else [*names[:5], "..."]
+            message += f"Feature names {title}:\n" + "".join(f"- {name}\n" for name in shown)
+    if not unseen and not missing:
+        moved = [a for a, b in zip(given, expected, strict=True) if a != b]
+        message += "Feature names must be in the same order as they were in fit.\n"
+        message += f"Out of place: {listing(moved)}.\n"
+    raise ValueError(
+        f"{message}Select the columns seen by {source}, in order: {listing(expected)}."
+    )

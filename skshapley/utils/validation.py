@@ -1,0 +1,71 @@
+"""Checks of arguments, with errors that name the cause and the fix."""
+
+from collections.abc import Collection, Iterable
+from importlib import import_module
+from numbers import Integral
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from skshapley.utils.typing import Array, Seed
+
+
+def listing(items: Iterable[Any], most: int = 8) -> str:
+    """Quote the first few items for an error message."""
+    shown = [repr(item.item() if isinstance(item, np.generic) else item) for item in items]
+    more = f" and {len(shown) - most} more" if len(shown) > most else ""
+    return ", ".join(shown[:most]) + more
+
+
+def check_option(value: Any, name: str, options: Collection[Any]) -> None:
+    """Raise unless ``value`` is one of ``options``."""
+    if not (np.isscalar(value) or value is None) or value not in options:
+        raise ValueError(f"{name}={value!r} is not supported. Use one of {listing(options, 20)}.")
+
+
+def check_count(value: Any, name: str, minimum: int = 1) -> int:
+    """Return ``value`` as an int, or raise unless it is a whole number of at least ``minimum``."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < minimum:
+        raise ValueError(f"{name} must be an integer of at least {minimum}; got {value!r}.")
+    return int(value)
+
+
+def check_weights(sample_weight: Any, n_rows: int) -> Array:
+    """Return one finite, non-negative float64 weight per row; ones if none are given."""
+    if sample_weight is None:
+        return np.ones(n_rows)
+    weights = np.array(sample_weight, dtype=np.float64)
+    if weights.shape != (n_rows,):
+        raise ValueError(
+            f"sample_weight has shape {weights.shape}, but X has {n_rows} rows. "
+            "Pass one weight per row."
+        )
+    if not np.isfinite(weights).all() or (weights < 0).any():
+        raise ValueError(
+            "sample_weight holds negative, missing or infinite values. "
+            "Pass finite weights of at least 0."
+        )
+    if not weights.any():
+        raise ValueError("All sample weights are zero. Give at least one row a positive weight.")
+    return weights
+
+
+def draw_seed(random_state: Seed) -> int:
+    """Draw the one integer from which all of a fitted estimator's randomness follows."""
+    if isinstance(random_state, np.random.RandomState):
+        return int(random_state.randint(2**31 - 1))
+    if not isinstance(random_state, np.random.Generator | None):
+        check_count(random_state, "random_state", minimum=0)
+    return int(np.random.default_rng(random_state).integers(2**31 - 1))
+
+
+def require(module: str, *, extra: str, needed_by: str) -> ModuleType:
+    """Import an optional dependency, or name the extra that brings it."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise ImportError(
+            f"{needed_by} needs {module.partition('.')[0]}, which is not installed. "
+            f"Install the {extra!r} extra: skshapley[{extra}]."
+        ) from error
