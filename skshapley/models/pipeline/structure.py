@@ -1,0 +1,90 @@
+"""Composite transformers, taken apart into chains of plain steps."""
+
+import copy
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.compose import ColumnTransformer
+from sklearn.pipeline import FeatureUnion
+from sklearn.utils import _safe_indexing  # documented, despite the underscore
+
+from skshapley.models.wrappers import unwrap
+from skshapley.utils.typing import Array
+
+_TRANSFORM_METHODS = ("transform", "_transform", "_hstack")
+
+
+@dataclass(frozen=True)
+class TakeColumns:
+    """The selection with which a branch of a ``ColumnTransformer`` begins."""
+
+    positions: Array
+    as_vector: bool  # text vectorisers take one column as a vector
+
+    def transform(self, X: Any) -> Any:
+        key = self.positions.tolist()
+        return _safe_indexing(X, key[0] if self.as_vector else key, axis=1)
+
+
+class Branch(NamedTuple):
+    """Steps whose output, times a weight, is put beside that of the other branches."""
+
+    steps: list[Any]
+    weight: Any
+
+
+def flatten(steps: list[Any]) -> list[Any]:
+    """Open nested pipelines and frozen steps, and leave out ``"passthrough"``."""
+    plain = []
+    for step in steps:
+        earlier, last = unwrap(step)
+        plain += flatten(earlier) + ([last] if hasattr(last, "transform") else [])
+    return plain
+
+
+def branches_of(step: Any, X: Any) -> list[Branch] | None:
+    """The branches of a step that is about to receive ``X``, in output order, if it has any."""
+    if not isinstance(step, ColumnTransformer | FeatureUnion) or not is_stock(step):
+        return None
+    weights = step.transformer_weights or {}
+    if isinstance(step, FeatureUnion):
+        return [
+            Branch(flatten([part]), weights.get(name, 1.0))
+            for name, part in step.transformer_list
+            if part != "drop"
+        ]
+    return [
+        Branch([_selection(step, name, columns, X), *flatten([part])], weights.get(name, 1.0))
+        for name, part, columns in step.transformers_
+        if step.output_indices_[name].stop > step.output_indices_[name].start
+    ]
+
+
+def _selection(step: ColumnTransformer, name: str, columns: Any, X: Any) -> TakeColumns:
+    positions = step._transformer_to_input_indices[name]
+    if hasattr(step, "feature_names_in_") and hasattr(X, "columns"):
+        # Frames are read by name, so their columns may have moved since the step was fitted.
+        place = {label: j for j, label in enumerate(getattr(X, "column_names", X.columns))}
+        positions = [place[label] for label in step.feature_names_in_[positions]]
+    return TakeColumns(np.array(positions, dtype=np.intp), np.isscalar(columns))
+
+
+def is_stock(estimator: Any, methods: tuple[str, ...] = _TRANSFORM_METHODS) -> bool:
+    """Whether no class outside scikit-learn, nor the instance, supplies any of these methods."""
+    foreign = [cls for cls in type(estimator).__mro__ if not cls.__module__.startswith("sklearn.")]
+    namespaces = [getattr(owner, "__dict__", {}) for owner in (estimator, *foreign)]
+    return not any(method in namespace for namespace in namespaces for method in methods)
+
+
+def run_step(step: Any, X: Any) -> Any:
+    """Transform a copy, because some steps work in place."""
+    return step.transform(copy.deepcopy(X))
+
+
+def width_of(X: Any) -> int:
+    """The number of columns; a vector or a list of documents is one."""
+    shape = getattr(X, "shape", None)
+    if shape is None:
+        shape = np.array(X, dtype=object).shape
+    return int(shape[1]) if len(shape) == 2 else 1
