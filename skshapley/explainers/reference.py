@@ -1,21 +1,24 @@
 """The score of methods that cannot tell their own error."""
 
 import numpy as np
-from sklearn.frozen import FrozenEstimator
 
 from skshapley.explainers.base import BaseExplainer
+from skshapley.explainers.sampling import automatic_budget, sampling_engine
+from skshapley.games.kernel import kernel_method
+from skshapley.removal.base import BaseRemoval
 from skshapley.tables import Table
 
 
 class ScoredAgainstSampling(BaseExplainer):
     """Measures an approximation against ``KernelShapley`` on the game of its ``removal_``."""
 
-    def _mean_squared_error(self, rows: Table) -> float:
-        from skshapley.explainers.kernel import KernelShapley
+    removal_: BaseRemoval
 
-        problem = self._problem
-        sampler = KernelShapley(FrozenEstimator(self.estimator_), random_state=problem.seed)
-        reference = self._attribute(rows, sampler._engine_for(problem, self.removal_))
+    def _mean_squared_error(self, rows: Table) -> float:
+        problem, method = self._problem, kernel_method()
+        games = self.removal_.games(problem)
+        budget = automatic_budget(method, len(problem.players), games)
+        reference = self._attribute(rows, sampling_engine(problem, games, method, budget))
         assert reference.std_errors is not None
         gaps = self._attribute(rows, self._engine).values - reference.values
         # The reference's own noise adds to the distance, so its variance is taken off.

@@ -41,6 +41,10 @@ class Game:
     rows_per_call: int
     ids: Array  # (n_games,) the numbers by which ``worth`` knows these games
     ledger: Array  # model rows spent by id, shared with the views of this batch
+    players: Array  # (n_games, n_players) the numbers that the players had in the whole game
+    # (n_parts, players of the whole game) uint8: the quantile of what each part puts in an absent
+    # player's place. Parts of similar rank tend to give that player similar values.
+    ranks: Array | None = None
 
     @classmethod
     def of(
@@ -71,6 +75,7 @@ class Game:
             rows_per_call=int(np.clip(_CELLS_PER_CALL // (width or n_players), 1, _ROWS_PER_CALL)),
             ids=np.arange(n_games),
             ledger=np.ones(n_games, dtype=np.int64),
+            players=np.broadcast_to(np.arange(n_players), (n_games, n_players)),
         )
 
     @property
@@ -132,7 +137,12 @@ class Game:
         shared = self.empty.strides[0] == 0
         empty = self.empty[: len(self.ids[games])] if shared else self.empty[games]
         return replace(
-            self, full=self.full[games], empty=empty, active=self.active[games], ids=self.ids[games]
+            self,
+            full=self.full[games],
+            empty=empty,
+            active=self.active[games],
+            ids=self.ids[games],
+            players=self.players[games],
         )
 
     def without_inactive(self) -> Iterator[tuple[Array, Array, Self]]:
@@ -162,7 +172,8 @@ class Game:
             wide = [each.take(source[i], axis=1) for each, i in zip(own, ids, strict=True)]
             return self.worth(ids, parts, np.stack(wide))
 
-        return replace(self, worth=worth, active=np.ones((self.n_games, count), dtype=bool))
+        players = self.players[self.active].reshape(self.n_games, count)
+        return replace(self, worth=worth, active=np.ones(players.shape, bool), players=players)
 
 
 Solver: TypeAlias = Callable[[Game], Estimate]

@@ -1,0 +1,110 @@
+"""Shapley values of any model by regression on coalitions."""
+
+from typing import Any
+
+from skshapley.explainers.sampling import BaseSamplingExplainer
+from skshapley.games.budget import Method
+from skshapley.games.kernel import kernel_method
+from skshapley.utils.persistence import public
+from skshapley.utils.typing import Seed
+
+
+@public
+class KernelShapley(BaseSamplingExplainer):
+    """Shapley values of any model, by regression on coalitions (Lundberg and Lee, 2017).
+
+    Every feature is estimated, with a standard error, and the values sum to the prediction minus
+    the base value. A background too large for the budget is sampled, which the standard errors
+    count; the base value is always that of the whole background.
+
+    Parameters
+    ----------
+    estimator : estimator, booster or callable
+        The model. A trained one is used as it is; an untrained one is cloned and trained in
+        ``fit``.
+    removal : str or removal, default="marginal"
+        What stands in for absent features; see :mod:`skshapley.removal`.
+    budget : int or "auto", default="auto"
+        The most model rows evaluated per explained row, whatever the size of the background.
+        ``"auto"`` is 2,048 per distinct background row up to 16,384, and more for wide tables.
+        A budget that covers all coalitions gives exact values.
+    tol : float, optional
+        Stop a row once none of its standard errors is above this, and warn about rows that run out
+        of budget first. By default every row gets the whole budget.
+    solver : {"auto", "least_squares", "unbiased", "adaptive"}, default="auto"
+        ``"auto"`` evaluates a designed set of coalitions in each background row and applies one
+        fixed matrix; where the budget is too tight for that, it walks antithetic orders.
+        ``"adaptive"`` also learns which features interact, row by row, which takes up to seconds
+        per row and suits slow models. ``"least_squares"`` is the classic estimator on random
+        complementary pairs, and ``"unbiased"`` its variant by Covert and Lee (2021).
+    response : {"auto", "raw", "probability", "log_odds", "predict"}, default="auto"
+        The scale to explain. ``"auto"`` is the probability, else the decision function, else
+        ``predict``.
+    target : class label or int, optional
+        The one output to explain. By default, the second class of a binary model, and every
+        output of other models.
+    feature_groups : dict of {name: list of columns}, optional
+        Columns that play as one.
+    n_jobs : int, optional
+        Workers over blocks of rows; threads unless joblib is configured otherwise.
+    verbose : int, default=0
+        Show a progress bar if positive.
+    random_state : int, RandomState or Generator, optional
+        Seeds the sampling. The seed is drawn in ``fit``, so a fitted explainer always repeats
+        itself.
+
+    Attributes
+    ----------
+    estimator_ : estimator
+        The explainer's own trained copy of the model.
+    removal_ : removal
+        The removal, with what it learned from the background.
+    budget_ : int
+        The budget, with ``"auto"`` resolved.
+    base_value_ : float or ndarray of shape (n_outputs,)
+        The output with every feature absent.
+    n_features_in_ : int
+        The number of columns seen in ``fit``.
+    feature_names_in_ : ndarray of str
+        Their names, if all are strings.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skshapley import KernelShapley
+    >>> def model(X):
+    ...     return X[:, 0] * X[:, 1] + X[:, 2:].sum(axis=1)
+    >>> explainer = KernelShapley(model, budget=500, random_state=0).fit(np.zeros((1, 30)))
+    >>> explainer.transform(np.full((1, 30), 3.0))[:, :4].round(6)
+    array([[4.5, 4.5, 3. , 3. ]])
+    """
+
+    def __init__(
+        self,
+        estimator: Any,
+        *,
+        removal: Any = "marginal",
+        budget: int | str = "auto",
+        tol: float | None = None,
+        solver: str = "auto",
+        response: str = "auto",
+        target: Any = None,
+        feature_groups: Any = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+        random_state: Seed = None,
+    ) -> None:
+        self.estimator = estimator
+        self.removal = removal
+        self.budget = budget
+        self.tol = tol
+        self.solver = solver
+        self.response = response
+        self.target = target
+        self.feature_groups = feature_groups
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.random_state = random_state
+
+    def _method(self) -> Method:
+        return kernel_method(self.solver)

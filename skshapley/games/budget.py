@@ -1,0 +1,103 @@
+"""What samplers do with a budget: skip idle players, enumerate if possible, stop at ``tol``."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from skshapley.games.exact import MAX_PLAYERS, exact
+from skshapley.games.game import Estimate, Game
+
+# With a tolerance, the first stage is this many coalitions per player: enough to trust its errors.
+_FIRST_STAGE = 48
+
+
+class Method(NamedTuple):
+    """A way to estimate games of two or more players, all of them active."""
+
+    # (game, coalitions, seed): may evaluate that many pairs of a coalition and a part per game.
+    run: Callable[[Game, int, int], Estimate]
+    # (n_players, n_parts) -> the fewest coalitions that ``run`` accepts; it grows with the players.
+    fewest: Callable[[int, int], int]
+
+
+def enumeration_budget(n_players: int, n_parts: int, cost: int = 1) -> float:
+    """The model rows that exact values take; infinite beyond the limit of enumeration."""
+    return np.inf if n_players > MAX_PLAYERS else 1 + max(0, 2**n_players - 2) * n_parts * cost
+
+
+def minimum_budget(method: Method, n_players: int, n_parts: int, cost: int = 1) -> int:
+    """The fewest model rows with which :func:`solve` handles such a game."""
+    if n_players < 2:
+        return 1
+    sampled = 1 + method.fewest(n_players, n_parts) * cost
+    return int(min(sampled, enumeration_budget(n_players, n_parts, cost)))
+
+
+def check_budget(budget: int, minimum: int, n_players: int) -> None:
+    """Raise unless the budget reaches the minimum."""
+    if budget < minimum:
+        raise ValueError(
+            f"budget={budget} is too small for {n_players} features: the smallest estimate takes "
+            f"{minimum} model rows. Set budget to at least {minimum}, or group the features."
+        )
+
+
+def solve(
+    game: Game, method: Method, *, budget: int, seed: int, tol: float | None = None
+) -> Estimate:
+    """Estimate the values with at most ``budget`` model rows per game, ``game.full`` included.
+
+    Inactive players get exactly 0, and a game that the budget can enumerate is exact. With
+    ``tol``, independent stages of doubling size run until no standard error is above it.
+    """
+    widest = int(game.active.sum(axis=1).max())
+    check_budget(budget, minimum_budget(method, widest, game.n_parts, game.cost), widest)
+    values = np.zeros((game.n_games, game.n_players, game.n_outputs))
+    std_errors = np.zeros_like(values)
+    for games, players, batch in game.without_inactive():
+        if batch.n_players:
+            found = _in_stages(batch, method, budget, seed, tol)
+            values[games[:, None], players] = found.values
+            std_errors[games[:, None], players] = found.std_errors
+    return Estimate(values, std_errors, None if tol is None else std_errors.max((1, 2)) <= tol)
+
+
+def _in_stages(game: Game, method: Method, budget: int, seed: int, tol: float | None) -> Estimate:
+    d, coalitions = game.n_players, (budget - 1) // game.cost
+    whole = enumeration_budget(d, game.n_parts) - 1
+    if tol is None or d == 1:
+        return exact(game) if whole <= coalitions else method.run(game, coalitions, seed)
+
+    first = max(_FIRST_STAGE * d, method.fewest(d, game.n_parts))
+    if whole <= coalitions:  # sample only with what enumeration, the last resort, leaves over
+        coalitions = int(min(coalitions - whole, whole // 2))
+        sizes = list(_doubling(first, coalitions)) if coalitions >= first else []
+    else:
+        sizes, whole = list(_doubling(first, coalitions)), np.inf
+    values = np.zeros((game.n_games, d, game.n_outputs))
+    variances, running = np.zeros_like(values), np.arange(game.n_games)
+    for stage, size in enumerate(sizes):
+        found, std_errors, _ = method.run(game.take(running), size, seed + (stage << 32))
+        assert std_errors is not None
+        old, new = variances[running].mean(1, keepdims=True), (std_errors**2).mean(1, keepdims=True)
+        # One weight for all players keeps their sum. An early stage that merely looks precise
+        # gets no more than its share of the rows.
+        by_precision = np.divide(old, old + new, out=np.ones_like(old), where=old + new > 0)
+        share = np.maximum(by_precision, size / sum(sizes[: stage + 1]))
+        values[running] += share * (found - values[running])
+        variances[running] = (1 - share) ** 2 * variances[running] + (share * std_errors) ** 2
+        running = running[np.sqrt(variances[running].max(axis=(1, 2))) > tol]
+        if not len(running):
+            break
+    if len(running) and whole < np.inf:
+        values[running], variances[running] = exact(game.take(running)).values, 0
+    return Estimate(values, np.sqrt(variances))
+
+
+def _doubling(size: int, total: int) -> Iterator[int]:
+    """Sizes that double from ``size`` and sum to ``total``; the last takes what is left."""
+    while total >= 3 * size:
+        yield size
+        total, size = total - size, 2 * size
+    yield total

@@ -1,0 +1,209 @@
+"""Spreading a sampler's draws over the parts of a game, however many parts there are.
+
+A sampler supplies one thing: a *draw*, an unbiased estimate of the values of a single part::
+
+    def draw(game, parts, rng):
+        # Evaluate ``coalitions(game.n_players)`` coalitions in each of ``parts`` (which may
+        # repeat) with ``game.evaluate``. Randomness comes from ``rng`` alone and is common to the
+        # games of the batch. All players are active, and there are at least two.
+        return Draws(values)  # (n_games, len(parts), n_players, n_outputs)
+
+
+    method = averaged(draw, coalitions=lambda d: 2 * d, efficient=False)
+    estimate = solve(game, method, budget=budget, seed=seed, tol=tol)  # from games.budget
+
+The rest happens here. If there are enough draws, every part gets some, in proportion to its weight.
+If not, parts are sampled systematically and the draws are regressed on ``game.ranks``, whose
+distribution over all parts is known. The standard errors count both the noise of the draws and the
+choice of parts. A sampler that is not a mean of equal draws writes its own
+:class:`~skshapley.games.budget.Method`, and may still use :func:`allocate` and :func:`combine`.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from scipy.special import stdtrit
+
+from skshapley.games.budget import Method
+from skshapley.games.calibration import calibrated_mean
+from skshapley.games.game import Estimate, Game
+from skshapley.utils.typing import Array
+
+_MASK_CELLS = 1 << 23
+_PRIOR_DRAWS = 4.0  # how many repeated draws a sampler's hint is worth
+
+
+class Draws(NamedTuple):
+    """Independent estimates, each of one part: arrays ``(n_games, n_draws, n_players, k)``."""
+
+    values: Array
+    # A rough guess of each value's variance. Its scale is corrected by the repeated draws.
+    hints: Array | None = None
+
+
+Draw: TypeAlias = Callable[[Game, Array, np.random.Generator], Draws]
+
+
+class Allocation(NamedTuple):
+    """The parts that get draws; each array has one entry per such part."""
+
+    parts: Array
+    counts: Array  # draws
+    shares: Array  # weight in the estimate
+    chances: Array  # probability of being chosen
+
+    @property
+    def part_of_draw(self) -> Array:
+        return np.repeat(self.parts, self.counts)
+
+
+def averaged(
+    draw: Draw, *, coalitions: Callable[[int], int], efficient: bool, has_hints: bool = False
+) -> Method:
+    """The method that averages draws of ``coalitions(n_players)`` evaluations each.
+
+    ``efficient`` says that each draw sums to its part's total; the estimate then sums to the
+    total over all parts. Telling the error takes two draws, or one with hints in a one-part game.
+    """
+    return Method(
+        partial(_average, draw, coalitions, efficient), partial(_fewest, coalitions, has_hints)
+    )
+
+
+def _fewest(coalitions: Callable[[int], int], has_hints: bool, d: int, n_parts: int) -> int:
+    return coalitions(d) * (1 if has_hints and n_parts == 1 else 2)
+
+
+def _average(
+    draw: Draw, cost: Callable[[int], int], efficient: bool, game: Game, coalitions: int, seed: int
+) -> Estimate:
+    rng, each = np.random.default_rng(seed), cost(game.n_players)
+    plan = allocate(game.weights, coalitions // each, rng)
+    parts, step = plan.part_of_draw, draws_per_call(each, game.n_players)
+    pieces = [draw(game, parts[at : at + step], rng) for at in range(0, len(parts), step)]
+    fields = (None if a[0] is None else np.concatenate(a, 1) for a in zip(*pieces, strict=True))
+    return combine(game, plan, Draws._make(fields), efficient=efficient)
+
+
+def draws_per_call(coalitions: int, n_players: int) -> int:
+    """How many draws' masks to hold at once. It ignores the batch, and so does the randomness."""
+    return max(1, _MASK_CELLS // (coalitions * n_players))
+
+
+def allocate(weights: Array, n_draws: int, rng: np.random.Generator) -> Allocation:
+    """Share draws among parts by weight, sampling the parts if there are too few draws for all."""
+    # Rounded, so that weights and repeated rows, which differ in the last bit, choose alike.
+    rounded = weights.astype(np.float32).astype(np.float64)
+    n_parts = len(weights)
+    if n_draws >= n_parts + 2 or n_parts == 1:
+        parts, shares, chances = np.arange(n_parts), weights, np.ones(n_parts)
+    else:
+        # The spread between parts says nothing of the noise within one. That noise matters as far
+        # as the sample exhausts the parts, and only repeated draws show it.
+        exhausted = _chances(rounded, n_draws) @ rounded
+        repeats = max(n_draws - n_parts + 1, min(2, int(exhausted * n_draws / 2 + 0.5)), 0)
+        parts, chances = _sample(rounded, max(2, n_draws - repeats), rng)
+        shares, sampled = weights[parts], chances < 1
+        shares[sampled] = (1 - shares[~sampled].sum()) / max(1, sampled.sum())
+    spare = n_draws - len(parts)
+    owed = np.maximum(n_draws * rounded[parts] / rounded[parts].sum() - 1, 0) + 1e-9
+    return Allocation(parts, 1 + _systematic(owed, spare, rng), shares, chances)
+
+
+def _sample(weights: Array, size: int, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Choose distinct parts with chances in proportion to their weights."""
+    chances = _chances(weights, size)
+    chosen = chances == 1
+    chosen[~chosen] = _systematic(chances[~chosen], size - int(chosen.sum()), rng) > 0
+    return np.flatnonzero(chosen), chances[chosen]
+
+
+def _chances(weights: Array, size: int) -> Array:
+    """Probabilities in proportion to the weights, capped at 1, that sum to ``size``."""
+    if size >= len(weights):
+        return np.ones(len(weights))
+    ordered = np.sort(weights)[::-1]
+    scales = (size - np.arange(size)) / np.cumsum(ordered[::-1])[::-1][:size]
+    return np.minimum(1, weights * scales[np.argmax(scales * ordered[:size] <= 1)])
+
+
+def _systematic(lengths: Array, n_points: int, rng: np.random.Generator) -> Array:
+    """Count evenly spaced points on segments laid end to end in a random order."""
+    counts = np.zeros(len(lengths), dtype=np.intp)
+    if n_points:
+        order = rng.permutation(len(lengths))
+        ends = np.cumsum(lengths[order])
+        points = (np.arange(n_points) + rng.random()) * ends[-1] / n_points
+        counts[order] = np.bincount(np.searchsorted(ends[:-1], points), minlength=len(lengths))
+    return counts
+
+
+def combine(game: Game, plan: Allocation, draws: Draws, *, efficient: bool) -> Estimate:
+    """Turn the draws of ``plan.part_of_draw`` into values and standard errors."""
+    means = _per_part(draws.values, plan)
+    sampled = plan.chances < 1
+    values = _weighted(plan.shares[~sampled], means[:, ~sampled])
+    variances = _variance_within_parts(plan, draws, means)
+    if sampled.any():
+        weights = game.weights.copy()
+        weights[plan.parts[~sampled]] = 0
+        share = plan.shares[sampled].sum()
+        mean, errors = calibrated_mean(game, weights, plan.parts[sampled], means[:, sampled])
+        values += share * mean
+        errors *= share * np.sqrt(1 - plan.chances[sampled])[:, None, None]
+        if efficient:
+            gap_shares = _gap_shares(errors, values)
+            values += gap_shares * (game.full - game.base - values.sum(axis=1))[:, None]
+            errors -= gap_shares[:, None] * errors.sum(axis=2, keepdims=True)
+        variances += (errors**2).sum(axis=1) * student_factor(max(1, sampled.sum() - 1))
+    return Estimate(values, np.sqrt(variances))
+
+
+def student_factor(degrees_of_freedom: float | Array) -> Array:
+    """Widens a variance so that 1.96 standard errors make Student's 95 % interval."""
+    return (stdtrit(degrees_of_freedom, 0.975) / 1.96) ** 2
+
+
+def _per_part(per_draw: Array, plan: Allocation) -> Array:
+    starts = np.cumsum(plan.counts) - plan.counts
+    return np.add.reduceat(per_draw, starts, axis=1) / plan.counts[:, None, None]
+
+
+def _weighted(weights: Array, per_part: Array) -> Array:
+    return np.einsum("p,gpdk->gdk", weights, per_part)
+
+
+def _variance_within_parts(plan: Allocation, draws: Draws, means: Array) -> Array:
+    """The variance that the draws' own noise causes, apart from what the sample's spread shows."""
+    factors = plan.shares**2 * plan.chances / plan.counts
+    repeated = factors * (plan.counts > 1)
+    if draws.hints is None:
+        hints = np.broadcast_to(draws.values.var(axis=1, keepdims=True), means.shape)
+    else:
+        hints = _per_part(draws.hints, plan)
+    hinted = _weighted(factors, hints)
+    if not repeated.any():
+        return hinted
+    spare = np.maximum(plan.counts - 1, 1)
+    squares = _per_part((draws.values - np.repeat(means, plan.counts, axis=1)) ** 2, plan)
+    seen = _weighted(repeated * plan.counts / spare, squares) * factors.sum() / repeated.sum()
+    freedom = repeated.sum() ** 2 / (repeated**2 / spare).sum()
+    total = hinted.sum(axis=1, keepdims=True)
+    pooled = seen.sum(axis=1, keepdims=True) * hinted / np.where(total > 0, total, 1)
+    blend = (freedom * seen + _PRIOR_DRAWS * pooled) / (freedom + _PRIOR_DRAWS)
+    return blend * student_factor(freedom + _PRIOR_DRAWS)
+
+
+def _gap_shares(errors: Array, values: Array) -> Array:
+    """Each player's share of what the sampled parts' total misses; 0 for a player without effect.
+
+    It is the regression of the player's errors on their sum. That is noisy with few parts, and so
+    is drawn towards the player's share of the variance.
+    """
+    totals, variances = errors.sum(axis=2, keepdims=True), (errors**2).sum(axis=1)
+    claims = (errors * totals).sum(axis=1) + variances * (errors.shape[2] / errors.shape[1])
+    for fallback in (values**2, np.ones_like(values)):  # the sampled parts all agree
+        claims = np.where(claims.sum(axis=1, keepdims=True) > 0, claims, fallback)
+    return claims / claims.sum(axis=1, keepdims=True)

@@ -1,0 +1,56 @@
+"""Shapley values as the mean marginal contribution over random orders of the players."""
+
+import numpy as np
+
+from skshapley.games.budget import Method, solve
+from skshapley.games.game import Estimate, Game
+from skshapley.games.parts import Draws, averaged, draws_per_call
+from skshapley.utils.typing import Array
+
+# The variance of a pair's mean over its squared half difference, where no repeat can measure it.
+_PAIR_HINT = 0.5
+
+
+def permutation(
+    game: Game, *, budget: int, seed: int, tol: float | None = None, antithetic: bool = True
+) -> Estimate:
+    """Average over random orders (Castro et al., 2009), each walked in one part of the game."""
+    return solve(game, permutation_method(antithetic), budget=budget, seed=seed, tol=tol)
+
+
+def permutation_method(antithetic: bool = True) -> Method:
+    """Orders of ``d - 1`` coalitions each, in pairs with their reverses if ``antithetic``."""
+    if antithetic:
+        return averaged(_pairs, coalitions=lambda d: 2 * (d - 1), efficient=True, has_hints=True)
+    return averaged(_orders, coalitions=lambda d: d - 1, efficient=True)
+
+
+def _orders(game: Game, parts: Array, rng: np.random.Generator) -> Draws:
+    return Draws(_contributions(game, parts, random_places(len(parts), game.n_players, rng)))
+
+
+def _pairs(game: Game, parts: Array, rng: np.random.Generator) -> Draws:
+    places = random_places(len(parts), game.n_players, rng)
+    places = np.concatenate([places, game.n_players - 1 - places])
+    forward, backward = np.split(_contributions(game, np.tile(parts, 2), places), 2, axis=1)
+    return Draws((forward + backward) / 2, _PAIR_HINT * ((forward - backward) / 2) ** 2)
+
+
+def random_places(n_orders: int, n_players: int, rng: np.random.Generator) -> Array:
+    """Each player's place in each of some random orders, as narrow integers."""
+    places = np.arange(n_players, dtype=np.min_scalar_type(n_players))
+    return rng.permuted(np.tile(places, (n_orders, 1)), axis=1)
+
+
+def _contributions(game: Game, parts: Array, places: Array) -> Array:
+    """What each player adds on joining, in each order: ``(n_games, n_orders, d, k)``."""
+    n_orders, d = places.shape
+    walks = np.empty((game.n_games, n_orders, d + 1, game.n_outputs))
+    walks[:, :, 0], walks[:, :, d] = game.empty[:, parts], game.full[:, None]
+    step = draws_per_call(n_orders, d)  # one order of a very wide game is cut up too
+    for start in range(1, d, step):
+        sizes = np.arange(start, min(start + step, d), dtype=places.dtype)
+        masks = (places[:, None] < sizes[:, None]).reshape(-1, d)
+        worth = game.evaluate(masks, np.repeat(parts, len(sizes)))
+        walks[:, :, start : start + len(sizes)] = worth.reshape(*walks.shape[:2], len(sizes), -1)
+    return np.diff(walks, axis=2)[:, np.arange(n_orders)[:, None], places]
