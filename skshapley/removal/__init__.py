@@ -6,12 +6,19 @@ from sklearn import clone
 
 from skshapley.removal.base import BaseRemoval
 from skshapley.removal.baseline import Baseline
+from skshapley.removal.gaussian import Gaussian
+from skshapley.removal.generative import Generative
 from skshapley.removal.marginal import Marginal
 from skshapley.utils.validation import check_option
 
-__all__ = ["Baseline", "Marginal"]
+__all__ = ["Baseline", "Gaussian", "Generative", "Marginal"]
 
-_SHORTHANDS: dict[str, type[BaseRemoval]] = {"marginal": Marginal, "baseline": Baseline}
+_SHORTHANDS: dict[str, type[BaseRemoval]] = {
+    "marginal": Marginal,
+    "baseline": Baseline,
+    "gaussian": Gaussian,
+    "generative": Generative,
+}
 
 
 def resolve_removal(removal: Any) -> BaseRemoval:

@@ -1,0 +1,1 @@
+"""Plots of explanations. matplotlib is imported only when one is drawn."""

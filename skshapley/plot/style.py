@@ -1,0 +1,88 @@
+"""What all plots share: colours, labels and axes. Nothing here changes matplotlib's settings."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from skshapley.utils.validation import require
+
+# Okabe and Ito's palette, which stays distinct under the common forms of colour blindness.
+PALETTE = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442", "#000000")
+NEGATIVE, POSITIVE = "#0072B2", "#D55E00"
+NEUTRAL, INK, GRID = "#999999", "#333333", "#E6E6E6"
+SEQUENTIAL = "viridis"
+
+LABEL_WIDTH = 36
+
+_SCALES = {
+    "raw": "raw score",
+    "probability": "probability",
+    "log_odds": "log-odds",
+    "predict": "prediction",
+}
+
+
+def matplotlib(submodule: str) -> Any:
+    """Import part of matplotlib, or name the extra that brings it."""
+    return require(f"matplotlib.{submodule}", extra="plot", needed_by="Plotting")
+
+
+def axes(ax: Any = None, *, n_rows: int | None = None, size: tuple[float, float] = (7, 4.2)) -> Any:
+    """The Axes given or, without one, that of a new figure tall enough for ``n_rows`` labels."""
+    if ax is None:
+        height = size[1] if n_rows is None else max(2.2, 1.1 + 0.3 * n_rows)
+        _, ax = matplotlib("pyplot").subplots(figsize=(size[0], height), layout="constrained")
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.set_axisbelow(True)
+    return ax
+
+
+def diverging() -> Any:
+    """A colour map from ``NEGATIVE`` through white to ``POSITIVE``."""
+    colours = ["#003A5D", NEGATIVE, "#FFFFFF", POSITIVE, "#7A3300"]
+    stops = list(zip((0, 0.2, 0.5, 0.8, 1), colours, strict=True))
+    return matplotlib("colors").LinearSegmentedColormap.from_list("shapley", stops, N=255)
+
+
+def shorten(text: Any, width: int = LABEL_WIDTH) -> str:
+    """One line of at most ``width`` characters. The middle goes, since ends tell names apart."""
+    line = " ".join(str(text).split())
+    if len(line) <= width:
+        return line
+    tail = (width - 1) // 2
+    return f"{line[: width - 1 - tail]}…{line[-tail:]}"
+
+
+def escape(text: Any) -> str:
+    """Keep matplotlib from reading text between dollar signs as a formula."""
+    return str(text).replace("$", r"\$")
+
+
+def label(text: Any, width: int = LABEL_WIDTH) -> str:
+    """The user's text, shortened and escaped."""
+    return escape(shorten(text, width))
+
+
+def labels(names: Iterable[Any], width: int = LABEL_WIDTH) -> list[str]:
+    """Like :func:`label`, but names that shortening would confuse are left whole."""
+    names = list(names)
+    short = [label(name, width) for name in names]
+    counts = Counter(short)
+    return [s if counts[s] == 1 else escape(name) for s, name in zip(short, names, strict=True)]
+
+
+def label_rows(ax: Any, texts: Sequence[str]) -> None:
+    """Put ready labels at y = 0, 1, ..., with the first on top."""
+    ax.set_yticks(np.arange(len(texts)), texts)
+    ax.set_ylim(len(texts) - 0.4, -0.6)
+    ax.tick_params(axis="y", length=0)
+    ax.spines["left"].set_visible(False)
+    ax.grid(axis="x", color=GRID)
+
+
+def scale_name(response: str, target: Any = None) -> str:
+    """The scale of the values for an axis label, such as ``probability of bad``."""
+    scale = _SCALES.get(response, response)
+    return scale if target is None else f"{scale} of {label(target, 24)}"
