@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.special import expit, logit
 
+from skshapley.models.networks.calling import is_mlp, is_module, mlp_raw_method, module_method
 from skshapley.models.raw_scores import Predict, predict_method, raw_method
 from skshapley.models.wrappers import is_booster, library_of
 from skshapley.utils.typing import Array
@@ -15,6 +16,8 @@ SCALES = ("raw", "probability", "log_odds", "predict")
 
 def default_scale(model: Any) -> str:
     """What a model-agnostic explainer explains unless told."""
+    if is_module(model):
+        return "predict"
     if hasattr(model, "predict_proba"):
         return "probability"
     return "raw" if hasattr(model, "decision_function") else "predict"
@@ -31,8 +34,10 @@ def scale_method(model: Any, scale: str, *, per_class: bool) -> Predict:
 
     Predicted labels become one indicator per class if ``per_class`` or if they are not numbers.
     """
+    if is_module(model) and scale in ("raw", "predict"):
+        return module_method(model)
     if scale == "raw":
-        return raw_method(model)
+        return mlp_raw_method(model) if is_mlp(model) else raw_method(model)
     if scale == "probability":
         return _probability_method(model, scale)
     if scale == "log_odds":
@@ -68,7 +73,7 @@ def equals_raw(model: Any, scale: str, X: Any) -> bool:
     if scale == "predict" and (classes_of(model) is not None or _sorts_its_outputs(model)):
         return False
     n_rows = X.shape[0]
-    raw = as_matrix(raw_method(model)(X), n_rows)
+    raw = as_matrix(scale_method(model, "raw", per_class=False)(X), n_rows)
     if scale == "log_odds":  # compared as probabilities, which do not overflow
         scale, raw = "probability", expit(raw)
     other = as_matrix(scale_method(model, scale, per_class=False)(X), n_rows)
@@ -87,6 +92,8 @@ def _sorts_its_outputs(model: Any) -> bool:
 
 
 def _probability_method(model: Any, scale: str) -> Predict:
+    if is_module(model):
+        return partial(_checked_probability, module_method(model), scale)
     if hasattr(model, "predict_proba"):
         return model.predict_proba
     if hasattr(model, "fit"):
