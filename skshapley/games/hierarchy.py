@@ -1,0 +1,155 @@
+"""LS-Tree: least squares over the nodes of a tree whose leaves are the players.
+
+Each node's gain ``v(S) - v(none)`` is a noisy reading of the sum of its leaves' values. One pass
+up the tree pools the readings below each node, and one pass down shares out what its ancestors
+add. That is the least-squares fit in ``O(d)``, with no matrix to invert.
+"""
+
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from skshapley.games.game import Estimate, Game
+from skshapley.utils.typing import Array
+from skshapley.utils.validation import listing
+
+_MASK_CELLS_PER_CALL = 1 << 22
+
+
+def read_tree(tree: Any, names: Sequence[str]) -> tuple[Array, Array]:
+    """Return the players in leaf order, and each distinct node as a span ``(start, stop)`` of them.
+
+    Parents come before their children. ``None`` halves the players again and again.
+    """
+    if tree is None:
+        tree = _halves(0, len(names))
+    elif isinstance(tree, np.ndarray) and tree.ndim == 2 and tree.dtype.kind == "f":
+        tree = _from_linkage(tree, len(names))
+    positions = {name: j for j, name in enumerate(names)}
+    leaves: dict[int, None] = {}
+    spans: set[tuple[int, int]] = set()
+    entered: set[int] = set()
+    stack: list[tuple[Any, int | None]] = [(tree, None)]
+    while stack:  # not recursive, because a tree can be as deep as it is wide
+        node, start = stack.pop()
+        if start is not None:
+            spans.add((start, len(leaves)))
+        elif isinstance(node, list | tuple):
+            if not node or id(node) in entered:
+                raise ValueError(
+                    "tree has a branch that is empty or appears more than once. "
+                    "Put each feature in exactly one leaf."
+                )
+            entered.add(id(node))
+            stack += [(node, len(leaves)), *((child, None) for child in reversed(node))]
+        else:
+            player = _player(node, positions)
+            if player in leaves:
+                raise ValueError(
+                    f"tree has the feature {node!r} more than once. Put it in exactly one leaf."
+                )
+            spans.add((len(leaves), len(leaves) + 1))
+            leaves[player] = None
+    if len(leaves) < len(names):
+        missing = listing(name for j, name in enumerate(names) if j not in leaves)
+        raise ValueError(f"tree has no leaf for {missing}. Put each feature in exactly one leaf.")
+    return np.array(list(leaves)), np.array(sorted(spans, key=lambda span: (span[0], -span[1])))
+
+
+def _player(leaf: Any, positions: dict[str, int]) -> int:
+    if isinstance(leaf, str) and leaf in positions:
+        return positions[leaf]
+    if (
+        isinstance(leaf, Integral)
+        and not isinstance(leaf, bool)
+        and 0 <= int(leaf) < len(positions)
+    ):
+        return int(leaf)
+    raise ValueError(
+        f"tree has the leaf {leaf!r}, which is not a feature. Nest lists or tuples of positions "
+        f"from 0 to {len(positions) - 1}, or of these names: {listing(positions)}."
+    )
+
+
+def _halves(start: int, stop: int) -> Any:
+    middle = (start + stop + 1) // 2
+    return start if stop - start == 1 else (_halves(start, middle), _halves(middle, stop))
+
+
+def _from_linkage(linkage: Array, n_players: int) -> Any:
+    nodes: list[Any] = list(range(n_players))
+    for merge in linkage:
+        if len(merge) != 4 or not all(0 <= end < len(nodes) and end % 1 == 0 for end in merge[:2]):
+            break
+        nodes.append((nodes[int(merge[0])], nodes[int(merge[1])]))
+    if not len(nodes) - n_players == len(linkage) == n_players - 1:
+        raise ValueError(
+            f"tree is an array of shape {linkage.shape}, but not a SciPy linkage matrix of "
+            f"{n_players} features. Cluster the columns, or pass nested lists."
+        )
+    return nodes[-1]
+
+
+class TreeSolver:
+    """The LS-Tree fit and interaction scores of the tree that :func:`read_tree` returned."""
+
+    def __init__(self, leaves: Array, spans: Array) -> None:
+        self.place, self.spans = np.argsort(leaves), spans
+        self.is_leaf = spans[:, 1] - spans[:, 0] == 1
+        self.parent = _parents(spans)
+        # Variance of a node's sum as its children tell it, and once its own reading is pooled in.
+        self.below, self.pooled = np.zeros(len(spans)), np.ones(len(spans))
+        # A change of 1 in a node's sum moves its leaves' values by this Euclidean length.
+        self.lengths = np.ones(len(spans))
+        squares = np.zeros(len(spans))
+        for node in reversed(range(len(spans))):
+            if not self.is_leaf[node]:
+                self.pooled[node] = self.below[node] / (self.below[node] + 1)
+                self.lengths[node] = np.sqrt(squares[node]) / self.below[node]
+            if node:
+                self.below[self.parent[node]] += self.pooled[node]
+                squares[self.parent[node]] += (self.pooled[node] * self.lengths[node]) ** 2
+
+    def __call__(self, game: Game) -> Estimate:
+        sums, from_children = self._upward(game)
+        for node in range(1, len(self.spans)):
+            parent = self.parent[node]
+            share = self.pooled[node] / self.below[parent]
+            sums[node] += share * (sums[parent] - from_children[parent])
+        return Estimate(sums[self.is_leaf][self.place].transpose(1, 0, 2), None)
+
+    def signed_scores(self, game: Game) -> Estimate:
+        """Per node, what it adds to the total of the fit that leaves out its ancestors."""
+        sums, from_children = self._upward(game)
+        return Estimate((sums - from_children).transpose(1, 0, 2), None)
+
+    def _upward(self, game: Game) -> tuple[Array, Array]:
+        """Each node's sum as fitted to its subtree, with and without the node's own reading."""
+        sums = np.empty((len(self.spans), game.n_games, game.n_outputs))
+        sums[0] = game.full
+        step = max(1, _MASK_CELLS_PER_CALL // game.n_players)
+        for first in range(1, len(sums), step):
+            starts, stops = self.spans[first : first + step].T[..., None]
+            masks = (starts <= self.place) & (self.place < stops)
+            sums[first : first + step] = game.value(masks).transpose(1, 0, 2)
+        sums -= game.base
+        from_children = np.zeros_like(sums)
+        for node in reversed(range(len(sums))):
+            sums[node] = from_children[node] + self.pooled[node] * (
+                sums[node] - from_children[node]
+            )
+            if node:
+                from_children[self.parent[node]] += sums[node]
+        return sums, from_children
+
+
+def _parents(spans: Array) -> Array:
+    parents, path = np.zeros(len(spans), dtype=np.intp), [0]
+    for node in range(1, len(spans)):
+        while spans[path[-1], 1] < spans[node, 1]:
+            path.pop()
+        parents[node] = path[-1]
+        path.append(node)
+    return parents
