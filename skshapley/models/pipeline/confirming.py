@@ -45,13 +45,14 @@ def confirm_on_mixed_rows(
 
 
 def _differing_columns(found: Table, expected: Table) -> Array:
-    columns = np.arange(found.n_columns)
+    columns = list(range(found.n_columns))
     if isinstance(found, SparseTable) and sparse.issparse(expected.native):
-        columns = np.union1d(found.native.indices, expected.native.indices)
+        columns = np.union1d(found.native.indices, expected.native.indices).tolist()
     try:
-        return columns[~_close(found.to_float(columns), expected.to_float(columns))]
+        same: Any = _close(found.to_float(columns), expected.to_float(columns))
     except (TypeError, ValueError):  # text, categories or dates, which some models take
-        return columns[[not _same_column(found, expected, j) for j in columns]]
+        same = np.array([_same_column(found, expected, j) for j in columns])
+    return np.array(columns, dtype=np.intp)[~same]
 
 
 def _same_column(found: Table, expected: Table, j: int) -> bool:

@@ -21,13 +21,12 @@ from skshapley.models.pipeline.known import CONSTANT
 from skshapley.models.pipeline.structure import width_of
 from skshapley.utils.typing import Array
 
-_MIXED = -2
-
 _CELLWISE_FUNCTIONS = (np.around, np.clip, np.copy, np.nan_to_num, np.round, np.where)
 _CELLWISE_METHODS = {
     *("abs", "astype", "clip", "copy", "fillna", "isna", "isnull", "log1p", "mask", "notna"),
-    *("notnull", "round", "sqrt", "to_frame", "to_numpy", "toarray", "tocsr", "where"),
+    *("notnull", "round", "sqrt", "toarray", "where"),
 }
+_VIEW_METHODS = {"to_frame", "to_numpy", "tocsr"}
 _LOOKUP_METHODS = {"isin", "map", "replace"}
 _ACROSS_ROWS = {
     *("bfill", "cumsum", "diff", "ffill", "interpolate", "max", "mean", "median", "min", "mode"),
@@ -35,7 +34,7 @@ _ACROSS_ROWS = {
     *("percentile", "quantile", "rank", "rolling", "shift", "std", "sum", "value_counts", "var"),
 }
 _SAFE_KEYWORDS = {
-    *("a_max", "a_min", "copy", "decimals", "dtype", "lower", "max", "min", "na_value", "nan"),
+    *("a_max", "a_min", "decimals", "dtype", "lower", "max", "min", "na_value", "nan"),
     *("neginf", "other", "posinf", "upper", "value"),
 }
 
@@ -58,13 +57,13 @@ def trace_code(step: Any, X: Any, origins: Array, output: Any) -> Array | None:
         with np.errstate(all="ignore"):
             result = function(Tracked(copy.deepcopy(X), origins.copy()))
         # Code that asks for its input's type may have taken another branch for the stand-in.
-        if not isinstance(result, Tracked) or not _cells(result._data).equals(_cells(output)):
+        if not _is_tracked(result) or not _cells(result._data).equals(_cells(output)):
             return None
     except ReadsOtherRows:
         raise
     except (Untraceable, Exception):  # the same code has just run on the real rows
         return None
-    return None if (result._origins == _MIXED).any() else result._origins
+    return result._origins
 
 
 def _cells(X: Any) -> pd.DataFrame:
@@ -95,7 +94,9 @@ class Tracked:
         if name == "shape":
             return (_RowCount(), *self._data.shape[1:])
         if name == "values":
-            return self._cellwise(lambda data: data.values.copy(), self)
+            return _Part(self._data.values.copy(), self._origins)
+        if name in _VIEW_METHODS:
+            return partial(self._view, getattr(type(self._data), name))
         if name in _CELLWISE_METHODS:
             return partial(self._cellwise, getattr(type(self._data), name), self)
         if name in _LOOKUP_METHODS:
@@ -124,7 +125,7 @@ class Tracked:
             return self._cellwise(function, *args, **kwargs)
         if function.__name__ in _ACROSS_ROWS:
             _refuse_statistic(function.__name__, *args, **kwargs)
-        if function in (np.column_stack, np.hstack) and all(type(a) is Tracked for a in args[0]):
+        if function in (np.column_stack, np.hstack) and all(map(_is_tracked, args[0])):
             origins = np.concatenate([part._origins for part in args[0]])
             return Tracked(function([part._data for part in args[0]]), origins)
         raise Untraceable
@@ -134,7 +135,7 @@ class Tracked:
         return _Part(copy.deepcopy(self._data[key]), self._origins[self._positions(key)])
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        if type(value) is not _Part and type(value) is not Tracked:
+        if not _is_tracked(value):
             raise Untraceable
         origins = self._origins.copy()
         if isinstance(self._data, pd.DataFrame) and np.isscalar(key) and key not in self.columns:
@@ -169,6 +170,10 @@ class Tracked:
             raise Untraceable
         return self[self._data.drop(columns=columns if labels is None else labels).columns]
 
+    def _view(self, method: Callable[..., Any], *args: Any, **kwargs: Any) -> "Tracked":
+        result = self._cellwise(method, self, *args, **kwargs)
+        return _Part(result._data, result._origins)
+
     def _look_up(self, name: str, *tables: Any) -> "Tracked":
         is_fixed = all(isinstance(t, dict | list | set | tuple) or np.isscalar(t) for t in tables)
         if not is_fixed or (name == "replace" and len(tables) == 1 and type(tables[0]) is not dict):
@@ -178,7 +183,7 @@ class Tracked:
     def _cellwise(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> "Tracked":
         """Apply a function whose every cell follows from the same cell of its operands."""
         operands = [*args, *kwargs.values()]
-        tracked = [operand for operand in operands if type(operand) in (Tracked, _Part)]
+        tracked = [operand for operand in operands if _is_tracked(operand)]
         if not kwargs.keys() <= _SAFE_KEYWORDS or not all(map(self._is_operand, operands)):
             raise Untraceable
         if len({_layout(operand._data) for operand in tracked}) > 1:
@@ -188,12 +193,13 @@ class Tracked:
             raise Untraceable
         stacked = np.array(np.broadcast_arrays(*(operand._origins for operand in tracked)))
         highest = stacked.max(axis=0)
-        agree = ((stacked == highest) | (stacked == CONSTANT)).all(axis=0)
-        return Tracked(data, np.where(agree & (stacked != _MIXED).all(axis=0), highest, _MIXED))
+        if ((stacked != highest) & (stacked != CONSTANT)).any():
+            raise Untraceable  # two players meet in one cell
+        return Tracked(data, highest)
 
     def _is_operand(self, operand: Any) -> bool:
         """Tracked data, a scalar or a dtype, or one constant per column of a table."""
-        if type(operand) in (Tracked, _Part) or operand is None or np.isscalar(operand):
+        if _is_tracked(operand) or operand is None or np.isscalar(operand):
             return True
         if isinstance(operand, type | np.dtype):
             return True
@@ -220,8 +226,12 @@ class _RowCount:
     __bool__ = __eq__ = __index__ = Tracked._refuse  # type: ignore[assignment]
 
 
+def _is_tracked(operand: Any) -> bool:
+    return issubclass(type(operand), Tracked)
+
+
 def _reveal(operand: Any) -> Any:
-    return operand._data if type(operand) in (Tracked, _Part) else operand
+    return operand._data if _is_tracked(operand) else operand
 
 
 def _layout(data: Any) -> tuple[Any, ...]:
@@ -242,15 +252,26 @@ def _refuse_statistic(name: str, data: Any, *args: Any, **kwargs: Any) -> None:
 def _add_operators() -> None:
     def apply(function: Any, reflected: bool) -> Any:
         def method(self: Tracked, *other: Any) -> Tracked:
-            if isinstance(self._data, sparse.spmatrix | np.matrix) and not np.isscalar(*other):
+            if isinstance(self._data, sparse.spmatrix | np.matrix) and not all(
+                map(np.isscalar, other)
+            ):
                 raise Untraceable  # where * is the matrix product
             return self._cellwise(function, *((*other, self) if reflected else (self, *other)))
+
+        return method
+
+    def in_place(function: Any) -> Any:
+        def method(self: Tracked, other: Any) -> Tracked:
+            result = apply(function, False)(self, other)
+            self._data, self._origins = result._data, result._origins
+            return self
 
         return method
 
     for name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor"):
         setattr(Tracked, f"__{name}__", apply(getattr(operator, f"__{name}__"), False))
         setattr(Tracked, f"__r{name}__", apply(getattr(operator, f"__{name}__"), True))
+        setattr(Tracked, f"__i{name}__", in_place(getattr(operator, f"__{name}__")))
     for name in ("lt", "le", "gt", "ge", "eq", "ne", "neg", "pos", "abs", "invert"):
         setattr(Tracked, f"__{name}__", apply(getattr(operator, f"__{name}__"), False))
 

@@ -1,0 +1,154 @@
+"""Shapley values of linear models, in closed form."""
+
+from typing import Any
+
+import numpy as np
+
+from skshapley.explainers.base import BaseExplainer
+from skshapley.explainers.engine import Engine
+from skshapley.explainers.linear_engine import CentredTerm, LinearEngine
+from skshapley.explainers.linear_gaussian import MIN_ORDERS, check_size, condition, default_orders
+from skshapley.models.linear import Term, read_affine, read_terms
+from skshapley.models.pipeline import Preprocessing
+from skshapley.models.problem import Problem
+from skshapley.models.unsupported import UnsupportedModelError
+from skshapley.removal import Baseline, Marginal, resolve_removal
+from skshapley.removal.gaussian import Gaussian
+from skshapley.tables import as_table
+from skshapley.utils.persistence import public
+from skshapley.utils.typing import Seed
+from skshapley.utils.validation import check_count
+
+
+@public
+class LinearShapley(BaseExplainer):
+    """Exact Shapley values of a linear model's score, also behind a pipeline.
+
+    With marginal or baseline removal a feature's value is its coefficient times its distance from
+    the mean or the reference (Štrumbelj and Kononenko, 2014), at O(d) per row. With Gaussian
+    removal the values are a fixed matrix times that distance (Chen et al., 2020), at O(d²) per
+    row. The matrix is exact up to 20 features or groups, and sampled beyond.
+
+    Parameters
+    ----------
+    estimator : estimator
+        A scikit-learn linear regressor or classifier, GLM, linear SVM, ``PLSRegression`` or
+        ``LinearDiscriminantAnalysis``, or a pipeline that ends in one. A trained one is used as
+        it is; an untrained one is cloned and trained in ``fit``.
+    removal : {"marginal", "baseline", "gaussian"} or removal, default="marginal"
+        What stands in for absent features; see :mod:`skshapley.removal`. Gaussian removal needs
+        finite numeric columns, and a model that is affine in them.
+    budget : int or "auto", default="auto"
+        The number of feature orders to sample, at least 4, where Gaussian removal has too many
+        coalitions to enumerate. It is spent once, in ``fit``. ``"auto"`` is 16,384 up to 62
+        columns, and falls to 64 as orders get dearer.
+    response : {"auto", "raw", "probability", "log_odds", "predict"}, default="auto"
+        The scale to explain. ``"auto"`` is ``"raw"``, the score before the link. Another scale is
+        accepted only where it equals that score.
+    target : class label or int, optional
+        The one output to explain. By default, the second class of a binary model, and every
+        output of other models.
+    feature_groups : dict of {name: list of columns}, optional
+        Columns that play as one.
+    n_jobs : int, optional
+        Workers over blocks of rows; threads unless joblib is configured otherwise.
+    random_state : int, RandomState or Generator, optional
+        Seeds the sampled orders.
+    verbose : int, default=0
+        Show a progress bar if positive.
+
+    Attributes
+    ----------
+    estimator_ : estimator
+        The explainer's own trained copy of the model.
+    removal_ : removal
+        The removal, with what it learned from the background.
+    budget_ : int
+        The budget; for ``"auto"``, 0 if the values are exact.
+    base_value_ : float or ndarray of shape (n_outputs,)
+        The output with every feature absent.
+    n_features_in_ : int
+        The number of columns seen in ``fit``.
+    feature_names_in_ : ndarray of str
+        Their names, if all are strings.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import LinearRegression
+    >>> from skshapley import LinearShapley
+    >>> X = [[0, 0], [1, 1], [2, 1], [3, 2]]
+    >>> model = LinearRegression().fit(X, [0, 5, 7, 12])  # 2 a + 3 b
+    >>> LinearShapley(model).fit(X).transform([[3, 2]]).round(6)
+    array([[3., 3.]])
+    >>> LinearShapley(model, removal="gaussian").fit(X).transform([[3, 2]]).round(6)
+    array([[2.85, 3.15]])
+    """
+
+    _additive = True
+
+    def __init__(
+        self,
+        estimator: Any,
+        *,
+        removal: Any = "marginal",
+        budget: int | str = "auto",
+        response: str = "auto",
+        target: Any = None,
+        feature_groups: Any = None,
+        n_jobs: int | None = None,
+        random_state: Seed = None,
+        verbose: int = 0,
+    ) -> None:
+        self.estimator = estimator
+        self.removal = removal
+        self.budget = budget
+        self.response = response
+        self.target = target
+        self.feature_groups = feature_groups
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _learn(self, problem: Problem) -> None:
+        removal, orders = resolve_removal(self.removal), _read_budget(self.budget)
+        n_outputs = problem.response.n_outputs
+        if type(removal) is Gaussian:
+            check_size(problem.players, n_outputs)
+            read_affine(problem)  # an encoder is a better reason to give than a column of text
+            removal.learn(problem)
+            orders = orders or default_orders(removal.covariance_, problem.players, n_outputs)
+        elif type(removal) in (Marginal, Baseline):
+            removal.learn(problem)
+        else:
+            raise UnsupportedModelError(
+                f"LinearShapley has no closed form for {type(removal).__name__} removal. Use "
+                "'marginal', 'baseline' or 'gaussian', or KernelShapley with this removal."
+            )
+        self.removal_: Any = removal
+        self.budget_ = orders
+
+    def _build(self, problem: Problem) -> Engine:
+        removal = self.removal_
+        if not isinstance(removal, Gaussian):
+            references = removal.references(problem)
+            terms = [CentredTerm(term, problem, *references) for term in read_terms(problem)]
+            return LinearEngine(problem, terms)
+        coefficients, players = read_affine(problem), problem.players
+        term = Term(Preprocessing([], players.of_column), coefficients)
+        centred = CentredTerm(term, problem, as_table(removal.mean_[None]), np.ones(1))
+        conditioning = condition(
+            coefficients.values, removal.covariance_, players, self.budget_, problem.seed
+        )
+        return LinearEngine(problem, [centred], conditioning)
+
+
+def _read_budget(budget: Any) -> int:
+    """The number of orders asked for, or 0 for ``"auto"``."""
+    if isinstance(budget, str) and budget == "auto":
+        return 0
+    if check_count(budget, "budget, unless it is 'auto',") < MIN_ORDERS:
+        raise ValueError(
+            f"budget={budget} is too small: a standard error takes two feature orders and their "
+            f"reverses. Set budget to at least {MIN_ORDERS}, or to 'auto'."
+        )
+    return int(budget)

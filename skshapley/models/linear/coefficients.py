@@ -1,0 +1,113 @@
+"""The coefficients of scikit-learn's linear models."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from sklearn.feature_selection import RFE
+from sklearn.kernel_ridge import KernelRidge
+from sklearn.linear_model import RANSACRegressor
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.multioutput import MultiOutputRegressor
+from sklearn.svm import SVC, NuSVC
+
+from skshapley.models.pipeline.structure import is_stock
+from skshapley.models.raw_scores import raw_method
+from skshapley.models.unsupported import UnsupportedModelError
+from skshapley.models.wrappers import unwrap
+from skshapley.utils.typing import Array
+
+_SCORE_METHODS = ("predict", "decision_function", "_decision_function", "_linear_predictor")
+_FALLBACK = "KernelShapley, which needs only predictions"
+
+
+class Coefficients(NamedTuple):
+    """A linear map from columns to outputs, and what decides how the model rounds it."""
+
+    values: Array  # (n_columns, n_outputs)
+    bounds: Array  # the same sums and products over absolute values, before anything cancels
+    narrow: bool  # whether some of the model's arithmetic is in float32
+
+    def behind(self, matrix: Any, *, narrow: bool = False) -> "Coefficients":
+        """The coefficients of ``X``, if these are those of ``X @ matrix``."""
+        return Coefficients(matrix @ self.values, abs(matrix) @ self.bounds, self.narrow or narrow)
+
+    def share(self, columns: slice, weight: Any) -> "Coefficients":
+        """The coefficients of some columns, before they are multiplied by ``weight``."""
+        factor = np.reshape(weight, (-1, 1))
+        return self._replace(
+            values=factor * self.values[columns], bounds=np.abs(factor) * self.bounds[columns]
+        )
+
+
+def read_coefficients(model: Any) -> Coefficients:
+    """The slopes of a final estimator's raw score, for all its outputs."""
+    name = type(model).__name__
+    if not is_stock(model, _SCORE_METHODS):
+        if not hasattr(model, "coef_"):
+            raise _not_linear(name)
+        raise UnsupportedModelError(
+            f"{name} has coef_, but predicts with code from outside scikit-learn, which need not "
+            f"be linear in it. Use {_FALLBACK}."
+        )
+    if isinstance(model, RANSACRegressor):
+        return _inner(model, model.estimator_)
+    if isinstance(model, RFE):
+        kept = sparse.identity(len(model.support_), format="csc")[:, model.support_]
+        return _inner(model, model.estimator_).behind(kept)
+    if isinstance(model, OneVsRestClassifier | MultiOutputRegressor):
+        values, bounds, narrow = zip(*(_inner(model, m) for m in model.estimators_), strict=True)
+        return Coefficients(np.hstack(values), np.hstack(bounds), any(narrow))
+    if isinstance(model, KernelRidge) and model.kernel == "linear":
+        dual = _as_columns(model.dual_coef_.T)
+        narrow_rows = is_narrow(model.X_fit_)
+        return Coefficients(dual, np.abs(dual), narrow_rows).behind(model.X_fit_.T)
+    if getattr(model, "coef_", None) is None:
+        raise _not_linear(name + (f"(kernel={model.kernel!r})" if hasattr(model, "kernel") else ""))
+    return _from_coef(model)
+
+
+def _from_coef(model: Any) -> Coefficients:
+    votes = isinstance(model, SVC | NuSVC) and model.decision_function_shape == "ovr"
+    if votes and len(model.classes_) > 2:
+        raise UnsupportedModelError(
+            f"The decision function of a multiclass {type(model).__name__} counts votes, which is "
+            "not linear. Set decision_function_shape='ovo' to explain each pair of classes, train "
+            f"a LinearSVC, or use {_FALLBACK}."
+        )
+    values = _as_columns(model.coef_)
+    bounds = np.abs(values)
+    if hasattr(model, "support_vectors_"):  # libsvm sums over them, and much of that cancels
+        weights = np.asarray(abs(model.dual_coef_).sum(axis=0)).ravel()
+        bounds = bounds + (abs(model.support_vectors_).T @ weights)[:, None]
+    return Coefficients(values, bounds, is_narrow(model.coef_))
+
+
+def _inner(wrapper: Any, estimator: Any) -> Coefficients:
+    """The coefficients of a wrapped model, if the wrapper passes on its raw score."""
+    steps, model = unwrap(estimator)
+    outer, inner = (getattr(raw_method(m), "__name__", None) for m in (wrapper, model))
+    if steps or outer != inner:
+        raise _not_linear(f"{type(wrapper).__name__} of {type(estimator).__name__}")
+    return read_coefficients(model)
+
+
+def _as_columns(coef: Any) -> Array:
+    dense = coef.toarray() if sparse.issparse(coef) else coef
+    return np.atleast_2d(np.asarray(dense, dtype=np.float64)).T
+
+
+def _not_linear(name: str) -> UnsupportedModelError:
+    return UnsupportedModelError(
+        f"{name} is not a linear model that LinearShapley can read: it takes scikit-learn's linear "
+        "regressors and classifiers, GLMs and linear SVMs. Use InterventionalTreeShapley for "
+        f"trees, or {_FALLBACK}."
+    )
+
+
+def is_narrow(*holders: Any) -> bool:
+    """Whether any of these arrays, matrices or frames holds floats of less than 64 bits."""
+    dtypes = set()
+    for holder in holders:
+        dtypes.update([holder.dtype] if hasattr(holder, "dtype") else getattr(holder, "dtypes", ()))
+    return any(str(dtype).lower().startswith(("float16", "float32", "float[")) for dtype in dtypes)
