@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from inspect import signature
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -24,6 +25,8 @@ def raw_method(model: Any) -> Predict:
     if library == "lightgbm":
         return _lightgbm_raw(model)
     if library == "catboost":
+        if "prediction_type" not in signature(model.predict).parameters:  # a ranker has no link
+            return model.predict
         return partial(model.predict, prediction_type="RawFormulaVal")
     if isinstance(model, IsolationForest):
         return partial(_mean_path_length, model)

@@ -14,7 +14,9 @@ from skshapley.models.trees import from_sklearn
 from skshapley.models.trees.building import check_width, refusal
 from skshapley.models.trees.combining import on_columns, select_columns, weighted_sum
 from skshapley.models.trees.ensemble import TreeEnsemble
+from skshapley.models.trees.from_catboost import read_catboost
 from skshapley.models.trees.from_histogram_boosting import read_histogram_boosting
+from skshapley.models.trees.from_lightgbm import read_lightgbm
 from skshapley.models.trees.from_xgboost import read_xgboost
 from skshapley.models.unsupported import UnsupportedModelError
 from skshapley.models.wrappers import library_of, unwrap
@@ -22,6 +24,8 @@ from skshapley.tables import Table
 
 _LIBRARY_READERS: dict[str | None, Callable[[Any, Table], TreeEnsemble]] = {
     "xgboost": read_xgboost,
+    "lightgbm": read_lightgbm,
+    "catboost": read_catboost,
 }
 _SKLEARN_READERS: dict[type, Callable[[Any], TreeEnsemble]] = {
     BaseDecisionTree: from_sklearn.read_forest,
