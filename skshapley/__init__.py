@@ -5,6 +5,9 @@ from typing import Any
 
 _HOMES = {
     "explanation": ["Explanation"],
+    "explainers.lazy": ["LazyExplanation"],
+    "neural.autoencoder": ["ConditionalAutoencoder"],
+    "models.unsupported": ["UnsupportedModelError"],
     "explainers.auto": ["AutoShapley"],
     "explainers.exact": ["ExactShapley"],
     "explainers.linear": ["LinearShapley"],

@@ -11,6 +11,7 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.utils.validation import validate_data
 
 from skshapley.explainers.engine import Attribution, Engine
+from skshapley.explainers.lazy import lazy_on_dask_frames
 from skshapley.explainers.wrapping import ModelWrapper
 from skshapley.explanation import Explanation
 from skshapley.models.inputs import check_same_sparsity
@@ -23,6 +24,7 @@ from skshapley.utils.typing import Array
 from skshapley.utils.validation import check_weights, draw_seed, listing
 
 
+@lazy_on_dask_frames
 class BaseExplainer(Versioned, TransformerMixin, ModelWrapper, ABC):
     """Poses the problem in ``fit``, and turns an engine's numbers into explanations.
 
@@ -74,6 +76,10 @@ class BaseExplainer(Versioned, TransformerMixin, ModelWrapper, ABC):
         self._background = (table.copy() if weights.all() else table.take(kept)).native
         self._weights = weights[kept] / weights.max()
         self._seed = draw_seed(getattr(self, "random_state", 0))
+        return self._fit_background()
+
+    def _fit_background(self) -> Self:
+        """The rest of ``fit``, once the model, background and seed are in place."""
         # What the engine is rebuilt from, whatever set_params does after this fit.
         self._fit_params = self.get_params(deep=False) | {
             "estimator": None,
@@ -97,6 +103,7 @@ class BaseExplainer(Versioned, TransformerMixin, ModelWrapper, ABC):
         Returns
         -------
         Explanation
+            For a Dask DataFrame, a :class:`LazyExplanation`.
         """
         return self._explain(self._read(X), self._engine)
 
@@ -111,6 +118,7 @@ class BaseExplainer(Versioned, TransformerMixin, ModelWrapper, ABC):
         Returns
         -------
         ndarray of shape (n_rows, n_features * n_outputs)
+            For a Dask DataFrame, a lazy one with the same partitions.
         """
         values = self._attribute(self._read(X), self._engine).values
         return values.reshape(len(values), -1)

@@ -11,8 +11,6 @@ from skshapley.tables import Table
 from skshapley.utils.parallel import row_blocks, run_tasks
 from skshapley.utils.typing import Array
 
-MAX_INTERACTION_BYTES = 8 << 30
-
 
 class Attribution(NamedTuple):
     """An engine's answer for some rows. Every array has a leading axis of rows."""
@@ -77,15 +75,3 @@ def _gather(parts: Iterable[Attribution], blocks: list[slice]) -> Attribution:
             if whole is not None:
                 whole[block] = piece
     return Attribution._make(fields)
-
-
-def check_interaction_size(n_rows: int, n_players: int, n_outputs: int) -> None:
-    """Refuse interaction values that would not fit in memory, before allocating them."""
-    size = 8 * n_rows * n_players**2 * n_outputs
-    if size > MAX_INTERACTION_BYTES:
-        raise ValueError(
-            f"Interactions of {n_rows} rows, {n_players} features and {n_outputs} output(s) take "
-            f"{size / 2**30:.1f} GiB, and the limit is {MAX_INTERACTION_BYTES >> 30} GiB. Explain "
-            "fewer rows per call, choose one target, merge columns with feature_groups, or use "
-            "explain()."
-        )

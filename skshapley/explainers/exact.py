@@ -3,9 +3,9 @@
 from dataclasses import replace
 from typing import Any, cast
 
-from skshapley.explainers.engine import Engine, check_interaction_size
+from skshapley.explainers.engine import Engine
 from skshapley.explainers.game import BaseGameExplainer, GameEngine, rows_per_block
-from skshapley.explanation import Explanation
+from skshapley.explainers.interactions import ExplainsInteractions
 from skshapley.games.exact import check_enumerable, exact, exact_interactions
 from skshapley.models.problem import Problem
 from skshapley.removal.base import GameFactory
@@ -13,7 +13,7 @@ from skshapley.utils.persistence import public
 
 
 @public
-class ExactShapley(BaseGameExplainer):
+class ExactShapley(BaseGameExplainer, ExplainsInteractions):
     """Exact Shapley values of any model, from all coalitions of its features.
 
     A row with ``d`` features costs ``2**d`` model rows per distinct background row, and at most
@@ -89,21 +89,5 @@ class ExactShapley(BaseGameExplainer):
         evaluations = len(games.weights) * games.cost << len(problem.players)
         return GameEngine(games, exact, rows_per_block(problem, evaluations), is_exact=True)
 
-    def explain_interactions(self, X: Any) -> Explanation:
-        """Split each Shapley value into a main effect and pairwise interactions.
-
-        Parameters
-        ----------
-        X : array-like, sparse matrix or data frame of shape (n_rows, n_columns)
-            Rows with the columns of the background.
-
-        Returns
-        -------
-        Explanation
-            With ``values`` of shape (n, d, d) or (n, d, d, k): half the Shapley interaction index
-            off the diagonal, and rows that sum to the Shapley values.
-        """
-        rows, problem = self._read(X), self._problem
-        check_interaction_size(len(rows), len(problem.players), problem.response.n_outputs)
-        engine = replace(cast(GameEngine, self._engine), solver=exact_interactions)
-        return self._explain(rows, engine)
+    def _interaction_engine(self) -> Engine:
+        return replace(cast(GameEngine, self._engine), solver=exact_interactions)

@@ -1,6 +1,7 @@
 """Running one function over many tasks: in a loop, on threads, or on a cluster."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 from joblib import Parallel, effective_n_jobs
@@ -23,23 +24,33 @@ def run_tasks(
     n_jobs: int | None = None,
     verbose: int = 0,
     description: str = "",
+    shares_memory: bool = False,
 ) -> Iterator[T]:
     """Yield ``function(task)`` in order, on threads unless joblib is configured otherwise.
 
     ``function`` should carry whatever is large and common to the tasks: a cluster gets it once.
+    With ``shares_memory`` it writes to this process's arrays, and always runs on threads.
     """
     results: Iterator[T]
     if n_tasks == 1 or effective_n_jobs(n_jobs) == 1:
         results = map(function, tasks)
     else:
-        job = _Job(function)
-        parallel = Parallel(n_jobs, prefer="threads", return_as="generator", batch_size=1)
-        results = parallel((_run, (job, task), {}) for task in tasks)
+        results = _in_parallel(_Job(function), tasks, n_jobs, shares_memory)
     if verbose:
         from tqdm.auto import tqdm
 
         return iter(tqdm(results, total=n_tasks, desc=description))
     return results
+
+
+def stop_if_abandoned() -> None:
+    """End a task on a thread whose caller has gone, after Ctrl-C or another task's error.
+
+    Threads cannot be killed, so long tasks call this between their steps.
+    """
+    job = _current_job.get()
+    if job is not None and job.abandoned:
+        raise InterruptedError("The call that started this task has ended.")
 
 
 class _Job:
@@ -48,12 +59,33 @@ class _Job:
     def __init__(self, function: Callable[[Any], Any]) -> None:
         self.function = function
         self.config = get_config()
+        self.abandoned = False
 
     def __sizeof__(self) -> int:
         # joblib's Dask backend sends an argument once, not with each task, if it looks large.
         return 1 << 20
 
 
+_current_job: ContextVar[_Job | None] = ContextVar("job", default=None)
+
+
+def _in_parallel(
+    job: _Job, tasks: Iterable[Any], n_jobs: int | None, shares_memory: bool
+) -> Iterator[Any]:
+    require = "sharedmem" if shares_memory else None
+    parallel = Parallel(
+        n_jobs, prefer="threads", require=require, return_as="generator", batch_size=1
+    )
+    try:
+        yield from parallel((_run, (job, task), {}) for task in tasks)
+    finally:
+        job.abandoned = True
+
+
 def _run(job: _Job, task: Any) -> Any:
-    with config_context(**job.config):
-        return job.function(task)
+    token = _current_job.set(job)
+    try:
+        with config_context(**job.config):
+            return job.function(task)
+    finally:
+        _current_job.reset(token)

@@ -1,0 +1,12 @@
+"""Exact Shapley values of sums of trees.
+
+Merge the conditions on a leaf's path by player, and give each of the ``k`` players a *slot*. A
+row's *pattern* is the set of slots whose conditions it fails. For an explained row with pattern F
+and a background row with pattern G, the leaf contributes nothing if they overlap. Otherwise each
+member of G gains ``leaf * W(|G|, |F|)`` and each member of F loses ``leaf * W(|F|, |G|)``, with
+``W(a, b) = (a - 1)! b! / (a + b)!``. Rows therefore matter only through their patterns.
+
+``layout`` and ``planning`` arrange the trees, ``binning`` the rows, and ``patterns`` pushes rows
+down paths. Short paths go through ``counting``, ``tables`` and ``lookup``; long ones through
+``walk``. Both add into ``lanes``.
+"""

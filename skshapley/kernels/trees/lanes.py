@@ -1,0 +1,64 @@
+"""Adding table rows to results through vector accumulators.
+
+A table row is one cache line of LANES numbers, each for some channel of the result. Rows are added
+to an accumulator of the same shape, and a lane goes to the result only when its channel changes.
+"""
+
+from typing import NamedTuple
+
+from skshapley.kernels.compiling import helper
+from skshapley.kernels.trees.patterns import Tile
+from skshapley.kernels.vectors import load, multiply_add, splat, store
+from skshapley.utils.typing import Array
+
+LANES = 8
+
+
+class Sums(NamedTuple):
+    """Results, and what has not yet been moved to them."""
+
+    results: Array  # (n_channels + 1, n_rows); the last channel takes what is not wanted
+    pending: Array  # (n_planes, tile, LANES)
+    resident: Array  # int64 (n_planes, LANES) the channel of each pending lane; -1 if none
+    keep: Array  # (LANES,) scratch
+
+
+@helper
+def _move_lane(sums: Sums, plane: int, lane: int, tile: Tile) -> None:
+    results, pending = sums.results, sums.pending
+    target = sums.resident[plane, lane] * results.shape[1] + tile.start
+    source = plane * pending.shape[1] * LANES + lane
+    for r in range(tile.length):
+        moved = load(results, target + r, 1) + load(pending, source + r * LANES, 1)
+        store(results, target + r, moved)
+
+
+@helper
+def add_rows(
+    sums: Sums, plane: int, channels: Array, table: Array, index: Array, scale: float, tile: Tile
+) -> None:
+    """Add ``scale * table[index[r]]`` to each row ``r``; a lane with channel -1 must hold zeros."""
+    for lane in range(LANES):
+        resident = sums.resident[plane, lane]
+        stays = resident >= 0 and (channels[lane] < 0 or channels[lane] == resident)
+        sums.keep[lane] = stays
+        if not stays:
+            if resident >= 0:
+                _move_lane(sums, plane, lane, tile)
+            sums.resident[plane, lane] = channels[lane]
+    pending, keep, factor = sums.pending, load(sums.keep, 0, LANES), splat(scale, LANES)
+    start = plane * pending.shape[1] * LANES
+    for r in range(tile.length):
+        row = load(table, index[r] * LANES, LANES) * factor
+        at = start + r * LANES
+        store(pending, at, multiply_add(load(pending, at, LANES), keep, row))
+
+
+@helper
+def settle(sums: Sums, tile: Tile) -> None:
+    """Move everything pending to the results."""
+    for plane in range(len(sums.resident)):
+        for lane in range(LANES):
+            if sums.resident[plane, lane] >= 0:
+                _move_lane(sums, plane, lane, tile)
+                sums.resident[plane, lane] = -1

@@ -1,0 +1,108 @@
+"""Threads, forks, interrupts and read-only installs."""
+
+import multiprocessing
+import os
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.datasets import make_friedman1
+from sklearn.ensemble import RandomForestRegressor
+
+import skshapley
+from skshapley import InterventionalTreeShapley, KernelShapley, PathDependentTreeShapley
+
+X, y = make_friedman1(600, 14, random_state=0)
+
+
+@pytest.fixture(
+    scope="module", params=[InterventionalTreeShapley, PathDependentTreeShapley, KernelShapley]
+)
+def explainer(request):
+    model = RandomForestRegressor(3, max_features=3, random_state=0).fit(X, y)
+    options = {"budget": 300} if request.param is KernelShapley else {}
+    return request.param(model, n_jobs=2, **options).fit(X[:50])
+
+
+def test_concurrent_calls_give_the_serial_results(explainer):
+    batches = np.array_split(X[:240], 8)
+    with ThreadPoolExecutor(4) as pool:
+        together = np.vstack(list(pool.map(explainer.transform, batches)))
+    assert_allclose(together, explainer.transform(X[:240]), atol=1e-11)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_child_gives_the_same_results(explainer):
+    expected = explainer.transform(X[:40])
+    context = multiprocessing.get_context("fork")
+    receiver, sender = context.Pipe(duplex=False)
+    child = context.Process(target=lambda: sender.send(explainer.transform(X[:40])))
+    child.start()
+    try:
+        assert receiver.poll(120)
+        assert_array_equal(receiver.recv(), expected)
+    finally:
+        child.kill()
+
+
+INTERRUPTED = """
+import os, signal, sys, threading
+import numpy as np
+from sklearn.ensemble import RandomForestRegressor
+from skshapley import InterventionalTreeShapley
+
+X = np.random.default_rng(0).normal(size=(300_000, 30))
+model = RandomForestRegressor(10, max_features=2, random_state=0).fit(X[:4000], X[:4000].sum(1))
+explainer = InterventionalTreeShapley(model, n_jobs=int(sys.argv[1])).fit(X[:4000])
+before = explainer.transform(X[:2])
+signal.signal(signal.SIGINT, signal.default_int_handler)
+threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
+try:
+    explainer.explain(X)
+except KeyboardInterrupt:
+    for thread in threading.enumerate():
+        if thread is not threading.current_thread():
+            thread.join()  # no worker may go on computing
+    print("stopped", np.array_equal(explainer.transform(X[:2]), before))
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
+@pytest.mark.parametrize("n_jobs", ["1", "2"])
+def test_an_interrupt_stops_a_long_call_and_leaves_the_explainer_usable(n_jobs):
+    command = [sys.executable, "-c", INTERRUPTED, n_jobs]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=240, check=True)
+    assert result.stdout == "stopped True\n"
+
+
+def test_kernels_run_where_no_cache_can_be_written(tmp_path):
+    package = tmp_path / "skshapley"
+    ignored = shutil.ignore_patterns("__pycache__")
+    shutil.copytree(Path(skshapley.__file__).parent, package, ignore=ignored)
+    # A file in place of each cache folder, since permissions do not stop root.
+    for folder in [package, *filter(Path.is_dir, package.rglob("*"))]:
+        (folder / "__pycache__").touch()
+    nowhere = str(package / "__pycache__")
+    environment = os.environ | {"HOME": nowhere, "XDG_CACHE_HOME": nowhere, "NUMBA_CACHE_DIR": ""}
+    script = """
+import numpy as np
+from skshapley.kernels.trees.layout import NODE, weigh_nodes
+nodes, reach = np.zeros(2, NODE), np.zeros(2)
+nodes["parent"], nodes["share"] = [-1, 0], [0.5, 0.5]
+weigh_nodes(nodes, reach)
+print(reach.tolist(), weigh_nodes.stats.cache_path)
+"""
+    result = subprocess.run(
+        [sys.executable, "-c", script],
+        cwd=tmp_path,
+        env=environment,
+        capture_output=True,
+        text=True,
+    )
+    assert result.stdout == "[0.5, 0.25] None\n", result.stderr
