@@ -1,6 +1,6 @@
 """Conditioning a normal distribution on many sets of features at once."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -9,9 +9,10 @@ from skshapley.utils.typing import Array
 
 # Eigenvalues of a correlation matrix below this are rounding error around an exact dependence.
 RANK_TOLERANCE = 1e-11
+CACHE_BYTES = 128 << 20
 
 _CELLS_PER_BATCH = 1 << 21
-_CACHE_BYTES = 128 << 20
+_CACHE_ENTRIES = 1024
 
 
 def distinct_masks(masks: Array) -> tuple[Array, Array]:
@@ -53,30 +54,92 @@ def standardise(covariance: Array) -> tuple[Array, Array]:
     return scale, covariance / scale / scale[:, None]
 
 
-class Conditioner:
-    """Draws from a centred normal distribution, given any of its coordinates.
+class Factorisations:
+    """The inverses of a covariance matrix on sets of coordinates, kept for later rows.
 
-    By Matheron's rule, a joint draw ``z`` becomes ``z + (x - z)_S C_SS^+ C_S`` given ``x_S``. The
-    covariance must have entries of the order of 1.
+    The matrix must have entries of the order of 1, and may be singular.
     """
 
-    def __init__(self, covariance: Array, noise: Array, cache_bytes: int = _CACHE_BYTES) -> None:
+    def __init__(self, covariance: Array, cache_bytes: int = CACHE_BYTES) -> None:
+        self.covariance = covariance
         # A constant coordinate tells nothing, and must not make the rest count as singular.
         self.informative = np.diag(covariance) > 0
-        self.covariance = covariance
         block = np.ix_(self.informative, self.informative)
         eigenvalues, vectors = np.linalg.eigh(covariance[block])
         kept = eigenvalues > RANK_TOLERANCE
         self.is_singular = not kept.all()
         # The symmetric root is unique, so rounding in the covariance cannot turn the draws.
-        root = np.zeros_like(covariance)
-        root[block] = (vectors[:, kept] * np.sqrt(eigenvalues[kept])) @ vectors[:, kept].T
-        self.draws = noise @ root
+        self.root = np.zeros_like(covariance)
+        self.root[block] = (vectors[:, kept] * np.sqrt(eigenvalues[kept])) @ vectors[:, kept].T
         self._cache_bytes = cache_bytes
-        self._cache: dict[bytes, Array] = {}
+        self._cache: dict[tuple[str, bytes], Array] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_cache": {}}
+
+    def gains(self, masks: Array) -> Array:
+        """Per mask, the matrix ``(d, d)`` that takes a point to its conditional mean."""
+        return self._cached(self._gains, masks)
+
+    def precisions(self, masks: Array) -> Array:
+        """Per mask, the inverse on its coordinates, padded with zeros to ``(d, d)``."""
+        return self._cached(self._precisions, masks)
+
+    def log_determinants(self, masks: Array) -> Array:
+        """Per mask, the logarithm of the determinant on its coordinates."""
+        return self._cached(self._log_determinants, masks)
+
+    def _cached(self, compute: Callable[[Array], Array], masks: Array) -> Array:
+        key = compute.__name__, masks.tobytes()
+        result = self._cache.get(key)
+        if result is None:
+            result = compute(masks & self.informative)
+            # Solvers go through the same masks for every block of rows, in a cycle that would
+            # defeat eviction, so the first ones stay.
+            if len(self._cache) < _CACHE_ENTRIES:
+                held = sum(len(k[1]) + v.nbytes for k, v in self._cache.copy().items())
+                if held + result.nbytes <= self._cache_bytes:
+                    self._cache[key] = result
+        return result
+
+    def _blocks(self, masks: Array) -> Iterator[tuple[Array, Array, Array]]:
+        for which, members in by_size(masks):
+            yield which, members, self.covariance[members[:, :, None], members[:, None]]
+
+    def _gains(self, masks: Array) -> Array:
+        gains = np.zeros((len(masks), *self.covariance.shape))
+        for which, members, inner in self._blocks(masks):
+            if self.is_singular:
+                solved = _pseudo_inverse(inner) @ self.covariance[members]
+            else:
+                solved = np.linalg.solve(inner, self.covariance[members])
+            gains[which[:, None], members] = solved
+        return gains
+
+    def _precisions(self, masks: Array) -> Array:
+        precisions = np.zeros((len(masks), *self.covariance.shape))
+        for which, members, inner in self._blocks(masks):
+            inverse = _pseudo_inverse(inner) if self.is_singular else np.linalg.inv(inner)
+            precisions[which[:, None, None], members[:, :, None], members[:, None]] = inverse
+        return precisions
+
+    def _log_determinants(self, masks: Array) -> Array:
+        logarithms = np.zeros(len(masks))
+        for which, members, inner in self._blocks(masks):
+            ridge = self.is_singular * RANK_TOLERANCE * np.eye(members.shape[1])
+            logarithms[which] = np.linalg.slogdet(inner + ridge)[1]
+        return logarithms
+
+
+class Conditioner(Factorisations):
+    """Draws from a centred normal distribution, given any of its coordinates.
+
+    By Matheron's rule, a joint draw ``z`` becomes ``z + (x - z)_S C_SS^+ C_S`` given ``x_S``.
+    """
+
+    def __init__(self, covariance: Array, noise: Array, cache_bytes: int = CACHE_BYTES) -> None:
+        super().__init__(covariance, cache_bytes)
+        self.draws = noise @ self.root
 
     def complete(self, points: Array, parts: Array, masks: Array) -> Array:
         """Draw ``parts[i]`` given each point ``(g, d)`` on ``masks[i]``: ``(g, m, d)``."""
@@ -104,33 +167,8 @@ class Conditioner:
             residuals[some] -= (residuals[some, None] @ gains[which[some]])[:, 0]
         return residuals
 
-    def gains(self, masks: Array) -> Array:
-        """Per mask, the matrix ``(d, d)`` that takes a point to the conditional mean."""
-        key = masks.tobytes()
-        gains = self._cache.get(key)
-        if gains is None:
-            gains = self._solve(masks & self.informative)
-            # Solvers go through the same masks for every block of rows, in a cycle that would
-            # defeat eviction, so the first ones stay.
-            held = sum(cached.nbytes for cached in list(self._cache.values()))
-            if held + gains.nbytes <= self._cache_bytes and len(self._cache) < 1024:
-                self._cache[key] = gains
-        return gains
 
-    def _solve(self, masks: Array) -> Array:
-        gains = np.zeros((len(masks), *self.covariance.shape))
-        for which, members in by_size(masks):
-            inner = self.covariance[members[:, :, None], members[:, None]]
-            if self.is_singular:
-                solved = pseudo_inverse(inner) @ self.covariance[members]
-            else:
-                solved = np.linalg.solve(inner, self.covariance[members])
-            gains[which[:, None], members] = solved
-        return gains
-
-
-def pseudo_inverse(matrices: Array) -> Array:
-    """Of a stack of correlation matrices."""
+def _pseudo_inverse(matrices: Array) -> Array:
     eigenvalues, vectors = np.linalg.eigh(matrices)
     inverted = 1 / np.where(eigenvalues > RANK_TOLERANCE, eigenvalues, np.inf)
     return (vectors * inverted[..., None, :]) @ vectors.swapaxes(-1, -2)

@@ -54,10 +54,12 @@ class DrawnGames(GameFactory):
         nobody = np.zeros((1, n_draws, self.background.n_columns), dtype=bool)
         fill = self.filler(self.background.take(slice(1)))
         self.empty = self.response(fill(np.zeros(1, dtype=np.intp), np.arange(n_draws), nobody))
+        self.shift = np.zeros(self.response.n_outputs)
         if anchored:
             # Each part keeps its own draw's deviation, which cancels against its other coalitions.
             base_value = problem.weights @ self.response.predict(self.background)
-            self.empty += base_value - self.empty.mean(axis=0)
+            self.shift = base_value - self.empty.mean(axis=0)
+            self.empty += self.shift
 
     @abstractmethod
     def filler(self, rows: Table) -> Filler:
@@ -69,10 +71,13 @@ class DrawnGames(GameFactory):
 
     def __call__(self, rows: Table) -> Game:
         fill = self.filler(rows)
+        active = self.players.sum_columns(self.active_columns(rows)) > 0
 
         def worth(games: Array, parts: Array, masks: Array) -> Array:
             filled = fill(games, parts, self.players.column_masks(masks))
-            return self.response(filled).reshape(len(games), len(parts), -1)
+            values = self.response(filled).reshape(len(games), len(parts), -1)
+            present = masks if active.all() else masks & active[games, None]
+            return values + ~present.any(axis=2, keepdims=True) * self.shift
 
         return Game.of(
             worth,
@@ -80,7 +85,7 @@ class DrawnGames(GameFactory):
             full=self.response.predict(rows),
             empty=self.empty,
             weights=self.weights,
-            active=self.players.sum_columns(self.active_columns(rows)) > 0,
+            active=active,
             width=2 * rows.n_columns,
         )
 

@@ -4,20 +4,71 @@ from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
+from sklearn.frozen import FrozenEstimator
+from sklearn.mixture import BayesianGaussianMixture, GaussianMixture
 
 from skshapley.models.problem import Problem
 from skshapley.removal.base import BaseRemoval, GameFactory
+from skshapley.removal.cells import Cells, equal
 from skshapley.removal.draws import DrawnGames, Filler, check_draws, normal_draws
+from skshapley.removal.mixture import MixtureGames, fit_mixture
 from skshapley.removal.weights import fit_on_background
-from skshapley.tables import Table, as_table
+from skshapley.tables import Table, as_table, check_columns
 from skshapley.utils.persistence import public
 from skshapley.utils.typing import Array
-from skshapley.utils.validation import check_count
+from skshapley.utils.validation import check_count, listing
+
+_PROBES = 16
+_FLOAT32_SLACK = 1e-4
 
 
 @public
 class Generative(BaseRemoval):
-    """Draw absent features from a generative model (Frye et al., 2021)."""
+    """Draw the absent features from a generative model, given the present ones.
+
+    ``v(S)`` is the mean of the model over the draws (Frye et al., 2021). The default, a Gaussian
+    mixture, follows clusters and curved dependence, and takes numbers with none missing. A sampler
+    of your own takes whatever columns it can draw.
+
+    Parameters
+    ----------
+    sampler : mixture, sampler or function, optional
+        By default, a Gaussian mixture on standardised columns, of up to 18 components chosen by
+        BIC. Otherwise one of:
+
+        - A :class:`~sklearn.mixture.GaussianMixture` or ``BayesianGaussianMixture``.
+        - A function ``sample(X, mask, noise)``. It returns ``X``, in the same container, with the
+          cells redrawn where the boolean array ``mask``, of the shape of ``X``, is False. All
+          randomness must come from ``noise``, standard normals of that shape too, and each row
+          must be drawn without regard to the others.
+        - An estimator with ``fit(X)`` and such a method ``sample``. Its ``n_noise_``, if it has
+          one, is the number of columns of ``noise``. ``fit`` gets ``sample_weight`` if it takes
+          it, and otherwise rows repeated by weight.
+
+        Estimators are cloned and fitted on the background, unless frozen, and a ``random_state``
+        left at None follows the explainer's.
+    n_draws : int, default=1024
+        An even number of draws, as in :class:`Gaussian`.
+
+    Attributes
+    ----------
+    sampler_ : estimator or function
+        The fitted sampler; by default a pipeline of a scaler and the mixture.
+
+    Examples
+    --------
+    Two standard normal features that are always equal, of which the model reads the first:
+
+    >>> import numpy as np
+    >>> from skshapley import ExactShapley
+    >>> from skshapley.removal import Generative
+    >>> def twins(X, mask, noise):
+    ...     known = np.where(mask[:, 0], X[:, 0], np.where(mask[:, 1], X[:, 1], noise[:, 0]))
+    ...     return np.where(mask, X, known[:, None])
+    >>> explainer = ExactShapley(lambda X: X[:, 0], removal=Generative(twins))
+    >>> explainer.fit([[-1.0, -1.0], [1.0, 1.0]]).transform([[2.0, 2.0]])
+    array([[1., 1.]])
+    """
 
     def __init__(self, sampler: Any = None, n_draws: int = 1024) -> None:
         self.sampler = sampler
@@ -25,16 +76,37 @@ class Generative(BaseRemoval):
 
     def learn(self, problem: Problem) -> Self:
         check_draws(self.n_draws)
-        if hasattr(self.sampler, "fit") and hasattr(self.sampler, "sample"):
-            self.sampler_ = fit_on_background(self.sampler, problem)
-        elif callable(self.sampler):
-            self.sampler_ = self.sampler
+        sampler = self.sampler
+        if self._is_mixture:
+            self.sampler_ = fit_mixture(sampler, problem)
+            return self
+        if hasattr(sampler, "fit") and hasattr(sampler, "sample"):
+            frozen = isinstance(sampler, FrozenEstimator)
+            self.sampler_ = sampler if frozen else fit_on_background(sampler, problem)
+        elif callable(sampler) and not isinstance(sampler, type):
+            self.sampler_ = sampler
+        else:
+            raise ValueError(
+                f"sampler={sampler!r} cannot draw features. Pass a GaussianMixture, a function "
+                "sample(X, mask, noise), or an estimator with fit(X) and such a method."
+            )
+        _check_sampler(*self._protocol(problem), problem)
         return self
 
     def games(self, problem: Problem) -> GameFactory:
-        sample = getattr(self.sampler_, "sample", self.sampler_)
+        if self._is_mixture:
+            return MixtureGames(problem, self.sampler_, self.n_draws)
+        return SamplerGames(problem, *self._protocol(problem), self.n_draws)
+
+    @property
+    def _is_mixture(self) -> bool:
+        sampler = self.sampler
+        sampler = sampler.estimator if isinstance(sampler, FrozenEstimator) else sampler
+        return sampler is None or isinstance(sampler, GaussianMixture | BayesianGaussianMixture)
+
+    def _protocol(self, problem: Problem) -> tuple[Callable[..., Any], int]:
         width = getattr(self.sampler_, "n_noise_", problem.background.n_columns)
-        return SamplerGames(problem, sample, check_count(width, "sampler.n_noise_"), self.n_draws)
+        return getattr(self.sampler_, "sample", self.sampler_), check_count(width, "n_noise_")
 
 
 class SamplerGames(DrawnGames):
@@ -50,9 +122,52 @@ class SamplerGames(DrawnGames):
     def filler(self, rows: Table) -> Filler:
         def fill(games: Array, parts: Array, masks: Array) -> Any:
             given = rows.take(np.repeat(games, len(parts)))
-            masks = np.broadcast_to(masks, (len(games), *masks.shape[1:]))
-            noise = self.noise[np.tile(parts, len(games))]
-            drawn = self.sample(given.native, masks.reshape(len(given), -1).copy(), noise)
-            return as_table(drawn).native
+            masks = np.broadcast_to(masks, (len(games), *masks.shape[1:])).reshape(len(given), -1)
+            return _draw(self.sample, given, masks, self.noise[np.tile(parts, len(games))]).native
 
         return fill
+
+
+def _draw(sample: Callable[..., Any], given: Table, masks: Array, noise: Array) -> Table:
+    """Call the sampler on copies, which it may overwrite, and check the form of its answer."""
+    drawn = sample(given.copy().native, masks.copy(), noise.copy())
+    if getattr(drawn, "shape", None) != masks.shape:
+        raise ValueError(
+            f"The sampler returned {type(drawn).__name__} of shape {getattr(drawn, 'shape', None)} "
+            f"for X of shape {masks.shape}. Return all of X, with the absent cells redrawn."
+        )
+    table = as_table(drawn)
+    if table.labels is not None and given.labels is not None:
+        check_columns(table.labels, given.labels)
+    return table if type(table) is type(given) else given.conform(table)
+
+
+def _check_sampler(sample: Callable[..., Any], n_noise: int, problem: Problem) -> None:
+    """Try the sampler's promises on a few rows: without them, values would be quietly wrong."""
+    background, rng = problem.background, np.random.default_rng(problem.seed)
+    given = background.take(np.resize(background.probe_rows(), _PROBES))
+    masks = rng.random((_PROBES, given.n_columns)) < 0.5
+    noise, some = rng.standard_normal((_PROBES, n_noise)), np.arange(_PROBES)[::-2]
+    drawn = _draw(sample, given, masks, noise)
+    again = _draw(sample, given.take(some), masks[some], noise[some])
+
+    cells = Cells(given, "Generative")
+    first, second = (cells.read(given.conform(table)) for table in (drawn, again))
+    sizes = np.abs(np.where(cells.measured(first), first, 0)).max(axis=0)
+
+    def differ(a: Array, b: Array) -> Array:
+        with np.errstate(invalid="ignore"):
+            return ~equal(a, b) & ~(np.abs(a - b) <= _FLOAT32_SLACK * sizes)
+
+    changed = (differ(first, cells.background) & masks).any(axis=0)
+    if changed.any():
+        names = listing(np.array(given.names)[changed])
+        raise ValueError(
+            f"The sampler changed present cells of column(s) {names}. "
+            "Redraw only the cells where mask is False."
+        )
+    if differ(first[some], second).any():
+        raise ValueError(
+            "The sampler drew different cells for the same row, mask and noise. Take all its "
+            "randomness from noise, and draw each row without regard to the others."
+        )
