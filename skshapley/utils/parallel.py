@@ -24,9 +24,10 @@ def run_tasks(
     n_jobs: int | None = None,
     verbose: int = 0,
     description: str = "",
+    prefer: str = "threads",
     shares_memory: bool = False,
 ) -> Iterator[T]:
-    """Yield ``function(task)`` in order, on threads unless joblib is configured otherwise.
+    """Yield ``function(task)`` in order. A configured joblib backend overrides ``prefer``.
 
     ``function`` should carry whatever is large and common to the tasks: a cluster gets it once.
     With ``shares_memory`` it writes to this process's arrays, and always runs on threads.
@@ -35,7 +36,8 @@ def run_tasks(
     if n_tasks == 1 or effective_n_jobs(n_jobs) == 1:
         results = map(function, tasks)
     else:
-        results = _in_parallel(_Job(function), tasks, n_jobs, shares_memory)
+        require = "sharedmem" if shares_memory else None
+        results = _in_parallel(_Job(function), tasks, n_jobs=n_jobs, prefer=prefer, require=require)
     if verbose:
         from tqdm.auto import tqdm
 
@@ -69,13 +71,8 @@ class _Job:
 _current_job: ContextVar[_Job | None] = ContextVar("job", default=None)
 
 
-def _in_parallel(
-    job: _Job, tasks: Iterable[Any], n_jobs: int | None, shares_memory: bool
-) -> Iterator[Any]:
-    require = "sharedmem" if shares_memory else None
-    parallel = Parallel(
-        n_jobs, prefer="threads", require=require, return_as="generator", batch_size=1
-    )
+def _in_parallel(job: _Job, tasks: Iterable[Any], **options: Any) -> Iterator[Any]:
+    parallel = Parallel(return_as="generator", batch_size=1, **options)
     try:
         yield from parallel((_run, (job, task), {}) for task in tasks)
     finally:
