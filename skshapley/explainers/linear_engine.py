@@ -39,7 +39,7 @@ class CentredTerm:
         self.n_players = len(problem.players)
         self.one_to_one = np.array_equal(self.preprocessing.player_of, np.arange(self.n_players))
         first = self.columns(references.take(slice(_FIRST_ROWS)))
-        self.centre = _centre(first)
+        self.centre = _centre(first, weights[:_FIRST_ROWS])
         self.width = 4 * first.nnz // first.shape[0] if sparse.issparse(first) else first.shape[1]
 
         self.remainder = np.zeros(len(self.centre))
@@ -59,7 +59,7 @@ class CentredTerm:
 
     def columns(self, rows: Table) -> Any:
         """The term's columns for these rows, as a finite float64 array or CSR array."""
-        return finite_numbers(self.preprocessing.transform(rows), rows, self.response)
+        return _finite_cells(self.preprocessing.transform(rows), rows, self.response)
 
     def _less_centre(self, cells: Any) -> Any:
         if not sparse.issparse(cells):
@@ -81,17 +81,13 @@ class CentredTerm:
         values = (values.toarray() if sparse.issparse(values) else values) - self.mean_values
         return values.reshape(len(values), self.n_players, -1)
 
-    def totals(self, rows: Table) -> Array:
-        """The sum of :meth:`values` over the players, ``(n_rows, n_outputs)``."""
-        slopes = self.coefficients.values
-        return self._less_centre(self.columns(rows)) @ slopes - self.remainder @ slopes
-
-    def rounding(self, rows: Table) -> Array:
-        """How far rounding may move the model's output for these rows, ``(n_rows, n_outputs)``."""
-        table, (_, bounds, narrow) = self.preprocessing.transform(rows), self.coefficients
-        sizes = abs(finite_numbers(table, rows, self.response)) @ bounds
-        sizes += np.abs(self.centre + self.remainder) @ bounds
-        return sizes * _tolerance(narrow or is_narrow(table.native))
+    def totals(self, rows: Table) -> tuple[Array, Array]:
+        """The sum of :meth:`values` over the players, and how far the model may round it."""
+        table, (slopes, bounds, narrow) = self.preprocessing.transform(rows), self.coefficients
+        cells = _finite_cells(table, rows, self.response)
+        sizes = abs(cells) @ bounds + np.abs(self.centre + self.remainder) @ bounds
+        totals = self._less_centre(cells) @ slopes - self.remainder @ slopes
+        return totals, sizes * _tolerance(narrow or is_narrow(table.native))
 
 
 class LinearEngine(Engine):
@@ -109,8 +105,7 @@ class LinearEngine(Engine):
         # The constant of the model is read off the background row that it rounds least.
         probe = problem.background.take(problem.background.probe_rows())
         own, outputs = self.response.predict(probe), np.arange(self.response.n_outputs)
-        totals = sum(term.totals(probe) for term in terms)
-        rounding = self._rounding(probe, own)
+        totals, rounding = self._totals(probe, own)
         best = rounding.argmin(axis=0), outputs
         self.base_value, self.base_rounding = (own - totals)[best], rounding[best]
         check_agreement(self.response, self.base_value + totals, own, rounding + rounding[best])
@@ -133,33 +128,35 @@ class LinearEngine(Engine):
     def verify(self, rows: Table, result: Attribution) -> None:
         chosen = rows.probe_rows()
         probe = rows.take(chosen)
-        own = self.response.predict(probe)
-        tolerance = self._rounding(probe, own) + self.base_rounding
-        check_agreement(self.response, result.predictions[chosen], own, tolerance)
+        ours, own = result.predictions[chosen], self.response.predict(probe)
+        # The tolerance is at least base_rounding, and the rest of it costs another transform.
+        if (np.abs(ours - own) > self.base_rounding).any():
+            tolerance = self._totals(probe, own)[1] + self.base_rounding
+            check_agreement(self.response, ours, own, tolerance)
 
-    def _rounding(self, rows: Table, own: Array) -> Array:
+    def _totals(self, rows: Table, own: Array) -> tuple[Array, Array]:
+        totals, rounding = np.sum([term.totals(rows) for term in self.terms], axis=0)
         narrow = is_narrow(rows.native) or any(term.coefficients.narrow for term in self.terms)
         # A log link is read back through exp and log, which round relative to 1.
         floor = float(isinstance(self.response.model, _GLMS))
-        of_sum = (np.abs(own) + floor) * _tolerance(narrow)
-        return sum((term.rounding(rows) for term in self.terms), of_sum)
+        return totals, rounding + (np.abs(own) + floor) * _tolerance(narrow)
 
 
 def _tolerance(narrow: bool) -> float:
     return _FLOAT32_TOLERANCE if narrow else _TOLERANCE
 
 
-def _centre(cells: Any) -> Array:
+def _centre(cells: Any, weights: Array) -> Array:
     """The mean of each column, within its range; 0 for sparse columns that hold a zero."""
     if not sparse.issparse(cells):
-        return np.clip(cells.mean(axis=0), cells.min(axis=0), cells.max(axis=0))
+        return np.clip(weights @ cells / weights.sum(), cells.min(axis=0), cells.max(axis=0))
     centre = np.zeros(cells.shape[1])
     full = np.flatnonzero(np.bincount(cells.indices) == cells.shape[0])
-    centre[full] = _centre(cells[:, full].toarray())
+    centre[full] = _centre(cells[:, full].toarray(), weights)
     return centre
 
 
-def finite_numbers(table: Table, rows: Table, response: Response) -> Any:
+def _finite_cells(table: Table, rows: Table, response: Response) -> Any:
     """``table``, which was made from ``rows``, in float64. Raises as the model does on NaN."""
     if isinstance(table, SparseTable):
         cells = sparse.csr_array(table.native, dtype=np.float64)

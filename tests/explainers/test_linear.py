@@ -22,7 +22,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.feature_selection import RFE, SelectKBest, f_regression
 from sklearn.impute import SimpleImputer
 from sklearn.kernel_ridge import KernelRidge
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, TunedThresholdClassifierCV
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.multioutput import MultiOutputRegressor
 from sklearn.naive_bayes import GaussianNB
@@ -109,6 +109,9 @@ def name(value):
         (OneVsRestClassifier(lm.LogisticRegression()), TWO),
         (OneVsRestClassifier(svm.SVC(kernel="linear")), THREE),
         (MultiOutputRegressor(lm.HuberRegressor()), BOTH),
+        (TransformedTargetRegressor(transformer=pre.StandardScaler()), BOTH),
+        (TransformedTargetRegressor(), SCORE),
+        (TunedThresholdClassifierCV(lm.LogisticRegression(), cv=2, thresholds=3), TWO),
         (GridSearchCV(lm.Ridge(), {"alpha": [1, 10]}, cv=2), SCORE),
     ],
     ids=name,

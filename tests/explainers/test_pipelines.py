@@ -41,7 +41,7 @@ def make_model(name):
         "tree": DecisionTreeClassifier(max_depth=8, random_state=0),
         "forest": RandomForestClassifier(5, max_depth=8, random_state=0),
         "boosting": GradientBoostingClassifier(n_estimators=10, random_state=0),
-        "histogram": HistGradientBoostingClassifier(max_iter=10),
+        "histogram": HistGradientBoostingClassifier(max_iter=10, max_depth=5),
     }[name]
 
 

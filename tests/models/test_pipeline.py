@@ -217,6 +217,8 @@ class Winsorizer(TransformerMixin, BaseEstimator):
         (FunctionTransformer(lambda X: np.column_stack([X["c"], X["a"] > 1])), [2, 0]),
         (FunctionTransformer(add_log_column), [0, 2, 3, 2]),
         (FunctionTransformer(by_type), [0, 1, 2, 3]),
+        (FunctionTransformer(lambda X: X.apply(np.sqrt).map(int).iloc[:, 1:]), [1, 2, 3]),
+        (FunctionTransformer(lambda X: X.loc[:, "c":].mul(2).replace(0, 1)), [2, 3]),
         (Winsorizer(), [0, 1, 2, 3]),
     ],
 )
@@ -275,6 +277,33 @@ def test_custom_code_that_could_ever_mix_is_refused(step):
     assert not trace(step, NUMBERS, {"all": list("abcd")}).player_of.any()
 
 
+def test_dates_and_text_taken_apart_by_custom_code():
+    def parts(X):
+        return X.assign(month=X["day"].dt.month, n=X["text"].str.count("red"))[["n", "a", "month"]]
+
+    X = MIXED.assign(day=pd.date_range("2020-01-01", periods=N, freq="W"))
+    assert_array_equal(trace(FunctionTransformer(parts), X).player_of, [5, 0, 6])
+
+
+@pytest.mark.parametrize("container", ["polars", "sparse"])
+def test_a_ufunc_on_other_containers(container):
+    if container == "sparse":
+        X = sparse.csr_matrix(NUMBERS.to_numpy())
+    else:
+        X = pytest.importorskip("polars").DataFrame(NUMBERS.to_dict("list"))
+    assert_array_equal(trace(FunctionTransformer(np.log1p), X).player_of, [0, 1, 2, 3])
+
+
+def test_checking_the_batch_is_not_depending_on_it():
+    def checked_log(X):
+        if X.min().min() <= 0 or X.shape[0] == 0:
+            raise ValueError
+        return np.log(X)
+
+    step = make_column_transformer((FunctionTransformer(checked_log), ["c"]))
+    assert_array_equal(trace(step, NUMBERS).player_of, [2])
+
+
 def test_any_function_of_one_column_is_accepted():
     length = FunctionTransformer(lambda text: np.array([[len(t), t.count("red")] for t in text]))
     step = make_column_transformer((length, "text"), ("passthrough", ["b"]))
@@ -289,6 +318,8 @@ def test_any_function_of_one_column_is_accepted():
         lambda X: X.fillna(X.median()),  # with no gap in the background to show it
         lambda X: X / np.max(X, axis=0),
         lambda X: X.rank(),
+        lambda X: X.apply(lambda column: column.fillna(column.mode()[0])),
+        lambda X: 2 * X.max() - X,
         lambda X: X / len(X),
         lambda X: np.asarray(X) - np.asarray(X).mean(),
         lambda X: np.asarray(X) + np.random.default_rng().random(np.shape(X)),

@@ -59,7 +59,7 @@ def affine_matrix(step: Any, n_in: int, n_out: int, *, finite: bool) -> Any:
     if _only_selects(step):
         sources = source_columns(step, n_in, n_out)
         return None if sources is None else _selection(sources, n_in)
-    factors = _scaler_factors(step)
+    factors = scaler_factors(step)
     return None if factors is None else sparse.diags(factors * np.ones(n_in))
 
 
@@ -69,7 +69,8 @@ def _only_selects(step: Any) -> bool:
     return isinstance(step, SelectorMixin | preprocessing.FunctionTransformer)
 
 
-def _scaler_factors(step: Any) -> Any:
+def scaler_factors(step: Any) -> Any:
+    """What a scaler multiplies each column by, or None for any other step."""
     if getattr(step, "clip", False):
         return None
     if isinstance(step, preprocessing.MinMaxScaler):

@@ -4,13 +4,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.feature_selection import RFE
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import RANSACRegressor
+from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.multioutput import MultiOutputRegressor
+from sklearn.preprocessing import FunctionTransformer
 from sklearn.svm import SVC, NuSVC
 
+from skshapley.models.linear.affine import scaler_factors
 from skshapley.models.pipeline.structure import is_stock
 from skshapley.models.raw_scores import raw_method
 from skshapley.models.unsupported import UnsupportedModelError
@@ -18,6 +22,7 @@ from skshapley.models.wrappers import unwrap
 from skshapley.utils.typing import Array
 
 _SCORE_METHODS = ("predict", "decision_function", "_decision_function", "_linear_predictor")
+_DELEGATING = (FixedThresholdClassifier, RANSACRegressor, TunedThresholdClassifierCV)
 _FALLBACK = "KernelShapley, which needs only predictions"
 
 
@@ -50,8 +55,10 @@ def read_coefficients(model: Any) -> Coefficients:
             f"{name} has coef_, but predicts with code from outside scikit-learn, which need not "
             f"be linear in it. Use {_FALLBACK}."
         )
-    if isinstance(model, RANSACRegressor):
+    if isinstance(model, _DELEGATING):
         return _inner(model, model.estimator_)
+    if isinstance(model, TransformedTargetRegressor):
+        return _before_target_scaling(model)
     if isinstance(model, RFE):
         kept = sparse.identity(len(model.support_), format="csc")[:, model.support_]
         return _inner(model, model.estimator_).behind(kept)
@@ -90,6 +97,16 @@ def _inner(wrapper: Any, estimator: Any) -> Coefficients:
     if steps or outer != inner:
         raise _not_linear(f"{type(wrapper).__name__} of {type(estimator).__name__}")
     return read_coefficients(model)
+
+
+def _before_target_scaling(model: TransformedTargetRegressor) -> Coefficients:
+    scaler = model.transformer_
+    unchanged = isinstance(scaler, FunctionTransformer) and scaler.inverse_func is None
+    factors = 1.0 if unchanged else scaler_factors(scaler)
+    if factors is None or not is_stock(scaler, ("inverse_transform",)):
+        raise _not_linear(f"TransformedTargetRegressor with {type(scaler).__name__}")
+    values, bounds, narrow = _inner(model, model.regressor_)
+    return Coefficients(values / factors, bounds / np.abs(factors), narrow)
 
 
 def _as_columns(coef: Any) -> Array:

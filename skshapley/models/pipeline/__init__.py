@@ -1,7 +1,8 @@
 """Preprocessing in front of a model, and the player behind each of its output columns.
 
-``structure`` takes composite steps apart, ``known`` and ``symbolic`` say which inputs each output
-of a plain step reads, ``tracing`` chains those answers, and ``confirming`` tests the result.
+``structure`` takes composite steps apart, ``known`` (scikit-learn's steps) and ``symbolic`` (the
+user's code) say which inputs each output of a plain step reads, ``tracing`` chains those answers,
+and ``confirming`` tests the result.
 """
 
 from dataclasses import dataclass

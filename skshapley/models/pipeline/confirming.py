@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from skshapley.models.pipeline.structure import flatten
 from skshapley.models.pipeline.tracing import name_of
@@ -31,7 +30,7 @@ def confirm_on_mixed_rows(
     found = as_table(apply_steps(steps, mixed))
     if found.n_columns == transformed.n_columns:
         expected = transformed.mixer(transformed)(rows, others, masks[..., player_of])
-        wrong = _differing_columns(found, as_table(expected))
+        wrong = _differing_columns(found, as_table(expected), player_of)
     else:
         wrong = np.arange(transformed.n_columns)
     if len(wrong):
@@ -44,12 +43,12 @@ def confirm_on_mixed_rows(
         )
 
 
-def _differing_columns(found: Table, expected: Table) -> Array:
+def _differing_columns(found: Table, expected: Table, player_of: Array) -> Array:
     columns = list(range(found.n_columns))
-    if isinstance(found, SparseTable) and sparse.issparse(expected.native):
+    if isinstance(found, SparseTable) and isinstance(expected, SparseTable):
         columns = np.union1d(found.native.indices, expected.native.indices).tolist()
     try:
-        same: Any = _close(found.to_float(columns), expected.to_float(columns))
+        same: Any = _close(found.to_float(columns), expected.to_float(columns), player_of[columns])
     except (TypeError, ValueError):  # text, categories or dates, which some models take
         same = np.array([_same_column(found, expected, j) for j in columns])
     return np.array(columns, dtype=np.intp)[~same]
@@ -58,15 +57,16 @@ def _differing_columns(found: Table, expected: Table) -> Array:
 def _same_column(found: Table, expected: Table, j: int) -> bool:
     ours, theirs = found.column(j), expected.column(j)
     if ours.dtype.kind in "fiub" and theirs.dtype.kind in "fiub":
-        return bool(_close(found.to_float([j]), expected.to_float([j]))[0])
+        return bool(_close(found.to_float([j]), expected.to_float([j]), np.array([0]))[0])
     cells = [column.astype(object).where(column.notna(), None) for column in (ours, theirs)]
     return bool(cells[0].tolist() == cells[1].tolist())
 
 
-def _close(found: Array, expected: Array) -> Array:
+def _close(found: Array, expected: Array, player_of: Array) -> Array:
     """Per column. Matrix products inside a group round differently from batch to batch."""
-    sizes = np.where(np.isfinite(expected), np.abs(expected), 0).max(axis=0)
-    slack = 1e-5 * sizes + 1e-6 * min(1.0, sizes.max(initial=0))
+    sizes = np.zeros(player_of.max(initial=0) + 1)
+    np.maximum.at(sizes, player_of, np.where(np.isfinite(expected), abs(expected), 0).max(axis=0))
+    slack = 1e-5 * sizes[player_of] + 1e-9
     with np.errstate(invalid="ignore"):
         close = (found == expected) | (np.abs(found - expected) <= slack)
     return np.asarray((close | (np.isnan(found) & np.isnan(expected))).all(axis=0))

@@ -7,7 +7,8 @@ from sklearn.preprocessing import FunctionTransformer
 
 from skshapley.models.pipeline.known import CONSTANT, source_columns
 from skshapley.models.pipeline.structure import branches_of, flatten, is_stock, run_step, width_of
-from skshapley.models.pipeline.symbolic import ReadsOtherRows, trace_code
+from skshapley.models.pipeline.symbolic import trace_code
+from skshapley.models.pipeline.tracked import ReadsOtherRows
 from skshapley.models.unsupported import UnsupportedModelError
 from skshapley.tables import Players
 from skshapley.utils.typing import Array
@@ -47,7 +48,7 @@ def _trace_step(step: Any, X: Any, origins: Array, output: Any, players: Players
         traced = trace_code(step, X, origins, output) if is_custom else None
     except ReadsOtherRows as error:
         raise UnsupportedModelError(
-            f"{name_of(step)} calls {error} across rows, so a row's prediction depends on the rest "
+            f"{name_of(step)} uses {error} across rows, so a row's prediction depends on the rest "
             "of its batch. Learn such statistics in a transformer's fit. KernelShapley needs that "
             "too: it passes the model batches of its own."
         ) from None
