@@ -1,1 +1,7 @@
-"""Solvers for any cooperative game."""
+"""Shapley values of any cooperative game, with no model or table involved."""
+
+from skshapley.games.maximum import max_shapley_values
+from skshapley.games.result import GameValues
+from skshapley.games.values import shapley_values, temporal_shapley_values
+
+__all__ = ["GameValues", "max_shapley_values", "shapley_values", "temporal_shapley_values"]

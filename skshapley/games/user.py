@@ -51,8 +51,13 @@ class CheckedFunction:
         return worth
 
 
-def user_game(v: Callable[[Array], Array], n_players: int, ends: Array | None = None) -> Game:
-    """A batch of one game. ``ends`` is the worth of no player and of all, if already known."""
+def user_game(
+    v: Callable[[Array], Array], n_players: int, ends: Array | None = None, width: int | None = None
+) -> Game:
+    """A batch of one game.
+
+    ``ends`` is the worth of no player and of all, if already known; ``width`` is as in ``Game.of``.
+    """
     if ends is None:
         ends = v(np.repeat([[False], [True]], n_players, axis=1))
     ends = ends.reshape(2, -1)
@@ -60,4 +65,4 @@ def user_game(v: Callable[[Array], Array], n_players: int, ends: Array | None = 
     def worth(games: Array, parts: Array, masks: Array) -> Array:
         return v(masks[0]).reshape(1, len(parts), -1)
 
-    return Game.of(worth, n_players=n_players, full=ends[1:], empty=ends[:1])
+    return Game.of(worth, n_players=n_players, full=ends[1:], empty=ends[:1], width=width)

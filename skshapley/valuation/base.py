@@ -37,7 +37,7 @@ class BaseValuer(Versioned, BaseEstimator):
         return "values_" in vars(self)
 
     def _read(self, X: Any, y: Any, X_val: Any, y_val: Any) -> tuple[Labelled, Labelled]:
-        """The training rows, and the validation rows, which are the same object if none are given."""
+        """The training and the validation rows; one object twice if there are no others."""
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)
         table = as_table(X)

@@ -222,7 +222,7 @@ class DataShapley(BaseValuer):
             )
         if self.tol is not None and not self.converged_:
             warnings.warn(
-                f"After {self.n_iter_} orders the largest standard error is {std_errors.max():.3g}, "
+                f"After {self.n_iter_} orders a standard error is still {std_errors.max():.3g}, "
                 f"above tol={self.tol}. Raise max_iter or tol.",
                 ConvergenceWarning,
                 stacklevel=3,

@@ -1,0 +1,152 @@
+"""Shapley values of any model from the multilinear extension of its game."""
+
+from typing import Any
+
+from skshapley.explainers.engine import Engine
+from skshapley.explainers.reference import ScoredAgainstSampling
+from skshapley.explainers.sampling import BaseSamplingExplainer
+from skshapley.explainers.unknown_error import without_std_errors
+from skshapley.games.budget import Method
+from skshapley.games.multilinear import GRIDS, multilinear_method
+from skshapley.models.problem import Problem
+from skshapley.removal.base import GameFactory
+from skshapley.tables import Table
+from skshapley.utils.persistence import public
+from skshapley.utils.typing import Seed
+
+
+@public
+class MultilinearShapley(ScoredAgainstSampling, BaseSamplingExplainer):
+    """Shapley values of any model by Owen sampling (Okhrati and Lipani, 2020).
+
+    Each feature is present with probability ``q``, and the marginal contributions are averaged
+    over ``q`` from 0 to 1. A coalition and its flips serve all ``d`` features for ``d + 1`` model
+    rows. A feature that the model ignores gets exactly 0, but the values need not sum to the
+    prediction minus the base value. :class:`KernelShapley` is usually more accurate at the same
+    budget.
+
+    Parameters
+    ----------
+    estimator : estimator, booster or callable
+        The model. A trained one is used as it is; an untrained one is cloned and trained in
+        ``fit``.
+    removal : str or removal, default="marginal"
+        What stands in for absent features; see :mod:`skshapley.removal`.
+    budget : int or "auto", default="auto"
+        The most model rows evaluated per explained row, whatever the size of the background.
+        ``"auto"`` is as in :class:`KernelShapley`. A budget that covers all coalitions gives exact
+        values.
+    tol : float, optional
+        Stop a row once none of its standard errors is above this, and warn about rows that run out
+        of budget first. By default every row gets the whole budget.
+    sampling : {"stratified", "random", "grid", "trapezoid"}, default="stratified"
+        How ``q`` is chosen. The first two are unbiased; ``"stratified"`` draws it from equal
+        intervals, as many as leave 16 repeats and two per background row. ``"grid"`` is the
+        authors' even grid, whose bias falls as one over the budget, and ``"trapezoid"`` halves its
+        end weights, which squares that. The grids have no standard errors, ``tol`` or
+        ``adaptive``, and ``score`` compares them with an unbiased sampler.
+    antithetic : bool, default=True
+        Pair each coalition with its complement: halved Owen sampling.
+    joint : bool or "auto", default="auto"
+        Share each coalition among all features, or else draw each feature's own. ``"auto"`` shares
+        them unless ``adaptive`` is set.
+    adaptive : bool, default=False
+        Spend a quarter of the budget evenly, and most of the rest in proportion to each feature's
+        deviation. The estimate stays unbiased. It cannot be joint.
+    response : {"auto", "raw", "probability", "log_odds", "predict"}, default="auto"
+        The scale to explain. ``"auto"`` is the probability, else the decision function, else
+        ``predict``.
+    target : class label or int, optional
+        The one output to explain. By default, the second class of a binary model, and every
+        output of other models.
+    feature_groups : dict of {name: list of columns}, optional
+        Columns that play as one.
+    n_jobs : int, optional
+        Workers over blocks of rows; threads unless joblib is configured otherwise.
+    verbose : int, default=0
+        Show a progress bar if positive.
+    random_state : int, RandomState or Generator, optional
+        Seeds the sampling. The seed is drawn in ``fit``, so a fitted explainer always repeats
+        itself.
+
+    Attributes
+    ----------
+    estimator_ : estimator
+        The explainer's own trained copy of the model.
+    removal_ : removal
+        The removal, with what it learned from the background.
+    budget_ : int
+        The budget, with ``"auto"`` resolved.
+    base_value_ : float or ndarray of shape (n_outputs,)
+        The output with every feature absent.
+    n_features_in_ : int
+        The number of columns seen in ``fit``.
+    feature_names_in_ : ndarray of str
+        Their names, if all are strings.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skshapley import MultilinearShapley
+    >>> def model(X):
+    ...     return X[:, 0] * X[:, 1] + X[:, 2:].sum(axis=1)
+    >>> explainer = MultilinearShapley(model, budget=500, random_state=0).fit(np.zeros((1, 30)))
+    >>> explainer.transform(np.full((1, 30), 3.0))[:, :4].round(6)
+    array([[4.5, 4.5, 3. , 3. ]])
+    """
+
+    def __init__(
+        self,
+        estimator: Any,
+        *,
+        removal: Any = "marginal",
+        budget: int | str = "auto",
+        tol: float | None = None,
+        sampling: str = "stratified",
+        antithetic: bool = True,
+        joint: bool | str = "auto",
+        adaptive: bool = False,
+        response: str = "auto",
+        target: Any = None,
+        feature_groups: Any = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+        random_state: Seed = None,
+    ) -> None:
+        self.estimator = estimator
+        self.removal = removal
+        self.budget = budget
+        self.tol = tol
+        self.sampling = sampling
+        self.antithetic = antithetic
+        self.joint = joint
+        self.adaptive = adaptive
+        self.response = response
+        self.target = target
+        self.feature_groups = feature_groups
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.random_state = random_state
+
+    def _method(self) -> Method:
+        method = multilinear_method(
+            sampling=self.sampling,
+            antithetic=self.antithetic,
+            joint=self.joint,
+            adaptive=self.adaptive,
+        )
+        if self.sampling in GRIDS and self.tol is not None:
+            raise ValueError(
+                f"tol needs standard errors, and sampling={self.sampling!r} has none. "
+                "Use sampling='stratified', or leave tol unset."
+            )
+        return method
+
+    def _solve_with(self, problem: Problem, games: GameFactory) -> Engine:
+        engine = super()._solve_with(problem, games)
+        return without_std_errors(engine) if self.sampling in GRIDS else engine
+
+    def _mean_squared_error(self, rows: Table) -> float:
+        if self._as_fitted().sampling in GRIDS:
+            return super()._mean_squared_error(rows)
+        return BaseSamplingExplainer._mean_squared_error(self, rows)
