@@ -3,7 +3,7 @@
 import numpy as np
 
 from skshapley.explainers.base import BaseExplainer
-from skshapley.explainers.sampling import automatic_budget, sampling_engine
+from skshapley.explainers.sampling import resolve_budget, sampling_engine
 from skshapley.games.kernel import kernel_method
 from skshapley.removal.base import BaseRemoval
 from skshapley.tables import Table
@@ -17,7 +17,7 @@ class ScoredAgainstSampling(BaseExplainer):
     def _mean_squared_error(self, rows: Table) -> float:
         problem, method = self._problem, kernel_method()
         games = self.removal_.games(problem)
-        budget = automatic_budget(method, len(problem.players), games)
+        budget = resolve_budget(problem, games, method)
         reference = self._attribute(rows, sampling_engine(problem, games, method, budget))
         assert reference.std_errors is not None
         gaps = self._attribute(rows, self._engine).values - reference.values

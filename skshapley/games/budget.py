@@ -7,6 +7,7 @@ import numpy as np
 
 from skshapley.games.exact import MAX_PLAYERS, exact
 from skshapley.games.game import Estimate, Game
+from skshapley.utils.typing import Array
 
 # With a tolerance, the first stage is this many coalitions per player: enough to trust its errors.
 _FIRST_STAGE = 48
@@ -19,6 +20,8 @@ class Method(NamedTuple):
     run: Callable[[Game, int, int], Estimate]
     # (n_players, n_parts) -> the fewest coalitions that ``run`` accepts; it grows with the players.
     fewest: Callable[[int, int], int]
+    # Whether only the players that matter in a part cost anything there; see ``Game.support``.
+    narrows: bool = False
 
 
 def enumeration_budget(n_players: int, n_parts: int, cost: int = 1) -> float:
@@ -26,11 +29,18 @@ def enumeration_budget(n_players: int, n_parts: int, cost: int = 1) -> float:
     return np.inf if n_players > MAX_PLAYERS else 1 + max(0, 2**n_players - 2) * n_parts * cost
 
 
-def minimum_budget(method: Method, n_players: int, n_parts: int, cost: int = 1) -> int:
-    """The fewest model rows with which :func:`solve` handles such a game."""
+def minimum_budget(
+    method: Method, n_players: int, n_parts: int, cost: int = 1, part_width: int | None = None
+) -> int:
+    """The fewest model rows with which :func:`solve` handles such a game.
+
+    ``part_width`` is the most players that matter in any one part, if that is not all of them.
+    """
     if n_players < 2:
         return 1
-    sampled = 1 + method.fewest(n_players, n_parts) * cost
+    narrow = part_width is not None and (method.narrows or n_parts == 1)
+    width = max(2, part_width or 0) if narrow else n_players
+    sampled = 1 + method.fewest(width, n_parts) * cost
     return int(min(sampled, enumeration_budget(n_players, n_parts, cost)))
 
 
@@ -52,7 +62,8 @@ def solve(
     ``tol``, independent stages of doubling size run until no standard error is above it.
     """
     widest = int(game.active.sum(axis=1).max())
-    check_budget(budget, minimum_budget(method, widest, game.n_parts, game.cost), widest)
+    minimum = minimum_budget(method, widest, game.n_parts, game.cost, _part_width(game))
+    check_budget(budget, minimum, widest)
     values = np.zeros((game.n_games, game.n_players, game.n_outputs))
     std_errors = np.zeros_like(values)
     for games, players, batch in game.without_inactive():
@@ -63,19 +74,39 @@ def solve(
     return Estimate(values, std_errors, None if tol is None else std_errors.max((1, 2)) <= tol)
 
 
+def _part_width(game: Game) -> int | None:
+    return None if game.support is None else int(game.part_widths().max())
+
+
 def _in_stages(game: Game, method: Method, budget: int, seed: int, tol: float | None) -> Estimate:
     d, coalitions = game.n_players, (budget - 1) // game.cost
     whole = enumeration_budget(d, game.n_parts) - 1
     if tol is None or d == 1:
         return exact(game) if whole <= coalitions else method.run(game, coalitions, seed)
 
-    first = max(_FIRST_STAGE * d, method.fewest(d, game.n_parts))
+    if method.narrows and game.support is not None and game.n_games > 1:  # stages differ by game
+        games = (game.take(np.array([i])) for i in range(game.n_games))
+        each = [_in_stages(one, method, budget, seed, tol)[:2] for one in games]
+        return Estimate(*np.concatenate(each, axis=1))
+
+    width = max(2, _part_width(game) or d) if method.narrows else d
+    first = max(_FIRST_STAGE * width, method.fewest(width, game.n_parts))
     if whole <= coalitions:  # sample only with what enumeration, the last resort, leaves over
         coalitions = int(min(coalitions - whole, whole // 2))
         sizes = list(_doubling(first, coalitions)) if coalitions >= first else []
     else:
         sizes, whole = list(_doubling(first, coalitions)), np.inf
-    values = np.zeros((game.n_games, d, game.n_outputs))
+    values, variances, late = _staged(game, method, sizes, seed, tol)
+    if len(late) and whole < np.inf:
+        values[late], variances[late] = exact(game.take(late)).values, 0
+    return Estimate(values, np.sqrt(variances))
+
+
+def _staged(
+    game: Game, method: Method, sizes: list[int], seed: int, tol: float
+) -> tuple[Array, Array, Array]:
+    """Values, variances, and the positions of the games that are still above ``tol``."""
+    values = np.zeros((game.n_games, game.n_players, game.n_outputs))
     variances, running = np.zeros_like(values), np.arange(game.n_games)
     for stage, size in enumerate(sizes):
         found, std_errors, _ = method.run(game.take(running), size, seed + (stage << 32))
@@ -90,9 +121,7 @@ def _in_stages(game: Game, method: Method, budget: int, seed: int, tol: float | 
         running = running[np.sqrt(variances[running].max(axis=(1, 2))) > tol]
         if not len(running):
             break
-    if len(running) and whole < np.inf:
-        values[running], variances[running] = exact(game.take(running)).values, 0
-    return Estimate(values, np.sqrt(variances))
+    return values, variances, running
 
 
 def _doubling(size: int, total: int) -> Iterator[int]:

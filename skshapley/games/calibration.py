@@ -7,8 +7,9 @@ from skshapley.utils.typing import Array
 
 N_RANKS = 256
 
-_MAX_TERMS = 12
-_RIDGE = 0.5
+_MAX_TERMS = 16
+_RIDGE = 0.3
+_CELLS = 1 << 21
 
 
 def calibrated_mean(game: Game, weights: Array, parts: Array, sample: Array) -> tuple[Array, Array]:
@@ -30,17 +31,30 @@ def calibrated_mean(game: Game, weights: Array, parts: Array, sample: Array) -> 
     counts = [np.bincount(column, weights, N_RANKS) for column in game.ranks.T]
     expected = np.array(counts) @ basis / weights.sum()
     line_ups, which = np.unique(game.players, axis=0, return_inverse=True)
+    step = max(1, _CELLS // (n * n_terms))
     for number, players in enumerate(line_ups):
-        games = which.ravel() == number
-        terms = basis[game.ranks[np.ix_(parts, players)].T]  # (d, n, n_terms)
-        shift = expected[players] - terms.mean(axis=1)
-        terms -= terms.mean(axis=1, keepdims=True)
-        solved = terms @ np.linalg.inv(terms.transpose(0, 2, 1) @ terms + _RIDGE * np.eye(n_terms))
-        leverages = 1 / n + (solved * terms).sum(axis=2)
-        extra = (solved @ shift[:, :, None]).transpose(0, 2, 1)  # (d, 1, n) added to 1 / n
-        centred = errors[games].transpose(0, 2, 1, 3)
-        mean[games] += (extra @ centred)[:, :, 0]
-        residuals = centred - terms @ (solved.transpose(0, 2, 1) @ centred)
-        scale = (1 / n + extra[:, 0]) / (1 - leverages)
-        errors[games] = (residuals * scale[:, :, None]).transpose(0, 2, 1, 3)
+        games = np.flatnonzero(which.ravel() == number)
+        for some in (slice(start, start + step) for start in range(0, len(players), step)):
+            terms = basis[game.ranks[np.ix_(parts, players[some])].T]
+            change, errors[games, :, some] = _regress(
+                terms, expected[players[some]], errors[games, :, some]
+            )
+            mean[games, some] += change
     return mean, errors
+
+
+def _regress(terms: Array, expected: Array, centred: Array) -> tuple[Array, Array]:
+    """Ridge regressions of ``centred`` ``(g, n, d, k)`` on ``terms`` ``(d, n, t)``, by player."""
+    n_games, n, d, _ = centred.shape
+    sample_mean = terms.mean(axis=1, keepdims=True)
+    terms = terms - sample_mean
+    solved = terms @ np.linalg.inv(
+        terms.transpose(0, 2, 1) @ terms + _RIDGE * np.eye(terms.shape[2])
+    )
+    leverages = 1 / n + np.einsum("dnt,dnt->dn", solved, terms)[:, :, None]
+    extra = solved @ (expected[:, None] - sample_mean).transpose(0, 2, 1)  # weights beyond 1 / n
+    by_player = centred.transpose(2, 1, 0, 3).reshape(d, n, -1)
+    change = (extra.transpose(0, 2, 1) @ by_player).reshape(d, n_games, -1)
+    residuals = by_player - terms @ (solved.transpose(0, 2, 1) @ by_player)
+    residuals *= (1 / n + extra) / (1 - leverages)
+    return change.transpose(1, 0, 2), residuals.reshape(d, n, n_games, -1).transpose(2, 1, 0, 3)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
@@ -42,9 +42,13 @@ class Game:
     ids: Array  # (n_games,) the numbers by which ``worth`` knows these games
     ledger: Array  # model rows spent by id, shared with the views of this batch
     players: Array  # (n_games, n_players) the numbers that the players had in the whole game
+    whole_width: int  # how many players the whole game has
     # (n_parts, players of the whole game) uint8: the quantile of what each part puts in an absent
     # player's place. Parts of similar rank tend to give that player similar values.
     ranks: Array | None = None
+    # Sparse 0/1 matrices, by id and by part, over the players of the whole game. A player that
+    # neither the game's row nor the part's row holds changes nothing in that part.
+    support: tuple[Any, Any] | None = None
 
     @classmethod
     def of(
@@ -76,6 +80,7 @@ class Game:
             ids=np.arange(n_games),
             ledger=np.ones(n_games, dtype=np.int64),
             players=np.broadcast_to(np.arange(n_players), (n_games, n_players)),
+            whole_width=n_players,
         )
 
     @property
@@ -103,6 +108,15 @@ class Game:
     def spent(self) -> Array:
         """Model rows spent so far on each game."""
         return self.ledger[self.ids]
+
+    def part_widths(self) -> Array:
+        """At most how many players matter in each part: ``(n_games, n_parts)``."""
+        widths = np.broadcast_to(self.active.sum(axis=1)[:, None], (self.n_games, self.n_parts))
+        if self.support is None:
+            return widths
+        own, others = self.support[0][self.ids], self.support[1]
+        together = np.diff(own.indptr)[:, None] + np.diff(others.indptr)
+        return np.minimum(widths, together - (own @ others.T).toarray())
 
     def evaluate(self, masks: Array, parts: Array) -> Array:
         """The value of coalition ``masks[i]`` in part ``parts[i]``: ``(n_games, m, n_outputs)``.

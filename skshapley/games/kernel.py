@@ -1,19 +1,39 @@
-"""Shapley values by regression on coalitions."""
+"""Shapley values by regression on coalitions.
+
+Every solver evaluates one design of complementary pairs in each part of the game, with the players
+relabelled at random each time. That costs no more than using the same coalitions throughout, and
+the parts' errors then average out.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from skshapley.games.adaptive import adaptive_estimate
 from skshapley.games.budget import Method, solve
+from skshapley.games.caching import cached
+from skshapley.games.design import Design, spread_design
 from skshapley.games.game import Estimate, Game
 from skshapley.games.kriging import Kriging, kriging
-from skshapley.games.parts import draws_per_call, student_factor
+from skshapley.games.parts import Draws, averaged, draws_per_call, student_factor
 from skshapley.games.permutation import permutation_method, random_places
+from skshapley.games.regression import Regression, least_squares, unbiased
 from skshapley.utils.typing import Array
 from skshapley.utils.validation import check_option
 
 SOLVERS = ("auto", "least_squares", "unbiased", "adaptive")
 
 _MAX_PAIRS = 2048  # the matrices cost its cube; a larger budget repeats the design
-_MIN_PAIRS_PER_PLAYER = 1.5  # with fewer, antithetic orders are more accurate
+
+
+class _Adaptive(NamedTuple):
+    design: Design
+
+
+_Fit: TypeAlias = Kriging | Regression | _Adaptive
+_Prepare: TypeAlias = Callable[[int, int, bool], _Fit]  # (players, pairs, whether to debias)
 
 
 def kernel(
@@ -26,52 +46,92 @@ def kernel(
 def kernel_method(solver: str = "auto") -> Method:
     """The method behind each of ``SOLVERS``."""
     check_option(solver, "solver", SOLVERS)
-    return Method(_designed, permutation_method().fewest)
+    if solver in ("auto", "adaptive"):
+        return permutation_method()._replace(run=partial(_kriged, solver == "adaptive"))
+    return Method(partial(_classic, unbiased if solver == "unbiased" else least_squares), _fewest)
 
 
-def _designed(game: Game, coalitions: int, seed: int) -> Estimate:
-    """Evaluate one design in every part, with the players relabelled at random each time."""
-    d, rng = game.n_players, np.random.default_rng(seed)
-    copies = np.maximum(1, (game.weights * game.n_parts).round(6).astype(np.intp))
-    copies *= max(1, -(-(coalitions // 2 // copies.sum()) // _MAX_PAIRS))
-    n_pairs = min(int(coalitions // 2 // copies.sum()), 2 ** (d - 1) - 1)
-    if n_pairs < max(_MIN_PAIRS_PER_PLAYER * d, d + 3):
+def _kriged(adaptive: bool, game: Game, coalitions: int, seed: int) -> Estimate:
+    d = game.n_players
+    # The rows of a sparse table differ in width, and each width needs its own matrices.
+    varying = game.whole_width > max(256, 2 * d) and not adaptive
+    most_pairs = min(_MAX_PAIRS, max(512, 4 * d)) if varying else _MAX_PAIRS
+    copies, n_pairs = _copies(game, coalitions, most_pairs)
+    # With few pairs beyond the d that the linear trend takes, orders beat the fixed matrix.
+    too_few = n_pairs < d + max(3, 0 if adaptive else d * min(0.5, d / 200))
+    if too_few or game.support is not None:  # orders skip what a sparse part lacks; designs cannot
         return permutation_method().run(game, coalitions, seed)
+    return _in_every_part(game, _adaptive if adaptive else kriging, copies, n_pairs, seed)
 
+
+def _adaptive(d: int, n_pairs: int, debiased: bool) -> _Adaptive:
+    return _Adaptive(spread_design(d, n_pairs))
+
+
+def _fewest_pairs(d: int) -> int:
+    """Enough to determine every value, with some residuals left to tell the error."""
+    return min(d + d // 8 + 3, 2 ** (d - 1) - 1)
+
+
+def _fewest(d: int, n_parts: int) -> int:
+    return 2 * _fewest_pairs(d) * min(2, n_parts)
+
+
+def _classic(prepare: _Prepare, game: Game, coalitions: int, seed: int) -> Estimate:
+    d = game.n_players
+    copies, n_pairs = _copies(game, coalitions, max(_MAX_PAIRS, 3 * d))
+    if n_pairs >= _fewest_pairs(d):
+        return _in_every_part(game, prepare, copies, n_pairs, seed)
+    n_pairs = max(_fewest_pairs(d), min(2 * d, 2 ** (d - 1) - 1, coalitions // 32))
+    draw = partial(_draw, cached(prepare, d, n_pairs, True))
+    method = averaged(draw, coalitions=lambda _: 2 * n_pairs, efficient=True, has_hints=True)
+    return method.run(game, coalitions, seed)
+
+
+def _draw(fit: _Fit, game: Game, parts: Array, rng: np.random.Generator) -> Draws:
+    return Draws(*_apply(fit, game, parts, rng))
+
+
+def _copies(game: Game, coalitions: int, most_pairs: int) -> tuple[Array, int]:
+    """How often each part gets the design, heavy parts more often, and the design's pairs."""
+    copies = np.maximum(1, (game.weights * game.n_parts).round(6).astype(np.intp))
+    copies *= max(1, -(-(coalitions // 2 // copies.sum()) // most_pairs))
+    return copies, min(int(coalitions // 2 // copies.sum()), 2 ** (game.n_players - 1) - 1)
+
+
+def _in_every_part(
+    game: Game, prepare: _Prepare, copies: Array, n_pairs: int, seed: int
+) -> Estimate:
+    d, rng = game.n_players, np.random.default_rng(seed)
     parts = np.repeat(np.arange(game.n_parts), copies)
     shares = (game.weights / copies)[parts]
-    fit = kriging(d, n_pairs, debiased=len(parts) > 1)
-    sums = np.zeros((3, game.n_games, d, game.n_outputs))
+    # Noise averages out over the parts and bias does not, so only then is bias worth removing.
+    fit = cached(prepare, d, n_pairs, len(parts) > 1)
+    values, variances = np.zeros((2, 1, game.n_games, d, game.n_outputs))
     step = draws_per_call(2 * n_pairs, d)
-    for start in range(0, len(parts), step):
-        some = slice(start, start + step)
-        sums += _apply(fit, game, parts[some], shares[some], rng)
-    values, overall, by_player = sums
-    variances = np.maximum(overall, by_player) if len(parts) > 1 else overall
-    return Estimate(values, np.sqrt(variances * student_factor(len(parts) * (n_pairs + 1 - d))))
+    for some in (slice(start, start + step) for start in range(0, len(parts), step)):
+        found = _apply(fit, game, parts[some], rng)
+        values += np.einsum("p,gpdk->gdk", shares[some], found[0])
+        variances = variances + np.einsum("p,vgpdk->vgdk", shares[some] ** 2, found[1:])
+    widening = student_factor(len(parts) * max(1, n_pairs + 1 - d))
+    return Estimate(values[0], np.sqrt(widening * variances.max(axis=0)))
 
 
-def _apply(
-    fit: Kriging, game: Game, parts: Array, shares: Array, rng: np.random.Generator
-) -> Array:
-    """Weighted sums over the parts of the values, and of two estimates of their variance."""
+def _apply(fit: _Fit, game: Game, parts: Array, rng: np.random.Generator) -> Array:
+    """Values, then one or more estimates of their variance, each ``(g, len(parts), d, k)``."""
     places = random_places(len(parts), game.n_players, rng)
     masks = fit.design.masks.take(places, axis=1).transpose(1, 0, 2)
-    odd, _ = evaluate_pairs(game, parts, masks)
-    flat = odd.reshape(-1, odd.shape[-1])
-    squares = (flat @ fit.residuals.T) ** 2
-    by_place = np.stack(
-        [
-            flat @ fit.matrix.T,
-            squares.mean(axis=1, keepdims=True) * fit.variances,
-            squares @ fit.influence.T * fit.variances,
-        ]
-    ).reshape(3, *odd.shape[:3], -1)
-    by_player = np.take_along_axis(by_place, places[None, None, None], axis=4)
-    return np.einsum("sp,sgkpd->sgdk", np.stack([shares, shares**2, shares**2]), by_player)
+    odd, even = (half.reshape(-1, half.shape[-1]) for half in _evaluate_pairs(game, parts, masks))
+    if isinstance(fit, _Adaptive):
+        each = [adaptive_estimate(fit.design, *halves) for halves in zip(odd, even, strict=True)]
+        by_place = np.stack(each, axis=1)
+    else:
+        by_place = np.stack(fit.estimate(odd))
+    by_place = by_place.reshape(len(by_place), game.n_games, game.n_outputs, *places.shape)
+    return np.moveaxis(by_place[..., np.arange(len(parts))[:, None], places], 2, -1)
 
 
-def evaluate_pairs(game: Game, parts: Array, masks: Array) -> tuple[Array, Array]:
+def _evaluate_pairs(game: Game, parts: Array, masks: Array) -> tuple[Array, Array]:
     """Evaluate ``masks`` ``(len(parts), m, d)`` and their complements, each in its part.
 
     Returns half the difference and half the sum of each pair, as ``(n_games, n_outputs,

@@ -6,13 +6,12 @@ Write a coalition as ``s`` in ``{-1, +1}**d``. Shapley values depend only on the
 sizes. The estimate is the Shapley value of the posterior mean, which has a closed form.
 """
 
-from collections import OrderedDict
-from threading import Lock
 from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
 
+from skshapley.games.caching import cached
 from skshapley.games.design import Design, spread_design
 from skshapley.utils.typing import Array
 
@@ -20,7 +19,6 @@ THETA_SUM = 1.5
 RIDGE = 1e-4
 
 _NODES, _NODE_WEIGHTS = np.polynomial.legendre.leggauss(12)
-_CACHE_BYTES = 1 << 28
 
 
 class Kriging(NamedTuple):
@@ -32,29 +30,18 @@ class Kriging(NamedTuple):
     variances: Array  # (d,) of the values under the prior
     influence: Array  # (d, m) each pair's share in each value's sampling variance
 
-    @property
-    def n_bytes(self) -> int:
-        return sum(array.nbytes for array in (*self.design, *self[1:]))
+    def estimate(self, odd: Array) -> tuple[Array, ...]:
+        """Values for each row of ``odd``, with variances from all pairs and from a player's own."""
+        squares = (odd @ self.residuals.T) ** 2
+        overall, own = squares.mean(axis=1, keepdims=True), squares @ self.influence.T
+        return odd @ self.matrix.T, overall * self.variances, own * self.variances
 
 
-_cache: OrderedDict[tuple[int, int, bool], Kriging] = OrderedDict()
-_lock = Lock()
-
-
-def kriging(d: int, n_pairs: int, *, debiased: bool) -> Kriging:
-    """The matrices for ``d`` players, from a cache of the most recently used 256 MiB."""
-    key = d, n_pairs, debiased
-    with _lock:
-        found = _cache.pop(key, None) or _build(spread_design(d, n_pairs), debiased)
-        _cache[key] = found
-        while len(_cache) > 1 and sum(each.n_bytes for each in _cache.values()) > _CACHE_BYTES:
-            _cache.popitem(last=False)
-    return found
-
-
-def signs_of(design: Design) -> Array:
-    """The design as rows of -1 and +1, followed by the full coalition."""
-    return np.vstack([2.0 * design.masks - 1, np.ones(design.masks.shape[1])])
+def inverse(covariance: Array) -> Array:
+    """The inverse of a positive definite matrix."""
+    factor = linalg.cholesky(covariance, lower=True, check_finite=False)
+    lower = linalg.lapack.dpotri(factor, lower=True, overwrite_c=True)[0]
+    return lower + np.tril(lower, -1).T
 
 
 def kernel_values(signs: Array, theta: Array) -> Array:
@@ -75,39 +62,26 @@ def prior_variances(theta: Array) -> Array:
     return np.cosh(theta).prod() * np.tanh(theta) * total - 4 * theta
 
 
-def _build(design: Design, debiased: bool) -> Kriging:
-    (m, d), signs = design.masks.shape, signs_of(design)
+def kriging(d: int, m: int, debiased: bool) -> Kriging:
+    """Design ``m`` pairs for ``d`` players and derive their matrices, in ``O(m**3)``."""
+    design = cached(spread_design, d, m)
+    signs = design.signs
     theta = np.full(d, THETA_SUM / d)
     gram = (signs * theta) @ signs.T
     covariance = np.sinh(gram) - gram
     # The full coalition has no ridge, so the fit passes through it and the values add up.
     ridge = np.diag(np.r_[np.full(m, RIDGE * covariance[0, 0]), 0])
-    precision = linalg.inv(covariance + ridge, check_finite=False)
+    precision = inverse(covariance + ridge)
     whitened = precision @ signs
     trend = linalg.solve(signs.T @ whitened, whitened.T, assume_a="pos")
     precision -= whitened @ trend
     values = kernel_values(signs, theta)
     matrix = values.T @ precision + 2 * trend
     if debiased:
-        matrix = _debias(matrix[:, :m], design)
+        matrix = design.debias(matrix)
     variances = prior_variances(theta) + ((matrix @ covariance - 2 * values.T) * matrix).sum(axis=1)
     scales = np.sqrt(np.maximum(np.diag(precision)[:m], 1e-12))
     influence = matrix[:, :m] ** 2 * (1 - design.fractions + 1e-9)
     influence /= influence.sum(axis=1, keepdims=True)
     residuals = precision[:m] / scales[:, None]
     return Kriging(design, matrix, residuals, np.maximum(variances, 0), influence)
-
-
-def _debias(matrix: Array, design: Design) -> Array:
-    """Correct the matrix so that, over random relabellings, each size has its Shapley weight."""
-    d, sizes = design.masks.shape[1], design.masks.sum(axis=1)
-    means = 2 * sizes / d - 1
-    centred = design.masks - sizes[:, None] / d
-    present, stratum, counts = np.unique(sizes, return_inverse=True, return_counts=True)
-    members = stratum == np.arange(len(present))[:, None]
-    unexplained = np.eye(len(sizes)) - centred @ matrix
-    effects = members @ (unexplained * (centred @ centred.T)).T @ members.T / counts
-    missing = np.where(2 * present == d, 1, 2) - members @ (matrix.T * centred).sum(axis=1)
-    steps = np.linalg.lstsq(effects, missing, rcond=1e-8)[0] / counts
-    matrix = matrix + (centred.T * steps[stratum]) @ unexplained
-    return np.column_stack([matrix, 2 / d - matrix @ means])

@@ -32,6 +32,7 @@ from skshapley.games.game import Estimate, Game
 from skshapley.utils.typing import Array
 
 _MASK_CELLS = 1 << 23
+_UNSEEN = 0.15  # the least variance after one draw, as a share of the mean over players
 _PRIOR_DRAWS = 4.0  # how many repeated draws a sampler's hint is worth
 
 
@@ -157,7 +158,9 @@ def combine(game: Game, plan: Allocation, draws: Draws, *, efficient: bool) -> E
             gap_shares = _gap_shares(errors, values)
             values += gap_shares * (game.full - game.base - values.sum(axis=1))[:, None]
             errors -= gap_shares[:, None] * errors.sum(axis=2, keepdims=True)
-        variances += (errors**2).sum(axis=1) * student_factor(max(1, sampled.sum() - 1))
+        variances += _variance_of_sum(errors)
+    # A player that rarely matters may do nothing in every draw, and still not be worth exactly 0.
+    variances += _UNSEEN / np.sqrt(plan.counts.sum()) * variances.mean(axis=1, keepdims=True)
     return Estimate(values, np.sqrt(variances))
 
 
@@ -194,6 +197,15 @@ def _variance_within_parts(plan: Allocation, draws: Draws, means: Array) -> Arra
     pooled = seen.sum(axis=1, keepdims=True) * hinted / np.where(total > 0, total, 1)
     blend = (freedom * seen + _PRIOR_DRAWS * pooled) / (freedom + _PRIOR_DRAWS)
     return blend * student_factor(freedom + _PRIOR_DRAWS)
+
+
+def _variance_of_sum(errors: Array) -> Array:
+    """The sum of squares, widened the more it rests on a few large errors (Satterthwaite)."""
+    n, squares = errors.shape[1], errors**2
+    total = squares.sum(axis=1)
+    concentration = ((squares / np.where(total > 0, total, 1)[:, None]) ** 2).sum(axis=1)
+    freedom = 2 / np.clip(concentration - 1 / n, 1e-9, 0.5)
+    return total * student_factor(np.minimum(freedom, max(1, n - 1)))
 
 
 def _gap_shares(errors: Array, values: Array) -> Array:

@@ -4,11 +4,12 @@ import numpy as np
 
 from skshapley.games.budget import Method, solve
 from skshapley.games.game import Estimate, Game
+from skshapley.games.narrowing import narrowed
 from skshapley.games.parts import Draws, averaged, draws_per_call
 from skshapley.utils.typing import Array
 
 # The variance of a pair's mean over its squared half difference, where no repeat can measure it.
-_PAIR_HINT = 0.5
+_PAIR_HINT = 0.2
 
 
 def permutation(
@@ -20,9 +21,13 @@ def permutation(
 
 def permutation_method(antithetic: bool = True) -> Method:
     """Orders of ``d - 1`` coalitions each, in pairs with their reverses if ``antithetic``."""
-    if antithetic:
-        return averaged(_pairs, coalitions=lambda d: 2 * (d - 1), efficient=True, has_hints=True)
-    return averaged(_orders, coalitions=lambda d: d - 1, efficient=True)
+    draw = _pairs if antithetic else _orders
+
+    def coalitions(d: int) -> int:
+        return (d - 1) * (2 if antithetic else 1)
+
+    method = averaged(draw, coalitions=coalitions, efficient=True, has_hints=antithetic)
+    return narrowed(method, draw, coalitions)
 
 
 def _orders(game: Game, parts: Array, rng: np.random.Generator) -> Draws:

@@ -1,0 +1,106 @@
+"""Sampling a wide, sparse game: each draw involves only the players that matter in its part.
+
+Two documents hold a few hundred words of a vocabulary of thousands, and no other word changes
+their mixtures. An order of those few hundred is as good as an order of all.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from math import isqrt
+
+import numpy as np
+
+from skshapley.games.budget import Method
+from skshapley.games.game import Estimate, Game
+from skshapley.games.parts import Allocation, Draw, Draws, allocate, combine, draws_per_call
+from skshapley.utils.typing import Array
+
+_CELLS_PER_ROUND = 1 << 21
+
+
+def narrowed(method: Method, draw: Draw, coalitions: Callable[[int], int]) -> Method:
+    """``method``, which averages the efficient ``draw``, made to use ``game.support``."""
+    return Method(partial(_run, method, draw, coalitions), method.fewest, narrows=True)
+
+
+def _run(
+    method: Method, draw: Draw, cost: Callable[[int], int], game: Game, coalitions: int, seed: int
+) -> Estimate:
+    if game.support is None:
+        return method.run(game, coalitions, seed)
+    games = (game.take(np.array([i])) for i in range(game.n_games))
+    found = np.concatenate([_one_game(draw, cost, one, coalitions, seed) for one in games], axis=1)
+    return Estimate(found[0], np.sqrt(found[1]))
+
+
+def _one_game(
+    draw: Draw, cost: Callable[[int], int], game: Game, coalitions: int, seed: int
+) -> Array:
+    """Values and variances, averaged over as many rounds as keep the draws' array small."""
+    rng, widths = np.random.default_rng(seed), np.maximum(2, game.part_widths()[0])
+    costs = np.array([cost(width) for width in range(2, widths.max() + 1)])[widths - 2]
+    most_draws = max(_CELLS_PER_ROUND // game.n_players, isqrt(_CELLS_PER_ROUND // widths.max()))
+    per_round = max(2 * costs.max(), most_draws * np.round(game.weights @ costs, 6))
+    n_rounds = max(1, int(coalitions // per_round))
+    sums = np.zeros((2, 1, game.n_players, game.n_outputs))
+    for _ in range(n_rounds):
+        plan = _affordable(game.weights, costs, coalitions // n_rounds, rng)
+        players, draws = _draws(draw, cost, game, plan.part_of_draw, rng)
+        values, std_errors, _ = combine(game, plan, draws, efficient=True)
+        assert std_errors is not None
+        # A player in no sampled part is as uncertain as one that was seen to do nothing.
+        variances = np.repeat(std_errors.min(axis=1, keepdims=True) ** 2, game.n_players, axis=1)
+        variances[:, players] = std_errors**2
+        sums[0][:, players] += values / n_rounds
+        sums[1] += variances / n_rounds**2
+    return sums
+
+
+def _affordable(
+    weights: Array, costs: Array, coalitions: int, rng: np.random.Generator
+) -> Allocation:
+    """The draws that the budget allows, with a margin that spares wide parts most rejections."""
+    mean = weights @ costs
+    margin = np.sqrt(coalitions / mean * (weights @ (costs - mean) ** 2))
+    n_draws = int(np.round((coalitions - margin) / mean, 6))
+    while True:
+        plan = allocate(weights, max(2, n_draws), rng)
+        spent = plan.counts @ costs[plan.parts]
+        if spent <= coalitions:
+            return plan
+        n_draws = int(n_draws * coalitions // spent)
+
+
+def _draws(
+    draw: Draw, cost: Callable[[int], int], game: Game, parts: Array, rng: np.random.Generator
+) -> tuple[Array, Draws]:
+    """The players that matter in any of the parts, and one draw per part over those players."""
+    assert game.support is not None
+    of_games, of_parts = game.support
+    together = (of_parts[parts] + of_games[game.ids.repeat(len(parts))])[:, game.players[0]]
+    together.sort_indices()
+    players = np.union1d(together.indices, [0]).astype(np.intp)
+    widths, starts = np.diff(together.indptr), together.indptr[:-1]
+    found = np.zeros((2, 1, len(parts), len(players), game.n_outputs))
+    for width in np.unique(widths[widths > 0]):
+        alike = np.flatnonzero(widths == width)
+        step = draws_per_call(max(1, cost(int(width))), game.n_players)
+        for some in np.split(alike, range(step, len(alike), step)):
+            members = together.indices[starts[some, None] + np.arange(width)]
+            values, hints = draw(_among(game, parts[some], members), np.arange(len(some)), rng)
+            places = slice(None), some[:, None], np.searchsorted(players, members)
+            found[0][places], found[1][places] = values, 0 if hints is None else hints
+    return players, Draws(found[0], found[1] if found[1].any() else None)
+
+
+def _among(game: Game, parts: Array, members: Array) -> Game:
+    """The game whose part ``i`` is ``parts[i]``, played by ``members[i]`` alone."""
+
+    def worth(ids: Array, chosen: Array, masks: Array) -> Array:
+        wide = np.zeros((1, len(chosen), game.n_players), dtype=bool)
+        wide[0, np.arange(len(chosen))[:, None], members[chosen]] = masks[0]
+        return game.worth(ids, parts[chosen], wide)
+
+    active = np.ones((1, members.shape[1]), dtype=bool)
+    return replace(game, worth=worth, empty=game.empty[:, parts], active=active, support=None)
