@@ -1,0 +1,348 @@
+"""Recursive feature elimination."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from numbers import Integral, Real
+from typing import Any, Self
+
+import numpy as np
+from sklearn.metrics import check_scoring
+from sklearn.utils import Tags, get_tags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from skshapley.explainers.base import BaseExplainer
+from skshapley.feature_selection.base import BaseSelector
+from skshapley.feature_selection.columns import filler_row, hold_constant, take_columns
+from skshapley.feature_selection.importance import IMPORTANCES, held_out_importances, measure
+from skshapley.feature_selection.narrowing import BoundToColumns, narrow_explainer
+from skshapley.model_selection.folds import Sample, Split, fit_clone, make_splits
+from skshapley.models.training import is_trained, train_clone
+from skshapley.tables import Players, Table, as_table
+from skshapley.utils.parallel import run_tasks
+from skshapley.utils.persistence import public
+from skshapley.utils.typing import Array
+from skshapley.utils.validation import check_count, check_option
+
+
+def _reduce(table: Table, kept_columns: Array, filler: Table | None) -> Table:
+    """Drop the other columns or, given a filler row, hold them constant."""
+    if filler is None:
+        return take_columns(table, np.flatnonzero(kept_columns))
+    return hold_constant(table, np.flatnonzero(~kept_columns), filler)
+
+
+@dataclass
+class _Elimination:
+    """Eliminates features by looking at one sample, and at nothing else."""
+
+    explainer: BaseExplainer
+    sample: Sample
+    players: Players
+    importance: str
+    inner_cv: Any
+    filler: Table | None
+
+    def pose(self, kept: Array) -> tuple[BaseExplainer, Sample]:
+        """The explainer and the sample, both reduced to the ``kept`` features."""
+        explainer, table = self.explainer, self.sample.table
+        if self.filler is None:
+            explainer = narrow_explainer(explainer, table, self.players, kept)
+        return explainer, replace(self.sample, table=self.reduce(table, kept))
+
+    def reduce(self, table: Table, kept: Array) -> Table:
+        return _reduce(table, kept[self.players.of_column], self.filler)
+
+    def path(self, sizes: list[int]) -> Iterator[Array]:
+        """Yield which features are left at each size; the first size is all of them."""
+        kept = np.ones(len(self.players), dtype=bool)
+        yield kept
+        for size in sizes[1:]:
+            weakest_first = np.flatnonzero(kept)[self._order(kept)]
+            kept = np.isin(np.arange(len(kept)), weakest_first[-size:])
+            yield kept
+
+    def _order(self, kept: Array) -> Array:
+        explainer, sample = self.pose(kept)
+        if self.importance == "mean_abs":
+            values, used = measure(fit_clone(explainer, sample), sample, self.importance)
+        else:
+            splits = make_splits(explainer, sample, self.inner_cv)
+            values, used = held_out_importances(explainer, sample, splits, self.importance)
+        if self.filler is not None:
+            values, used = values[kept], used[kept]
+        # Unused features go before harmful ones, or a model could be left with no input at all.
+        return np.lexsort((values, used))
+
+
+def _model_has(method: str) -> Callable[[Any], bool]:
+    def check(self: Any) -> bool:
+        return hasattr(getattr(self, "estimator_", self.explainer.estimator), method)
+
+    return check
+
+
+@public
+class ShapleyRFECV(BaseSelector):
+    """Drop the least important features step by step, and keep the number that scores best.
+
+    Each fold eliminates on its own training rows, so its test rows never affect which features
+    it scores. The chosen number of features is then found again on all rows.
+
+    A ``ColumnTransformer`` in the model is rewritten to leave out eliminated columns, whether it
+    selects by name, position, slice or mask. Where the model refers to columns in a way that
+    cannot be rewritten (a function, ``categorical_features``, monotonic constraints), eliminated
+    columns stay in place and are held constant; ``elimination_`` tells which was done.
+
+    Parameters
+    ----------
+    explainer : explainer
+        Of an untrained model. A group in ``feature_groups`` is one feature.
+    step : int or float, default=1
+        Features to drop at a time; a fraction below 1 is of the features that remain.
+    min_features_to_select : int, default=1
+        The fewest features to try.
+    cv : int, splitter or iterable of splits, default=5
+        A number of folds is stratified for classifiers, and keeps ``groups`` whole.
+    scoring : str or callable, optional
+        The score of the model on held-out rows; by default its ``score`` method.
+    importance : {"loss", "mean_abs"}, default="loss"
+        As in :class:`ShapleySelector`. ``"mean_abs"`` is taken on the training rows, and needs
+        no inner folds.
+    inner_cv : int or splitter, default=3
+        Splits each training set again, to measure ``importance="loss"``.
+    n_jobs : int, optional
+        Workers over folds; threads unless joblib is configured otherwise.
+    verbose : int, default=0
+        Show progress bars if positive.
+
+    Attributes
+    ----------
+    support_ : ndarray of bool of shape (n_columns,)
+        The selected columns.
+    ranking_ : ndarray of int of shape (n_columns,)
+        1 for selected columns, and higher the earlier a column was eliminated.
+    n_features_ : int
+        The number of selected features; the smallest one, if several score the same.
+    cv_results_ : dict of ndarray
+        ``n_features`` in rising order, with ``mean_test_score``, ``std_test_score`` and
+        ``split{i}_test_score``.
+    estimator_ : estimator
+        The model, trained on all rows without the eliminated features. ``predict`` and ``score``
+        of this selector take all columns and pass them on as it expects them.
+    elimination_ : {"drop", "constant"}
+        Whether ``estimator_`` takes only the selected columns, or all with the others constant.
+    n_features_in_ : int
+        The number of columns seen in ``fit``.
+    feature_names_in_ : ndarray of str
+        Their names, if all are strings.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_regression
+    >>> from sklearn.linear_model import Ridge
+    >>> from skshapley import LinearShapley, ShapleyRFECV
+    >>> X, y = make_regression(n_features=6, n_informative=2, shuffle=False, random_state=0)
+    >>> ShapleyRFECV(LinearShapley(Ridge()), cv=3).fit(X, y).get_support(indices=True)
+    array([0, 1])
+    """
+
+    def __init__(
+        self,
+        explainer: Any,
+        *,
+        step: float = 1,
+        min_features_to_select: int = 1,
+        cv: Any = 5,
+        scoring: Any = None,
+        importance: str = "loss",
+        inner_cv: Any = 3,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.explainer = explainer
+        self.step = step
+        self.min_features_to_select = min_features_to_select
+        self.cv = cv
+        self.scoring = scoring
+        self.importance = importance
+        self.inner_cv = inner_cv
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def _scorer(self) -> Any:
+        if isinstance(self.scoring, list | tuple | set | dict):
+            raise ValueError("scoring holds several metrics, but one must choose. Pass just one.")
+        model = self.explainer.estimator
+        return None if is_trained(model) else check_scoring(model, self.scoring)
+
+    def fit(self, X: Any, y: Any, **params: Any) -> Self:
+        """Score each number of features, and eliminate down to the best.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_rows, n_columns)
+            The rows.
+        y : array-like
+            Targets.
+        **params : dict
+            ``groups`` for the splitters, and ``sample_weight`` for the explainer and the
+            importances; or what they and the scorer request when metadata routing is enabled.
+
+        Returns
+        -------
+        self
+        """
+        check_option(self.importance, "importance", IMPORTANCES)
+        sample, players, metadata = self._begin_fit(X, y, params)
+        if is_trained(self.explainer.estimator):
+            raise ValueError(
+                "ShapleyRFECV retrains the model on fewer and fewer features, and this one is "
+                "already trained. Pass sklearn.clone(model), or use ShapleySelector."
+            )
+        sizes = self._sizes(len(players))
+        splits = make_splits(self.explainer, sample, self.cv, metadata.split)
+        try:
+            narrow_explainer(self.explainer, sample.table, players, np.ones(len(players), bool))
+            self.elimination_ = "drop"
+        except BoundToColumns:
+            self.elimination_ = "constant"
+
+        def score_split(split: Split) -> list[float]:
+            return self._score_path(sample, split, players, sizes, metadata.score)
+
+        tasks = {"n_jobs": self.n_jobs, "verbose": self.verbose, "description": "Folds"}
+        scores = np.array(list(run_tasks(score_split, splits, len(splits), **tasks)))[:, ::-1]
+        means = scores.mean(axis=0)
+        if np.isnan(means).all():
+            raise ValueError(
+                "Every score is NaN. Use larger or stratified folds, or other scoring."
+            )
+        self.cv_results_ = {
+            "n_features": np.array(sizes[::-1]),
+            "mean_test_score": means,
+            "std_test_score": scores.std(axis=0),
+        } | {f"split{i}_test_score": row for i, row in enumerate(scores)}
+        self.n_features_ = sizes[::-1][int(np.nanargmax(means))]
+        self._refit(self._elimination(sample, players), [s for s in sizes if s >= self.n_features_])
+        return self
+
+    def _sizes(self, n_features: int) -> list[int]:
+        """The numbers of features to try, falling."""
+        step: Any = self.step
+        fewest = check_count(self.min_features_to_select, "min_features_to_select")
+        is_share = isinstance(step, Real) and 0 < float(step) < 1
+        if not is_share and (not isinstance(step, Integral) or int(step) < 1):
+            raise ValueError(f"step must be a positive integer or lie in (0, 1); got {step!r}.")
+        sizes = [n_features]
+        while sizes[-1] > fewest:
+            dropped = max(1, int(step * sizes[-1])) if is_share else int(step)
+            sizes.append(max(fewest, sizes[-1] - dropped))
+        return sizes
+
+    def _elimination(self, sample: Sample, players: Players) -> _Elimination:
+        filler = filler_row(sample.table) if self.elimination_ == "constant" else None
+        return _Elimination(self.explainer, sample, players, self.importance, self.inner_cv, filler)
+
+    def _score_path(
+        self, sample: Sample, split: Split, players: Players, sizes: list[int], params: Any
+    ) -> list[float]:
+        elimination = self._elimination(sample.take(split.train), players)
+        test, scorer = sample.take(split.test), self._scorer()
+        params = {
+            name: np.asarray(value)[split.test] if np.shape(value)[:1] == (len(sample),) else value
+            for name, value in params.items()
+        }
+        return [
+            scorer(
+                _train(*elimination.pose(kept)),
+                elimination.reduce(test.table, kept).copy().native,
+                test.y,
+                **params,
+            )
+            for kept in elimination.path(sizes)
+        ]
+
+    def _refit(self, elimination: _Elimination, sizes: list[int]) -> None:
+        steps = elimination.path(sizes)
+        path = list(
+            run_tasks(np.copy, steps, len(sizes), verbose=self.verbose, description="Refit")
+        )
+        of_column = elimination.players.of_column
+        self.estimator_ = _train(*elimination.pose(path[-1]))
+        self._filler = None if elimination.filler is None else elimination.filler.native
+        self.ranking_ = (1 + len(path) - np.sum(path, axis=0))[of_column]
+        self.support_ = path[-1][of_column]
+
+    def _for_model(self, X: Any) -> Any:
+        table = self._read(X)
+        filler = None if self._filler is None else as_table(self._filler)
+        return _reduce(table, self.support_, filler).copy().native
+
+    @property
+    def classes_(self) -> Array:
+        """The classes of ``estimator_``."""
+        return self.estimator_.classes_
+
+    @available_if(_model_has("predict"))
+    def predict(self, X: Any) -> Any:
+        """Predict with ``estimator_`` from rows that have all columns."""
+        rows = self._for_model(X)
+        return self.estimator_.predict(rows)
+
+    @available_if(_model_has("predict_proba"))
+    def predict_proba(self, X: Any) -> Any:
+        """Class probabilities of ``estimator_`` for rows that have all columns."""
+        rows = self._for_model(X)
+        return self.estimator_.predict_proba(rows)
+
+    @available_if(_model_has("decision_function"))
+    def decision_function(self, X: Any) -> Any:
+        """The decision function of ``estimator_`` for rows that have all columns."""
+        rows = self._for_model(X)
+        return self.estimator_.decision_function(rows)
+
+    @available_if(_model_has("score"))
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The ``score`` of ``estimator_`` on rows that have all columns."""
+        rows = self._for_model(X)
+        params = {} if sample_weight is None else {"sample_weight": sample_weight}
+        return self.estimator_.score(rows, y, **params)
+
+    def get_metadata_routing(self) -> Any:
+        """Route the metadata of ``fit``, and keep what ``score`` itself requests."""
+        return super().get_metadata_routing().add_self_request(self)
+
+    def plot(self, *, ax: Any = None) -> Any:
+        """Draw the held-out score against the number of features.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, optional
+            Where to draw.
+
+        Returns
+        -------
+        matplotlib Axes
+        """
+        from skshapley.plot.elimination import plot_elimination
+
+        check_is_fitted(self)
+        results = self.cv_results_
+        scores = np.array([row for name, row in results.items() if name.startswith("split")])
+        name = self.scoring if isinstance(self.scoring, str) else "score"
+        return plot_elimination(results["n_features"], scores, self.n_features_, name, ax=ax)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        model = getattr(self.explainer, "estimator", None)
+        if hasattr(model, "__sklearn_tags__"):
+            inner = get_tags(model)
+            tags.estimator_type = inner.estimator_type
+            tags.classifier_tags, tags.regressor_tags = inner.classifier_tags, inner.regressor_tags
+            tags.target_tags.multi_output = inner.target_tags.multi_output
+        return tags
+
+
+def _train(explainer: BaseExplainer, sample: Sample) -> Any:
+    return train_clone(explainer.estimator, sample.table.copy().native, sample.y, sample.weights)

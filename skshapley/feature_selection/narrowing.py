@@ -1,0 +1,154 @@
+"""Rewriting an untrained explainer so that it takes only some of its columns."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from sklearn import clone
+from sklearn.base import OneToOneFeatureMixin
+from sklearn.compose import ColumnTransformer, make_column_selector
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import FeatureUnion, Pipeline
+from sklearn.preprocessing import FunctionTransformer
+
+from skshapley.explainers.base import BaseExplainer
+from skshapley.tables import Players, Table
+from skshapley.utils.typing import Array
+
+# Parameters whose lists do not run over columns. Any other list or dict might.
+_NOT_PER_COLUMN = frozenset(
+    {
+        *("alphas", "Cs", "class_prior", "class_weight", "class_weights", "clip", "cv"),
+        *("eval_metric", "feature_range", "hidden_layer_sizes", "l1_ratio", "l1_ratios"),
+        *("ngram_range", "priors", "quantile_alpha", "quantile_range", "stop_words"),
+    }
+)
+# Parameters that may point at columns from inside a string or a number.
+_NAMES_COLUMNS = frozenset(
+    {"categorical_column", "categorical_feature", "interaction_constraints", "monotone_constraints"}
+)
+# Parameters that ask for a number of columns.
+_COUNTS_COLUMNS = frozenset({"k", "max_features", "n_components", "n_features_to_select"})
+
+
+class BoundToColumns(Exception):
+    """Some part of the model refers to columns in a way that cannot be rewritten."""
+
+
+def narrow_explainer(
+    explainer: BaseExplainer, table: Table, players: Players, kept: Array
+) -> BaseExplainer:
+    """A clone for the columns of ``table`` that belong to the ``kept`` players."""
+    narrowed = clone(explainer)
+    columns = kept[players.of_column]
+    for name, value in narrowed.get_params(deep=False).items():
+        if name not in ("estimator", "feature_groups"):
+            _check_parameter(name, value)
+    _narrow(narrowed.estimator, table.labels, columns)
+    place, labels = np.cumsum(columns) - 1, table.labels
+    narrowed.feature_groups = {
+        name: [int(place[j]) if labels is None else labels[j] for j in members]
+        for name, members, is_kept in zip(players.names, players.columns, kept, strict=True)
+        if is_kept and len(members) > 1
+    } or None
+    return narrowed
+
+
+def _narrow(model: Any, labels: list[Any] | None, kept: Array) -> None:
+    """Change, in place, a model that would receive columns with these labels."""
+    if isinstance(model, Pipeline):
+        steps = [step for _, step in model.steps if hasattr(step, "fit")]
+        while steps:
+            step = steps.pop(0)
+            _narrow(step, labels, kept)
+            if not isinstance(step, OneToOneFeatureMixin):
+                break
+        for step in steps:  # their columns are no longer the input's
+            _check_free(step)
+    elif isinstance(model, ColumnTransformer):
+        model.transformers = [
+            _narrow_branch(*branch, labels, kept) for branch in model.transformers
+        ]
+        _check_free(model.remainder)
+    elif isinstance(model, FeatureUnion):
+        for _, branch in model.transformer_list:
+            _narrow(branch, labels, kept)
+    else:
+        _check_free(model)
+
+
+def _narrow_branch(
+    name: str, branch: Any, selection: Any, labels: list[Any] | None, kept: Array
+) -> tuple[str, Any, Any]:
+    if isinstance(selection, make_column_selector):
+        _check_free(branch)
+        return name, branch, selection
+    positions, by_name = _positions(selection, labels, len(kept))
+    _narrow(branch, None if labels is None else [labels[j] for j in positions], kept[positions])
+    place = np.cumsum(kept) - 1
+    left = [labels[j] if by_name and labels else int(place[j]) for j in positions if kept[j]]
+    is_scalar = isinstance(selection, str | Integral)  # the branch then gets a 1-d column
+    return name, branch, left[0] if is_scalar and left else left
+
+
+def _positions(selection: Any, labels: list[Any] | None, n_columns: int) -> tuple[Array, bool]:
+    """The positions that a ``ColumnTransformer`` selects, and whether it goes by name."""
+    if callable(selection):
+        raise BoundToColumns
+    everything, place = np.arange(n_columns), {label: j for j, label in enumerate(labels or [])}
+    try:
+        if isinstance(selection, slice):
+            start, stop = selection.start, selection.stop
+            if not isinstance(start, str) and not isinstance(stop, str):
+                return everything[selection], False
+            first = 0 if start is None else place[start]
+            return everything[first : None if stop is None else place[stop] + 1], True
+        items = [selection] if isinstance(selection, str | Integral) else list(selection)
+        if any(isinstance(item, str) for item in items):
+            return np.array([place[item] for item in items]), True
+        return everything[items], False
+    except (KeyError, IndexError) as error:  # fitting on all columns gives the proper message
+        raise BoundToColumns from error
+
+
+def _check_free(model: Any) -> None:
+    """Raise unless the model takes whichever columns it is given."""
+    if not hasattr(model, "get_params"):
+        return
+    if isinstance(model, FrozenEstimator):
+        raise BoundToColumns
+    if isinstance(model, ColumnTransformer):
+        if not all(isinstance(branch[2], make_column_selector) for branch in model.transformers):
+            raise BoundToColumns
+        for part in (model.remainder, *(branch[1] for branch in model.transformers)):
+            _check_free(part)
+        return
+    if isinstance(model, FunctionTransformer):
+        if not isinstance(model.func, np.ufunc | None):
+            raise BoundToColumns
+    elif hasattr(model, "transform") and not type(model).__module__.startswith("sklearn."):
+        if not hasattr(model, "predict"):  # the user's own step may read any column by name
+            raise BoundToColumns
+    for name, value in model.get_params(deep=False).items():
+        _check_parameter(name, value)
+
+
+def _check_parameter(name: str, value: Any) -> None:
+    if hasattr(value, "get_params"):
+        _check_free(value)
+    elif name in ("steps", "estimators", "transformer_list"):
+        for _, part in value:
+            _check_free(part)
+    elif name in ("param_grid", "param_distributions"):
+        for grid in [value] if isinstance(value, dict) else value:
+            for key, options in grid.items():
+                for option in options if isinstance(options, list | tuple) else []:
+                    _check_parameter(key.rpartition("__")[2], option)
+    elif value is None or name in _NOT_PER_COLUMN:
+        return
+    elif (
+        name in _NAMES_COLUMNS
+        or (name in _COUNTS_COLUMNS and isinstance(value, Integral) and int(value) > 1)
+        or (hasattr(value, "__len__") and not isinstance(value, str))
+    ):
+        raise BoundToColumns

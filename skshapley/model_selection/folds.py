@@ -1,0 +1,208 @@
+"""Splitting rows, routing metadata to the splits, and fitting an explainer on one of them."""
+
+import warnings
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+from sklearn import clone, get_config
+from sklearn.base import is_classifier
+from sklearn.model_selection import (
+    GroupKFold,
+    KFold,
+    StratifiedGroupKFold,
+    StratifiedKFold,
+    check_cv,
+)
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
+from sklearn.utils.multiclass import type_of_target
+
+from skshapley.explainers.base import BaseExplainer
+from skshapley.explanation import Explanation
+from skshapley.model_selection.outputs import with_all_classes
+from skshapley.models.training import check_is_model, is_frozen, is_trained
+from skshapley.models.wrappers import unwrap
+from skshapley.tables import Players, Table, as_table
+from skshapley.utils.typing import Array
+from skshapley.utils.validation import check_count, check_weights, listing
+
+
+class Split(NamedTuple):
+    """Positions of the rows to learn from, and of the rows held out."""
+
+    train: Array
+    test: Array
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Rows, with everything that is cut along with them."""
+
+    table: Table
+    y: Array | None
+    weights: Array | None = None
+    groups: Array | None = None
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def take(self, rows: Array) -> Self:
+        y, weights, groups = (
+            None if part is None else part[rows] for part in (self.y, self.weights, self.groups)
+        )
+        return replace(self, table=self.table.take(rows), y=y, weights=weights, groups=groups)
+
+
+def check_explainer(explainer: Any) -> None:
+    """Raise unless this is an explainer of something that can predict."""
+    if not isinstance(explainer, BaseExplainer):
+        raise TypeError(
+            f"explainer is a {type(explainer).__name__}, not an explainer. Wrap the model in one, "
+            "as in AutoShapley(model)."
+        )
+    check_is_model(explainer.estimator)
+
+
+def warn_if_trained(explainer: BaseExplainer, consequence: str) -> None:
+    """Say what a trained model changes, unless the user has frozen it on purpose."""
+    model = explainer.estimator
+    if is_trained(model) and not is_frozen(model):
+        warnings.warn(
+            f"The {type(model).__name__} is already trained and is not retrained, so "
+            f"{consequence}. Pass sklearn.clone(model) to retrain it in each fold, or wrap it in "
+            "sklearn.frozen.FrozenEstimator to keep it as it is.",
+            UserWarning,
+            stacklevel=3,
+        )
+
+
+def metadata_router(owner: str, explainer: Any, cv: Any, scorer: Any = None) -> MetadataRouter:
+    """Where the metadata given to a cross-validated ``fit`` may go."""
+    router = MetadataRouter(owner=owner)
+    router.add(explainer=explainer, method_mapping=MethodMapping().add(caller="fit", callee="fit"))
+    # A number of folds takes groups if there are any, as GroupKFold does.
+    splitter = cv if hasattr(cv, "split") else GroupKFold()
+    router.add(splitter=splitter, method_mapping=MethodMapping().add(caller="fit", callee="split"))
+    if scorer is not None:
+        router.add(scorer=scorer, method_mapping=MethodMapping().add(caller="fit", callee="score"))
+    return router
+
+
+class Metadata(NamedTuple):
+    """The user's keyword arguments, sorted by who takes them."""
+
+    fit: dict[str, Any]
+    split: dict[str, Any]
+    score: dict[str, Any]
+
+
+def route(owner: str, explainer: Any, cv: Any, params: Any, scorer: Any = None) -> Metadata:
+    """Follow the requests if metadata routing is on; else ``groups`` split and the rest fit."""
+    params = {name: value for name, value in (params or {}).items() if value is not None}
+    if get_config()["enable_metadata_routing"] and params:
+        routed = process_routing(metadata_router(owner, explainer, cv, scorer), "fit", **params)
+        score = {} if scorer is None else dict(routed.scorer.score)
+        return Metadata(dict(routed.explainer.fit), dict(routed.splitter.split), score)
+    split = {"groups": params.pop("groups")} if "groups" in params else {}
+    if unknown := params.keys() - {"sample_weight"}:
+        raise TypeError(
+            f"{owner} got {listing(sorted(unknown))}, but an explainer's fit takes only "
+            "'sample_weight', and a splitter only 'groups'. Set other options on the model."
+        )
+    return Metadata(params, split, {})
+
+
+def read_sample(explainer: BaseExplainer, X: Any, y: Any, metadata: Metadata) -> Sample:
+    """Check the data once, before any model is trained."""
+    table = as_table(X)
+    Players.from_groups(table, explainer.feature_groups)
+    if y is None and not is_trained(explainer.estimator):
+        raise ValueError(
+            f"The {type(explainer.estimator).__name__} is not trained, so this requires y to be "
+            "passed, but the target y is None. Pass y, or a trained model."
+        )
+    weights = metadata.fit.get("sample_weight")
+    groups = _per_row(metadata.split.get("groups"), "groups", len(table))
+    if groups is not None and pd.isna(groups).any():
+        raise ValueError("groups has missing values. Give every row a group.")
+    weights = None if weights is None else check_weights(weights, len(table))
+    return Sample(table, _per_row(y, "y", len(table)), weights, groups)
+
+
+def _per_row(values: Any, name: str, n_rows: int) -> Array | None:
+    if values is None:
+        return None
+    array = np.asarray(values)
+    if array.shape[:1] != (n_rows,):
+        raise ValueError(
+            f"{name} has shape {array.shape}, but X has {n_rows} rows. Pass one entry per row."
+        )
+    return array
+
+
+def class_labels(explainer: BaseExplainer, sample: Sample) -> Array | None:
+    """The classes in ``y``, if the model is a classifier of one label per row."""
+    model, y = unwrap(explainer.estimator)[1], sample.y
+    if y is None or not hasattr(model, "__sklearn_tags__") or not is_classifier(model):
+        return None
+    return np.unique(y) if type_of_target(y, input_name="y") in ("binary", "multiclass") else None
+
+
+def make_splits(
+    explainer: BaseExplainer,
+    sample: Sample,
+    cv: Any,
+    split_params: dict[str, Any] | None = None,
+    seed: int | None = None,
+) -> list[Split]:
+    """List the splits. A number of folds is stratified and grouped as the data allow.
+
+    Such folds are shuffled if there is a ``seed``.
+    """
+    if cv is None or isinstance(cv, Integral):
+        stratified = class_labels(explainer, sample) is not None
+        kinds = (
+            (KFold, StratifiedKFold)
+            if sample.groups is None
+            else (GroupKFold, StratifiedGroupKFold)
+        )
+        n_splits = 5 if cv is None else check_count(cv, "cv", minimum=2)
+        cv = kinds[stratified](n_splits, shuffle=seed is not None, random_state=seed)
+    params = (split_params or {}) | ({} if sample.groups is None else {"groups": sample.groups})
+    positions = np.arange(len(sample))
+    pairs = list(check_cv(cv).split(sample.table.native, sample.y, **params))
+    if not all(len(train) and len(test) for train, test in pairs):
+        raise ValueError("A split of cv has no training rows or no test rows. Use fewer folds.")
+    splits = [Split(positions[train], positions[test]) for train, test in pairs]
+    if not splits:
+        raise ValueError("cv gave no splits. If it is a generator, it may be used up: pass a list.")
+    for number, (train, test) in enumerate(splits):
+        if len(shared := np.intersect1d(train, test)):
+            raise ValueError(
+                f"Split {number} of cv has the rows {listing(shared)} in both its training and "
+                "its test set. Use splits that hold their test rows out."
+            )
+    return splits
+
+
+def fit_clone(explainer: BaseExplainer, sample: Sample) -> BaseExplainer:
+    """A clone with these rows as its background, and as training data if its model needs any."""
+    y = None if is_trained(explainer.estimator) else sample.y
+    return clone(explainer).fit(sample.table.native, y, sample_weight=sample.weights)
+
+
+def explain_split(
+    explainer: BaseExplainer, train: Sample, rows: Table, classes: Array | None
+) -> Explanation:
+    """Explain ``rows`` after learning from ``train`` alone, with an output for every class."""
+    fitted = fit_clone(explainer, train)
+    return with_all_classes(fitted.explain(rows.native), fitted, classes)
+
+
+def with_groups(params: dict[str, Any] | None, groups: Any) -> dict[str, Any]:
+    """Merge a function's ``groups`` argument into its ``params``."""
+    if groups is not None and "groups" in (params or {}):
+        raise ValueError("groups was given both directly and in params. Pass it once.")
+    return {"groups": groups} | (params or {})

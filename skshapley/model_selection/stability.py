@@ -1,0 +1,373 @@
+"""How much explanations change when the training data do."""
+
+from dataclasses import dataclass
+from html import escape
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from skshapley.explanation import Explanation
+from skshapley.model_selection import agreement
+from skshapley.model_selection.folds import (
+    Sample,
+    Split,
+    check_explainer,
+    class_labels,
+    explain_split,
+    read_sample,
+    route,
+    warn_if_trained,
+    with_groups,
+)
+from skshapley.model_selection.outputs import check_comparable
+from skshapley.model_selection.resampling import resample
+from skshapley.models.training import is_trained
+from skshapley.tables import Table, as_table, check_columns
+from skshapley.utils.parallel import run_tasks
+from skshapley.utils.persistence import Versioned, public
+from skshapley.utils.typing import Array, Seed
+from skshapley.utils.validation import check_count, check_option
+
+MAX_BYTES = 4 << 30
+
+
+@public
+@dataclass(kw_only=True, eq=False, repr=False)
+class AttributionStability(Versioned):
+    """The result of :func:`attribution_stability`.
+
+    Attributes
+    ----------
+    explanations : list of Explanation
+        What each split made of its rows.
+    importances : DataFrame of shape (n_splits, n_features)
+        The mean absolute value of each feature in each split.
+    row_agreement : DataFrame
+        For each row, ``n_splits`` that explained it and, over pairs of them, the mean ``overlap``
+        of the two sets of top features and the share of pairs whose sets are ``identical``. Both
+        are NaN for a row explained fewer than twice.
+    value_std, sign_agreement, sampling_error : Series
+        Columns of :meth:`summary`.
+    top_k : int
+        The size of the top sets.
+    sign : {"positive", "negative"} or None
+        The sign of the values in a row's top set.
+    retrained : bool
+        False if the model came trained, so that only the background varied.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from sklearn.linear_model import Ridge
+    >>> from skshapley import LinearShapley, attribution_stability
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> result = attribution_stability(LinearShapley(Ridge().fit(X, y)), X, X_eval=X)
+    >>> result.retrained
+    False
+    """
+
+    explanations: list[Explanation]
+    importances: pd.DataFrame
+    row_agreement: pd.DataFrame
+    value_std: pd.Series
+    sign_agreement: pd.Series
+    sampling_error: pd.Series
+    top_k: int
+    sign: str | None
+    retrained: bool
+
+    @property
+    def rank_correlations(self) -> pd.DataFrame:
+        """Spearman's correlation between the importances of every two splits."""
+        splits = self.importances.index
+        matrix = agreement.rank_correlations(self.importances.to_numpy())
+        return pd.DataFrame(matrix, index=splits, columns=splits)
+
+    @property
+    def rank_correlation(self) -> float:
+        """The mean of :attr:`rank_correlations` over pairs of different splits."""
+        matrix = self.rank_correlations.to_numpy()
+        return float(matrix[np.triu_indices_from(matrix, 1)].mean())
+
+    @property
+    def top_k_overlap(self) -> float:
+        """The share of a row's top features that two splits have in common, on average."""
+        return float(self.row_agreement["overlap"].mean())
+
+    @property
+    def top_k_changed(self) -> float:
+        """The share of rows to which two splits give different top features, on average."""
+        return float(1 - self.row_agreement["identical"].mean())
+
+    def summary(self) -> pd.DataFrame:
+        """One row per feature, the most important first.
+
+        Returns
+        -------
+        DataFrame
+            ``importance`` and ``importance_std``: the mean absolute value, and its standard
+            deviation over splits. ``rank_min`` and ``rank_max``: its best and worst place, from 1.
+            ``top_k_frequency``: the share of splits with it among the ``top_k`` most important.
+            ``sign_agreement``: the share of splits that give a row's value its most common sign.
+            ``value_std``: how far one row's value moves between splits. ``sampling_error``: the
+            explainer's own standard error of one value; 0 if exact, NaN if unknown. The last two
+            are root mean squares over rows, and compare directly.
+        """
+        # Tied features share the worse place, so that unused ones are not counted into the top.
+        ranks = self.importances.rank(axis=1, ascending=False, method="max").astype(int)
+        top = agreement.top_features(self.importances.to_numpy(), self.top_k, None)
+        table = pd.DataFrame(
+            {
+                "importance": self.importances.mean(),
+                "importance_std": self.importances.std(),
+                "rank_min": ranks.min(),
+                "rank_max": ranks.max(),
+                "top_k_frequency": top.mean(axis=0),
+                "sign_agreement": self.sign_agreement,
+                "value_std": self.value_std,
+                "sampling_error": self.sampling_error,
+            }
+        )
+        table.attrs["varied"] = self._varied
+        return table.sort_values("importance", ascending=False, kind="stable")
+
+    def plot(self, *, max_features: int = 20, ax: Any = None) -> Any:
+        """Draw each feature's importance in every split, with its range of ranks.
+
+        Parameters
+        ----------
+        max_features : int, default=20
+            The most features to show.
+        ax : matplotlib Axes, optional
+            Where to draw.
+
+        Returns
+        -------
+        matplotlib Axes
+        """
+        from skshapley.plot.stability import plot_stability
+
+        summary = self.summary().loc[self.importances.columns]
+        return plot_stability(
+            self.importances.to_numpy(),
+            list(self.importances.columns),
+            summary[["rank_min", "rank_max"]].to_numpy(),
+            self.sampling_error.to_numpy(),
+            response=self.explanations[0].response,
+            target=self.explanations[0].target,
+            title=self._varied.capitalize(),
+            max_features=check_count(max_features, "max_features"),
+            ax=ax,
+        )
+
+    def plot_rows(self, *, ax: Any = None) -> Any:
+        """Draw how many rows keep their top features from split to split.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, optional
+            Where to draw.
+
+        Returns
+        -------
+        matplotlib Axes
+        """
+        from skshapley.plot.stability import plot_row_agreement
+
+        identical = self.row_agreement["identical"].dropna().to_numpy()
+        if not len(identical):
+            raise ValueError(_NO_ROW_TWICE)
+        return plot_row_agreement(identical, self.top_k, title=self._varied.capitalize(), ax=ax)
+
+    @property
+    def _varied(self) -> str:
+        if self.retrained:
+            return f"model and background vary over {len(self.importances)} splits"
+        return f"trained model: only the background varies over {len(self.importances)} splits"
+
+    def _findings(self) -> list[str]:
+        rows = (
+            f"Between two splits, the top {self.top_k} features change for "
+            f"{self.top_k_changed:.0%} of rows (mean overlap {self.top_k_overlap:.0%})."
+        )
+        return [
+            f"AttributionStability ({self._varied})",
+            f"Rank correlation of importances between splits: {self.rank_correlation:.2f}.",
+            _NO_ROW_TWICE if np.isnan(self.top_k_changed) else rows,
+        ]
+
+    def __repr__(self) -> str:
+        return "\n".join(self._findings())
+
+    def _repr_html_(self) -> str:
+        table = self.summary().to_html(max_rows=20, float_format="{:.3g}".format)
+        return f"<p>{'<br>'.join(map(escape, self._findings()))}</p>{table}"
+
+
+_NO_ROW_TWICE = "No row was explained twice. Pass X_eval or n_repeats to compare single rows."
+
+
+@public
+def attribution_stability(
+    explainer: Any,
+    X: Any,
+    y: Any = None,
+    *,
+    cv: Any = None,
+    X_eval: Any = None,
+    top_k: int = 5,
+    sign: str | None = None,
+    n_repeats: int | None = None,
+    groups: Any = None,
+    params: dict[str, Any] | None = None,
+    random_state: Seed = None,
+    n_jobs: int | None = None,
+    verbose: int = 0,
+) -> AttributionStability:
+    """Refit an explainer on several parts of the data, and compare its explanations.
+
+    Global importances are often stable while the reasons given for single rows are not, so both
+    are measured. Training sets of folds overlap, and therefore differ less than fresh samples
+    would; bootstrap samples come closer to that.
+
+    Parameters
+    ----------
+    explainer : explainer
+        With an untrained model, the model and the background vary. With a trained one only the
+        background does, and the result says so.
+    X : array-like, sparse matrix or data frame of shape (n_rows, n_columns)
+        The rows to split.
+    y : array-like, optional
+        Targets, needed to train an untrained model.
+    cv : int, "bootstrap", splitter or iterable of splits, default=5
+        Folds and bootstrap samples are stratified for classifiers, and keep ``groups`` whole.
+    X_eval : array-like, sparse matrix or data frame, optional
+        Rows, not in ``X``, that every split explains. By default each split explains the rows
+        that it held out, and single rows are compared only if they are held out more than once.
+    top_k : int, default=5
+        How many features count as the top, globally and in each row.
+    sign : {"positive", "negative"}, optional
+        Put only values of this sign in a row's top, as :meth:`Explanation.top` does.
+    n_repeats : int, optional
+        How often to reshuffle a number of folds, or how many bootstrap samples (20) to draw.
+    groups : array-like of shape (n_rows,), optional
+        Labels of rows that belong together, for the splitter.
+    params : dict, optional
+        ``sample_weight`` for the explainer's ``fit``, or any metadata that the explainer and the
+        splitter request when metadata routing is enabled. Weights also apply to the importances
+        of held-out rows.
+    random_state : int, RandomState or Generator, optional
+        Seeds the repeats and bootstrap samples.
+    n_jobs : int, optional
+        Workers over splits; threads unless joblib is configured otherwise.
+    verbose : int, default=0
+        Show a progress bar over splits if positive.
+
+    Returns
+    -------
+    AttributionStability
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from sklearn.linear_model import Ridge
+    >>> from skshapley import LinearShapley, attribution_stability
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> result = attribution_stability(
+    ...     LinearShapley(Ridge()), X[:350], y[:350], X_eval=X[350:], top_k=3
+    ... )
+    >>> sorted(result.summary().index[:2])
+    ['bmi', 's5']
+    """
+    check_explainer(explainer)
+    check_count(top_k, "top_k")
+    check_option(sign, "sign", (None, "positive", "negative"))
+    metadata = route("attribution_stability", explainer, cv, with_groups(params, groups))
+    sample = read_sample(explainer, X, y, metadata)
+    fixed = None if X_eval is None else _read_eval(X_eval, sample.table)
+    splits = resample(explainer, sample, cv, metadata.split, n_repeats, random_state)
+    classes = class_labels(explainer, sample)
+    _check_splits(
+        splits, sample, fixed, 1 if classes is None or len(classes) == 2 else len(classes)
+    )
+    if y is not None:
+        warn_if_trained(explainer, "only the background varies")
+
+    def explain(split: Split) -> Explanation:
+        rows = sample.table.take(split.test) if fixed is None else fixed
+        return explain_split(explainer, sample.take(split.train), rows, classes)
+
+    parts = list(
+        run_tasks(
+            explain, splits, len(splits), n_jobs=n_jobs, verbose=verbose, description="Splits"
+        )
+    )
+    check_comparable(parts)
+    table, weights = (sample.table, sample.weights) if fixed is None else (fixed, None)
+    rows = [split.test if fixed is None else np.arange(len(fixed)) for split in splits]
+    return AttributionStability(
+        explanations=parts,
+        top_k=top_k,
+        sign=sign,
+        retrained=not is_trained(explainer.estimator),
+        **_compare(parts, rows, table.index, weights, top_k, sign),
+    )
+
+
+def _read_eval(X_eval: Any, table: Table) -> Table:
+    rows = as_table(X_eval)
+    if rows.labels is not None and table.labels is not None:
+        check_columns(rows.labels, table.labels, source="the splits of X")
+    if rows.n_columns != table.n_columns:
+        raise ValueError(
+            f"X_eval has {rows.n_columns} columns and X has {table.n_columns}. Pass the same ones."
+        )
+    return rows
+
+
+def _check_splits(splits: list[Split], sample: Sample, fixed: Table | None, n_outputs: int) -> None:
+    if len(splits) < 2:
+        raise ValueError("cv gave one split, and stability compares splits. Use at least two.")
+    if fixed is None and not all(len(split.test) for split in splits):
+        raise ValueError("A bootstrap sample left no row out to explain. Pass X_eval.")
+    n_rows = len(sample if fixed is None else fixed)
+    size = 8 * len(splits) * n_rows * sample.table.n_columns * n_outputs
+    if size > MAX_BYTES:
+        raise ValueError(
+            f"The values of {n_rows} rows in {len(splits)} splits take {size / 2**30:.1f} GiB, and "
+            f"the limit is {MAX_BYTES >> 30} GiB. Pass a smaller X_eval, or use fewer splits."
+        )
+
+
+def _compare(
+    parts: list[Explanation],
+    rows: list[Array],
+    index: pd.Index,
+    weights: Array | None,
+    top_k: int,
+    sign: str | None,
+) -> dict[str, Any]:
+    """The measured fields of the result; ``rows`` are the positions that each part explains."""
+    features = pd.Index(parts[0].feature_names, name="feature")
+    shape = (len(features), len(parts[0].output_names or [None]))
+    values = np.zeros((len(parts), len(index), *shape[::-1]))
+    present = np.zeros(values.shape[:2], dtype=bool)
+    importances, variances = np.full((2, len(parts), len(features)), np.nan)
+    for number, (part, positions) in enumerate(zip(parts, rows, strict=True)):
+        own = part.values.reshape(-1, *shape)
+        values[number, positions], present[number, positions] = own.transpose(0, 2, 1), True
+        share = None if weights is None else weights[positions]
+        importances[number] = np.average(np.abs(own).mean(axis=2), axis=0, weights=share)
+        if part.std_errors is not None:
+            variances[number] = (part.std_errors.reshape(own.shape) ** 2).mean(axis=(0, 2))
+    overlap, identical = agreement.row_agreement(values, present, top_k, sign)
+    value_std, sign_agreement = agreement.value_agreement(values, present)
+    by_row = {"n_splits": present.sum(axis=0), "overlap": overlap, "identical": identical}
+    return {
+        "importances": pd.DataFrame(importances, pd.RangeIndex(len(parts), name="split"), features),
+        "row_agreement": pd.DataFrame(by_row, index),
+        "value_std": pd.Series(value_std, features),
+        "sign_agreement": pd.Series(sign_agreement, features),
+        "sampling_error": pd.Series(np.sqrt(variances.mean(axis=0)), features),
+    }
