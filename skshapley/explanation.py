@@ -9,11 +9,14 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from skshapley.plot.accessor import Plots
+from skshapley.plot.style import cell_text
+from skshapley.plot.summary import as_html, as_text
 from skshapley.tables import as_table
 from skshapley.tables.players import output_feature_names
 from skshapley.utils.persistence import Versioned, public
 from skshapley.utils.typing import Array
-from skshapley.utils.validation import check_count, check_option, listing
+from skshapley.utils.validation import check_count, check_option, listing, require
 
 _PER_OUTPUT = ("values", "base_values", "predictions", "std_errors")
 _PER_ROW = (*_PER_OUTPUT, "n_evaluations", "folds")
@@ -96,6 +99,17 @@ class Explanation(Versioned):
         chosen = {name: array[positions] for name, array in self._arrays(_PER_ROW)}
         return replace(self, data=as_table(self.data).take(positions).native, **chosen)
 
+    def __repr__(self) -> str:
+        return as_text(self)
+
+    def _repr_html_(self) -> str:
+        return as_html(self)
+
+    @property
+    def plot(self) -> Plots:
+        """The :class:`~skshapley.plot.Plots` of these values, as in ``explanation.plot.bar()``."""
+        return Plots(self)
+
     def _arrays(self, names: Sequence[str]) -> Iterator[tuple[str, Any]]:
         return ((name, getattr(self, name)) for name in names if getattr(self, name) is not None)
 
@@ -143,6 +157,19 @@ class Explanation(Versioned):
             columns = pd.MultiIndex.from_product([self.feature_names, columns])
         values = self.values.reshape(len(self), len(columns))
         return pd.DataFrame(values, index=self.index, columns=columns, copy=True)
+
+    def to_shap(self) -> Any:
+        """These values as a ``shap.Explanation``, for the plots of the shap package."""
+        shap = require("shap", extra="benchmark", needed_by="to_shap")
+        columns = [_for_shap(self.feature_data(j)) for j in range(len(self.feature_names))]
+        outputs = None if self.output_names is None else [str(n) for n in self.output_names]
+        return shap.Explanation(
+            self.values.copy(),
+            base_values=self.base_values.copy(),
+            data=np.column_stack(columns),
+            feature_names=list(self.feature_names),
+            output_names=outputs,
+        )
 
     def importance(self) -> pd.Series:
         """The mean absolute value of each feature over rows and outputs, in feature order."""
@@ -195,3 +222,10 @@ class Explanation(Versioned):
         if self.output_names is not None:
             table.insert(1, "output", pd.Index(self.output_names)[output])
         return table
+
+
+def _for_shap(column: pd.Series) -> Array:
+    """Floats or text, the two kinds of column that shap's plots can order."""
+    if column.dtype.kind in "fiub":
+        return column.to_numpy(dtype=np.float64, na_value=np.nan)
+    return np.array([cell_text(cell) for cell in column], dtype=object)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from skshapley.utils.validation import require
 
@@ -37,6 +38,11 @@ def axes(ax: Any = None, *, n_rows: int | None = None, size: tuple[float, float]
     ax.spines[["top", "right"]].set_visible(False)
     ax.set_axisbelow(True)
     return ax
+
+
+def axes_beside(ax: Any, texts: Sequence[str], n_rows: int) -> Any:
+    """Like :func:`axes`, with a new figure wide enough for these labels on its left."""
+    return axes(ax, n_rows=n_rows, size=(max(7, 5.4 + 0.08 * max(map(len, texts))), 0))
 
 
 def diverging() -> Any:
@@ -82,7 +88,49 @@ def label_rows(ax: Any, texts: Sequence[str]) -> None:
     ax.grid(axis="x", color=GRID)
 
 
-def scale_name(response: str, target: Any = None) -> str:
-    """The scale of the values for an axis label, such as ``probability of bad``."""
+def legend(ax: Any, entries: dict[str, Any], title: str | None = None) -> None:
+    """Name artists by ready labels, above the Axes so that nothing is covered."""
+    if entries:
+        # matplotlib drops labels that start with an underscore.
+        texts = [f" {text}" if text.startswith("_") else text for text in entries]
+        ax.legend(
+            entries.values(),
+            texts,
+            title=title,
+            loc="lower right",
+            bbox_to_anchor=(1, 1),
+            ncols=int(np.clip(64 // (6 + max(map(len, texts))), 1, 5)),
+            frameon=False,
+            fontsize="small",
+            title_fontsize="small",
+            borderaxespad=0.1,
+            columnspacing=1.2,
+            handletextpad=0.4,
+        )
+
+
+def cell_text(cell: Any) -> str:
+    """A cell of the user's data, or a group's tuple of cells, as short plain text."""
+    if isinstance(cell, tuple):
+        return ", ".join(map(cell_text, cell))
+    if pd.api.types.is_scalar(cell) and pd.isna(cell):
+        return "missing"
+    if isinstance(cell, float | np.floating):
+        return f"{cell:.0f}" if 1000 <= abs(cell) < 1e9 else f"{cell:.4g}"
+    if isinstance(cell, pd.Timestamp):
+        return cell.strftime("%Y-%m-%d %H:%M").removesuffix(" 00:00")
+    return str(cell)
+
+
+def plain_scale_name(response: str, target: Any = None) -> str:
+    """The scale of the values, such as ``probability of class bad``."""
     scale = _SCALES.get(response, response)
-    return scale if target is None else f"{scale} of {label(target, 24)}"
+    if target is None:
+        return scale
+    kind = "class" if response in ("probability", "log_odds") else "output"
+    return f"{scale} of {kind} {shorten(target, 24)}"
+
+
+def scale_name(response: str, target: Any = None) -> str:
+    """The scale of the values, for an axis label."""
+    return escape(plain_scale_name(response, target))

@@ -34,7 +34,7 @@ class Cells:
         """The rows, which the background has conformed, as float64."""
         check_size(rows, self.removal)
         cells = np.empty((len(rows), rows.n_columns))
-        cells[:, self.numeric] = rows.to_float(np.flatnonzero(self.numeric))
+        cells[:, self.numeric] = rows.to_float(np.flatnonzero(self.numeric).tolist())
         for j, origin in self.origins.items():
             seconds = (rows.column(j) - origin).dt.total_seconds()
             cells[:, j] = seconds.to_numpy(dtype=np.float64, na_value=np.nan)
