@@ -8,10 +8,9 @@ from uuid import uuid4
 
 import numpy as np
 import pandas as pd
-from narwhals.dependencies import is_dask_dataframe
 
 from skshapley.explanation import Explanation
-from skshapley.tables import check_columns
+from skshapley.tables.reading import check_columns, is_dask_frame
 from skshapley.utils.persistence import public
 
 T = TypeVar("T", bound=type)
@@ -113,7 +112,7 @@ def lazy_on_dask_frames(cls: T) -> T:
 
         @wraps(eager)
         def method(self: Any, X: Any) -> Any:
-            if is_dask_dataframe(X):
+            if is_dask_frame(X):
                 return finish(LazyExplanation(self, X))
             return eager(self, X)
 

@@ -2,11 +2,14 @@
 
 from typing import TYPE_CHECKING, Any, ClassVar, cast
 
+import numpy as np
+
 from skshapley.explainers.engine import Engine
 from skshapley.explainers.interactions import ExplainsInteractions
 from skshapley.models.pipeline import read_preprocessing
 from skshapley.models.problem import Problem
 from skshapley.models.trees import read_trees
+from skshapley.models.unsupported import UnsupportedModelError
 from skshapley.utils.persistence import public
 
 if TYPE_CHECKING:
@@ -40,6 +43,11 @@ class BaseTreeExplainer(ExplainsInteractions):
         preprocessing = read_preprocessing(problem)
         sample = preprocessing.transform(problem.background.take(slice(16)))
         ensemble = read_trees(problem.response.model, sample)
+        if not self._interventional and np.isnan(ensemble.cover).any():
+            raise UnsupportedModelError(
+                f"This {type(problem.response.model).__name__} did not store the training weight "
+                "of its nodes, which path-dependent values need. Use InterventionalTreeShapley."
+            )
 
         from skshapley.explainers.tree_engine import TreeEngine
 

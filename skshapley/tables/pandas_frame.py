@@ -47,7 +47,9 @@ class PandasTable(Table):
 
     def conform(self, other: Table) -> Self:
         if isinstance(other, type(self)) and _same_dtypes(self.dtypes, other.dtypes):
-            return other
+            if other.labels == self.labels:
+                return other
+            return type(self)(other.native.set_axis(self.native.columns, axis=1))
         columns = [
             _conform_column(other.column(j), dtype, self.labels[j])
             for j, dtype in enumerate(self.dtypes)

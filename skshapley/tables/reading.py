@@ -29,6 +29,10 @@ def as_table(X: Any) -> Table:
     return table
 
 
+def is_dask_frame(X: Any) -> bool:
+    return type(X).__module__.startswith("dask.") and hasattr(X, "columns")
+
+
 def _wrap(X: Any) -> Table:
     if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "fiub":
         return DenseTable(X)
@@ -39,10 +43,10 @@ def _wrap(X: Any) -> Table:
                 "Rename the columns so that each name is used once."
             )
         return PandasTable(X)
-    frame = nw.from_native(X, pass_through=True)
+    frame = None if is_dask_frame(X) else nw.from_native(X, pass_through=True)
     if isinstance(frame, nw.DataFrame):
         return NarwhalsTable(X)
-    if isinstance(frame, nw.LazyFrame):
+    if is_dask_frame(X) or isinstance(frame, nw.LazyFrame):
         raise TypeError(
             f"X is a lazy {type(X).__name__}, but rows in memory are needed here. "
             "Call its compute() or collect() first."
