@@ -148,4 +148,4 @@ def _cast(table: Table, columns: Array, rules: InputRules) -> Array:
         frame = frame if everything else frame[:, columns.tolist()]
         if all(dtype.is_integer() or dtype.is_float() for dtype in frame.schema.values()):
             return frame.to_numpy().astype(rules.dtype)
-    return table.to_float(columns).astype(rules.dtype, copy=False)
+    return table.to_float(columns.tolist()).astype(rules.dtype, copy=False)

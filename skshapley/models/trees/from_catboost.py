@@ -29,6 +29,7 @@ from skshapley.tables import Table
 from skshapley.utils.typing import Array
 
 _LOW_32_BITS = 0xFFFFFFFF
+_LABEL_TYPES = (str, bytes, Integral, np.bool_)
 # A leaf that no training row reached gets this weight, so that every split has proportions.
 _EMPTY_LEAF_WEIGHT = 1e-30
 
@@ -139,7 +140,7 @@ class _HashedLabels:
 
     def __call__(self, table: Table, j: int) -> Array:
         positions, labels = factorize(table, j)
-        if (positions < 0).any() or not all(isinstance(x, str | bytes | Integral) for x in labels):
+        if (positions < 0).any() or not all(isinstance(x, _LABEL_TYPES) for x in labels):
             raise ValueError(
                 f"Column {table.names[j]!r} holds missing values or real numbers, but CatBoost "
                 "accepts only text and integers as categories. Convert them to text."
@@ -151,7 +152,7 @@ class _HashedLabels:
 
 @lru_cache(maxsize=1 << 12)
 def _hash(label: Any) -> int:
-    text = str(int(label)) if isinstance(label, Integral) else label
+    text = label if isinstance(label, str | bytes) else str(int(label))
     return city_hash(text.encode() if isinstance(text, str) else text) & _LOW_32_BITS
 
 

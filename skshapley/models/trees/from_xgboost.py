@@ -125,7 +125,7 @@ def _category_sets(trees: list[Any], sizes: Array) -> CategorySets:
 
 
 def _intercept(document: Any) -> Array:
-    """The margin of the same model with a zero for its trees, so that XGBoost applies its own link."""
+    """The margin of the model with one zero for its trees, so that XGBoost applies the link."""
     import xgboost
 
     learner = document["learner"]

@@ -30,9 +30,9 @@ def factorize(table: Table, j: int) -> tuple[Array, list[Any]]:
     The labels of a category column are its categories, in order and whether used or not.
     """
     native = table.native
-    cells = native[:, j] if isinstance(native, np.ndarray) else table.column(j).array
-    if isinstance(cells, pd.Categorical):
-        return cells.codes, cells.categories.tolist()
+    cells: Any = native[:, j] if isinstance(native, np.ndarray) else table.column(j)
+    if isinstance(cells.dtype, pd.CategoricalDtype):
+        return cells.array.codes, cells.dtype.categories.tolist()
     positions, labels = pd.factorize(cells)
     return positions, labels.tolist()
 
