@@ -10,7 +10,7 @@ from skshapley.explainers.engine import Attribution, Engine
 from skshapley.explainers.linear_gaussian import Conditioning
 from skshapley.models.agreement import check_agreement
 from skshapley.models.linear import Term
-from skshapley.models.linear.coefficients import is_narrow
+from skshapley.models.linear.coefficients import rounding_of
 from skshapley.models.problem import Problem
 from skshapley.models.response import Response
 from skshapley.tables import Table
@@ -21,8 +21,6 @@ from skshapley.utils.typing import Array
 _GLMS = (GammaRegressor, PoissonRegressor, TweedieRegressor)
 _CELLS_PER_BLOCK = 1 << 21
 _FIRST_ROWS = 1024  # from which the centre is taken
-# Shares of the sum of absolute products by which the model's own rounding may differ from ours.
-_TOLERANCE, _FLOAT32_TOLERANCE = 1e-11, 2e-5
 
 
 class CentredTerm:
@@ -83,11 +81,11 @@ class CentredTerm:
 
     def totals(self, rows: Table) -> tuple[Array, Array]:
         """The sum of :meth:`values` over the players, and how far the model may round it."""
-        table, (slopes, bounds, narrow) = self.preprocessing.transform(rows), self.coefficients
+        table, (slopes, bounds, rounding) = self.preprocessing.transform(rows), self.coefficients
         cells = _finite_cells(table, rows, self.response)
         sizes = abs(cells) @ bounds + np.abs(self.centre + self.remainder) @ bounds
         totals = self._less_centre(cells) @ slopes - self.remainder @ slopes
-        return totals, sizes * _tolerance(narrow or is_narrow(table.native))
+        return totals, sizes * max(rounding, rounding_of(table.native))
 
 
 class LinearEngine(Engine):
@@ -136,14 +134,10 @@ class LinearEngine(Engine):
 
     def _totals(self, rows: Table, own: Array) -> tuple[Array, Array]:
         totals, rounding = np.sum([term.totals(rows) for term in self.terms], axis=0)
-        narrow = is_narrow(rows.native) or any(term.coefficients.narrow for term in self.terms)
+        share = max(rounding_of(rows.native), *(term.coefficients.rounding for term in self.terms))
         # A log link is read back through exp and log, which round relative to 1.
         floor = float(isinstance(self.response.model, _GLMS))
-        return totals, rounding + (np.abs(own) + floor) * _tolerance(narrow)
-
-
-def _tolerance(narrow: bool) -> float:
-    return _FLOAT32_TOLERANCE if narrow else _TOLERANCE
+        return totals, rounding + (np.abs(own) + floor) * share
 
 
 def _centre(cells: Any, weights: Array) -> Array:

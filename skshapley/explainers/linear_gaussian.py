@@ -12,6 +12,7 @@ from scipy.linalg import cholesky, lapack
 from scipy.special import comb
 from scipy.stats import qmc
 
+from skshapley.games.parts import student_factor
 from skshapley.removal.conditioning import RANK_TOLERANCE, standardise
 from skshapley.tables import Players
 from skshapley.utils.typing import Array
@@ -44,7 +45,9 @@ class Conditioning:
         changes = changes.reshape(-1, *self.forms.shape[:-1])
         if self.is_exact:
             return changes[:, 0], None
-        return changes.mean(axis=1), changes.std(axis=1, ddof=1) / np.sqrt(len(self.forms))
+        n = len(self.forms)
+        variances = changes.var(axis=1, ddof=1) * student_factor(n - 1) / n
+        return changes.mean(axis=1), np.sqrt(variances)
 
 
 def check_size(players: Players, n_outputs: int) -> None:

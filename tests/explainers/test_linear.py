@@ -214,6 +214,12 @@ def test_float32(steps, trained_on):
     assert_exact(model, atol=1e-5)
 
 
+def test_float16():
+    rows = X.astype(np.float16)
+    model = lm.LinearRegression()
+    assert_exact(model.fit(rows, SCORE), rows[:3], rows[3:10], atol=1e-2)
+
+
 @pytest.mark.parametrize(
     "steps",
     [

@@ -19,7 +19,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, SplineTransformer, StandardScaler
 
-from skshapley import LinearShapley
+from skshapley import ExactShapley, LinearShapley
 from skshapley.models.unsupported import UnsupportedModelError
 from skshapley.removal.gaussian import Gaussian
 from tests.explainers.test_linear import SCORE, X, linear_model
@@ -113,6 +113,15 @@ def test_copies_share_and_constant_columns_keep_their_marginal_value():
     assert_allclose(moved - values, np.tile([0, 0, 10, 0], (60, 1)), atol=1e-12)
 
 
+def test_agrees_with_enumeration_of_the_removal_off_a_singular_support():
+    data = np.column_stack([X[:, :2], X[:, 0] - X[:, 1], np.ones(60)])
+    model = Ridge().fit(X, SCORE)
+    ours = LinearShapley(model, removal="gaussian").fit(data).explain(X[:3])
+    truth = ExactShapley(model, removal=Gaussian(n_draws=2)).fit(data).explain(X[:3])
+    assert_allclose(ours.values, truth.values, atol=1e-9)
+    assert_allclose(ours.base_values, truth.base_values, atol=1e-9)
+
+
 def test_all_columns_constant():
     explainer = LinearShapley(linear_model([2, 3]), removal="gaussian").fit([[1, 1], [1, 1]])
     assert_allclose(explainer.transform([[2, 0]]), [[2, -3]])
@@ -157,13 +166,18 @@ def test_twenty_players_are_exact():
 @pytest.mark.parametrize("n_blocks, rank", [(5, 8), (5, 3), (10, 8), (10, 3)])
 def test_sampled_values_are_close_add_up_and_know_their_error(n_blocks, rank):
     coef, covariance, rows, truth = blocks(n_blocks, rank)
-    explainer = fitted(coef, covariance, budget=1024, random_state=0)
-    explanation = explainer.explain(rows)
-    errors = explanation.values - truth
-    assert np.mean(errors**2) < 1e-3 * np.mean(truth**2)
-    assert_allclose(explanation.values.sum(axis=1), rows @ coef, atol=1e-9)
-    assert np.mean(np.abs(errors) < 1.96 * explanation.std_errors) > 0.85
-    assert 0.4 < -explainer.score(rows) / np.mean(errors**2) < 2.5
+    errors, std_errors, scores = [], [], []
+    for seed in range(5):  # the rows of one fit share its orders, and so their errors
+        explainer = fitted(coef, covariance, budget=1024, random_state=seed)
+        explanation = explainer.explain(rows)
+        assert_allclose(explanation.values.sum(axis=1), rows @ coef, atol=1e-9)
+        errors.append(explanation.values - truth)
+        std_errors.append(explanation.std_errors)
+        scores.append(explainer.score(rows))
+    squared = np.mean(np.square(errors))
+    assert squared < 1e-3 * np.mean(truth**2)
+    assert np.mean(np.abs(errors) < 1.96 * np.array(std_errors)) > 0.9
+    assert 0.5 < -np.mean(scores) / squared < 2
     assert_array_equal(pickle.loads(pickle.dumps(explainer)).transform(rows), explanation.values)
 
 

@@ -162,6 +162,8 @@ def test_polars_through_a_frozen_search(notes):
         (pre.SplineTransformer(), ["w"]), (pre.OneHotEncoder(), ["note"])
     )
     frame = pl.DataFrame(X.to_dict("list"))
+    if not hasattr(pre.OneHotEncoder().fit(frame[["note"]]), "feature_names_in_"):
+        pytest.skip("this scikit-learn cannot read the names of this polars")
     model = make_pipeline(step.set_params(onehotencoder__handle_unknown="ignore"), Ridge())
     search = GridSearchCV(model, {"ridge__alpha": [1, 2]}, cv=2).fit(frame, y)
     values = skshapley.LinearShapley(FrozenEstimator(search)).fit(frame[5:15]).transform(frame[:5])

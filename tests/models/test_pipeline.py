@@ -149,6 +149,8 @@ def test_nesting_text_and_weights(sparse_threshold):
 @pytest.mark.parametrize("library", ["pandas", "polars"])
 def test_frames_between_steps_are_read_by_name(library):
     X = pytest.importorskip(library).DataFrame(NUMBERS.to_dict("list"))
+    if not hasattr(pre.StandardScaler().fit(X), "feature_names_in_"):
+        pytest.skip("this scikit-learn cannot read the names of this polars")
     first = make_column_transformer(
         (pre.StandardScaler(), ["d", "b"]), remainder="passthrough", verbose_feature_names_out=False
     )

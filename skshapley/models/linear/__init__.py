@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skshapley.models.linear.affine import affine_matrix
-from skshapley.models.linear.coefficients import Coefficients, is_narrow, read_coefficients
+from skshapley.models.linear.coefficients import Coefficients, read_coefficients, rounding_of
 from skshapley.models.pipeline import Preprocessing, read_preprocessing, sample_rows
 from skshapley.models.pipeline.structure import branches_of, flatten, width_of
 from skshapley.models.pipeline.tracing import name_of
@@ -40,14 +40,14 @@ def read_affine(problem: Problem) -> Coefficients:
     return Coefficients(
         np.sum([part.values for part in parts], axis=0),
         np.sum([part.bounds for part in parts], axis=0),
-        any(part.narrow for part in parts),
+        max(part.rounding for part in parts),
     )
 
 
 def _final(problem: Problem) -> Coefficients:
     response = problem.response
-    values, bounds, narrow = read_coefficients(response.model)
-    return Coefficients(response.select(values), bounds[:, response.columns], narrow)
+    values, bounds, rounding = read_coefficients(response.model)
+    return Coefficients(response.select(values), bounds[:, response.columns], rounding)
 
 
 def _fold(
@@ -74,7 +74,7 @@ def _fold(
         matrix = affine_matrix(last, width_of(X), len(coefficients.values), finite=to_input)
         if matrix is None:
             raise refusal if to_input else _with_unfolded(refusal, last)
-        folded = coefficients.behind(matrix, narrow=is_narrow(*vars(last).values()))
+        folded = coefficients.behind(matrix, rounding=rounding_of(*vars(last).values()))
         yield from _fold(problem, earlier, folded, to_input=to_input)
         return
     start = 0

@@ -23,6 +23,7 @@ from skshapley.utils.typing import Array
 
 _SCORE_METHODS = ("predict", "decision_function", "_decision_function", "_linear_predictor")
 _DELEGATING = (FixedThresholdClassifier, RANSACRegressor, TunedThresholdClassifierCV)
+_FLOAT64, _NARROW = 1e-11, {"float32": 2e-5, "float[pyarrow]": 2e-5, "float16": 1e-2}
 _FALLBACK = "KernelShapley, which needs only predictions"
 
 
@@ -31,11 +32,13 @@ class Coefficients(NamedTuple):
 
     values: Array  # (n_columns, n_outputs)
     bounds: Array  # the same sums and products over absolute values, before anything cancels
-    narrow: bool  # whether some of the model's arithmetic is in float32
+    rounding: float  # the share of a sum of bounds by which the model's own arithmetic may be off
 
-    def behind(self, matrix: Any, *, narrow: bool = False) -> "Coefficients":
+    def behind(self, matrix: Any, *, rounding: float = 0.0) -> "Coefficients":
         """The coefficients of ``X``, if these are those of ``X @ matrix``."""
-        return Coefficients(matrix @ self.values, abs(matrix) @ self.bounds, self.narrow or narrow)
+        return Coefficients(
+            matrix @ self.values, abs(matrix) @ self.bounds, max(self.rounding, rounding)
+        )
 
     def share(self, columns: slice, weight: Any) -> "Coefficients":
         """The coefficients of some columns, before they are multiplied by ``weight``."""
@@ -63,12 +66,11 @@ def read_coefficients(model: Any) -> Coefficients:
         kept = sparse.identity(len(model.support_), format="csc")[:, model.support_]
         return _inner(model, model.estimator_).behind(kept)
     if isinstance(model, OneVsRestClassifier | MultiOutputRegressor):
-        values, bounds, narrow = zip(*(_inner(model, m) for m in model.estimators_), strict=True)
-        return Coefficients(np.hstack(values), np.hstack(bounds), any(narrow))
+        values, bounds, rounding = zip(*(_inner(model, m) for m in model.estimators_), strict=True)
+        return Coefficients(np.hstack(values), np.hstack(bounds), max(rounding))
     if isinstance(model, KernelRidge) and model.kernel == "linear":
         dual = _as_columns(model.dual_coef_.T)
-        narrow_rows = is_narrow(model.X_fit_)
-        return Coefficients(dual, np.abs(dual), narrow_rows).behind(model.X_fit_.T)
+        return Coefficients(dual, np.abs(dual), rounding_of(model.X_fit_)).behind(model.X_fit_.T)
     if getattr(model, "coef_", None) is None:
         raise _not_linear(name + (f"(kernel={model.kernel!r})" if hasattr(model, "kernel") else ""))
     return _from_coef(model)
@@ -87,7 +89,7 @@ def _from_coef(model: Any) -> Coefficients:
     if hasattr(model, "support_vectors_"):  # libsvm sums over them, and much of that cancels
         weights = np.asarray(abs(model.dual_coef_).sum(axis=0)).ravel()
         bounds = bounds + (abs(model.support_vectors_).T @ weights)[:, None]
-    return Coefficients(values, bounds, is_narrow(model.coef_))
+    return Coefficients(values, bounds, rounding_of(model.coef_))
 
 
 def _inner(wrapper: Any, estimator: Any) -> Coefficients:
@@ -105,8 +107,8 @@ def _before_target_scaling(model: TransformedTargetRegressor) -> Coefficients:
     factors = 1.0 if unchanged else scaler_factors(scaler)
     if factors is None or not is_stock(scaler, ("inverse_transform",)):
         raise _not_linear(f"TransformedTargetRegressor with {type(scaler).__name__}")
-    values, bounds, narrow = _inner(model, model.regressor_)
-    return Coefficients(values / factors, bounds / np.abs(factors), narrow)
+    values, bounds, rounding = _inner(model, model.regressor_)
+    return Coefficients(values / factors, bounds / np.abs(factors), rounding)
 
 
 def _as_columns(coef: Any) -> Array:
@@ -122,9 +124,9 @@ def _not_linear(name: str) -> UnsupportedModelError:
     )
 
 
-def is_narrow(*holders: Any) -> bool:
-    """Whether any of these arrays, matrices or frames holds floats of less than 64 bits."""
-    dtypes = set()
+def rounding_of(*holders: Any) -> float:
+    """The relative error to allow for the narrowest floats in these arrays, matrices or frames."""
+    dtypes: set[Any] = set()
     for holder in holders:
         dtypes.update([holder.dtype] if hasattr(holder, "dtype") else getattr(holder, "dtypes", ()))
-    return any(str(dtype).lower().startswith(("float16", "float32", "float[")) for dtype in dtypes)
+    return max([_FLOAT64, *(_NARROW.get(str(dtype).lower(), 0.0) for dtype in dtypes)])
