@@ -1,0 +1,196 @@
+"""FastSHAP: an explainer that is itself a trained network."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from skshapley.explainers.base import BaseExplainer
+from skshapley.explainers.engine import Attribution, Engine
+from skshapley.explainers.network import TakesTensors
+from skshapley.models.problem import Problem
+from skshapley.models.response import Response
+from skshapley.neural.amortized import check_epoch_size, normalise, train_explainer
+from skshapley.neural.dense import check_layer_sizes, forward
+from skshapley.neural.encoding import Encoder, describe_columns
+from skshapley.neural.training import Trainer
+from skshapley.removal.base import GameFactory
+from skshapley.removal.marginal import ReferenceGames
+from skshapley.removal.weights import merged_background
+from skshapley.tables import Table
+from skshapley.utils.parallel import row_blocks
+from skshapley.utils.persistence import public
+from skshapley.utils.typing import Array, Seed
+from skshapley.utils.validation import check_count
+
+_MOST_LEVELS = 64
+_MOST_BINS, _MOST_RAMPS = 8, 512
+_ROWS_PER_PASS = 512  # hidden layers stay in the processor's cache
+
+
+@dataclass
+class _FastEngine(Engine):
+    response: Response
+    games: GameFactory
+    encoder: Encoder
+    weights: list[Array]
+
+    def __post_init__(self) -> None:
+        self.base_value = self.games.base_value
+        self.block_rows = max(1, (1 << 21) // max(self.weights[-1].shape))
+
+    def explain(self, rows: Table) -> Attribution:
+        if isinstance(self.games, ReferenceGames):  # no need to prepare for mixing rows
+            full, base = self.response.predict(rows), None
+        else:
+            game = self.games(rows)
+            full, base = game.full, game.base
+        inputs = self.encoder(rows)
+        passes = row_blocks(len(rows), _ROWS_PER_PASS)
+        estimates = np.concatenate([forward(self.weights, inputs[block]) for block in passes])
+        gains = full - (self.base_value if base is None else base)
+        values = normalise(estimates.reshape(len(rows), -1, full.shape[1]), gains)
+        return Attribution(values, full, None, base, np.ones(len(rows), dtype=np.int64))
+
+
+@public
+class FastShapley(TakesTensors):
+    """Approximate Shapley values of any model, from a network that ``fit`` trains to give them.
+
+    FastSHAP (Jethani et al., 2022) moves the cost to ``fit``, which spends ``n_masks`` model rows
+    per background row and epoch. An explanation is then one forward pass and one model row. The
+    values add up exactly, but their error is whatever training left, and is larger for rows
+    unlike the background: ``score`` measures it. Training needs the ``torch`` extra.
+
+    Parameters
+    ----------
+    estimator : estimator, booster, torch.nn.Module or callable
+        The model. A trained one is used as it is; an untrained one is cloned and trained in
+        ``fit``.
+    removal : str or removal, default="marginal"
+        What stands in for absent features; see :mod:`skshapley.removal`.
+    hidden_layer_sizes : sequence of int, default=(128, 128)
+        Widths of the explaining network's ReLU layers.
+    n_masks : int, default=32
+        Coalitions per row and epoch, in complementary pairs.
+    learning_rate : float, default=0.002
+        AdamW's first step size, halved on a plateau.
+    weight_decay : float, default=0.01
+        AdamW's decay of the weights.
+    batch_size : int or "auto", default="auto"
+        Rows per step. ``"auto"`` is a sixteenth of the rows, from 32 to 256.
+    max_epochs : int, default=200
+        The most passes over the rows.
+    patience : int, default=10
+        Training stops after this many epochs without a gain, and keeps the best epoch.
+    validation_fraction : float, default=0.1
+        The share of the distinct rows held out to judge epochs. If that is fewer than five rows,
+        none is held out and the training rows judge.
+    device : str or torch.device, default="cpu"
+        Where to train. The result is stored as arrays, and used with NumPy alone.
+    random_state : int, RandomState or Generator, optional
+        Seeds all of training. PyTorch's global generator is neither read nor changed.
+    response : {"auto", "raw", "probability", "log_odds", "predict"}, default="auto"
+        The scale to explain. ``"auto"`` is the probability, else the decision function, else
+        ``predict``.
+    target : class label or int, optional
+        The one output to explain. By default, the second class of a binary model, and every
+        output of other models.
+    feature_groups : dict of {name: list of columns}, optional
+        Columns that play as one.
+    n_jobs : int, optional
+        Workers over blocks of explained rows; threads unless joblib is configured otherwise.
+    verbose : int, default=0
+        Show progress bars if positive.
+
+    Attributes
+    ----------
+    estimator_ : estimator
+        The explainer's own trained copy of the model.
+    removal_ : removal
+        The removal, with what it learned from the background.
+    weights_ : list of ndarray
+        The explaining network.
+    validation_losses_ : ndarray of shape (n_epochs,)
+        The loss on fixed coalitions of held-out rows, after each epoch.
+    base_value_ : float or ndarray of shape (n_outputs,)
+        The output with every feature absent.
+    n_features_in_ : int
+        The number of columns seen in ``fit``.
+    feature_names_in_ : ndarray of str
+        Their names, if all are strings.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skshapley import FastShapley
+    >>> X = np.random.default_rng(0).normal(size=(300, 3))
+    >>> model = lambda X: X[:, 0] * X[:, 1] + X[:, 2]
+    >>> explainer = FastShapley(model, max_epochs=20, random_state=0).fit(X)
+    >>> values = explainer.transform(X[:5])
+    >>> np.allclose(values.sum(axis=1) + explainer.base_value_, model(X[:5]))
+    True
+    """
+
+    def __init__(
+        self,
+        estimator: Any,
+        *,
+        removal: Any = "marginal",
+        hidden_layer_sizes: Any = (128, 128),
+        n_masks: int = 32,
+        learning_rate: float = 0.002,
+        weight_decay: float = 0.01,
+        batch_size: int | str = "auto",
+        max_epochs: int = 200,
+        patience: int = 10,
+        validation_fraction: float = 0.1,
+        device: Any = "cpu",
+        random_state: Seed = None,
+        response: str = "auto",
+        target: Any = None,
+        feature_groups: Any = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.estimator = estimator
+        self.removal = removal
+        self.hidden_layer_sizes = hidden_layer_sizes
+        self.n_masks = n_masks
+        self.learning_rate = learning_rate
+        self.weight_decay = weight_decay
+        self.batch_size = batch_size
+        self.max_epochs = max_epochs
+        self.patience = patience
+        self.validation_fraction = validation_fraction
+        self.device = device
+        self.random_state = random_state
+        self.response = response
+        self.target = target
+        self.feature_groups = feature_groups
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        Trainer.of(self)  # fail before the model is trained
+        return super().fit(X, y, sample_weight)
+
+    fit.__doc__ = BaseExplainer.fit.__doc__
+
+    def _learn(self, problem: Problem) -> None:
+        hidden = check_layer_sizes(self.hidden_layer_sizes)
+        n_masks = check_count(self.n_masks, "n_masks", minimum=2)
+        rows, weights = merged_background(problem)
+        check_epoch_size(len(rows), max(len(problem.players), rows.n_columns), n_masks)
+        self.removal_ = self._fresh_removal().learn(problem)
+        # Ramps between quantiles let a small network follow steps, such as those of trees.
+        n_bins = min(_MOST_BINS, _MOST_RAMPS // rows.n_columns) if hidden else 0
+        self._columns = describe_columns(rows, weights, most_levels=_MOST_LEVELS, n_bins=n_bins)
+        game, inputs = self.removal_.games(problem)(rows), Encoder(self._columns)(rows)
+        rng = np.random.default_rng(problem.seed)
+        trained = train_explainer(Trainer.of(self), game, inputs, weights, hidden, n_masks, rng)
+        self.weights_, self.validation_losses_ = trained
+
+    def _build(self, problem: Problem) -> Engine:
+        games = self.removal_.games(problem)
+        return _FastEngine(problem.response, games, Encoder(self._columns), self.weights_)

@@ -1,0 +1,210 @@
+"""What the explainers of neural networks share: images as rows, references, and the checks."""
+
+import copy
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from skshapley.explainers.base import BaseExplainer
+from skshapley.explainers.engine import Attribution, Engine
+from skshapley.explainers.reference import ScoredAgainstSampling
+from skshapley.models.agreement import check_agreement
+from skshapley.models.networks.calling import is_module
+from skshapley.models.networks.layers import Network
+from skshapley.models.networks.reading import check_is_network
+from skshapley.models.pipeline import Preprocessing, read_preprocessing
+from skshapley.models.problem import Problem
+from skshapley.models.response import Response
+from skshapley.models.wrappers import library_of, unwrap
+from skshapley.removal import Baseline, Marginal, resolve_removal
+from skshapley.removal.base import BaseRemoval
+from skshapley.tables import Table, as_table
+from skshapley.utils.typing import Array
+
+_CELLS_PER_BLOCK = 1 << 22
+
+
+class TakesTensors(ScoredAgainstSampling):
+    """Accepts tensors, and for a PyTorch module rows with several axes, such as images.
+
+    Such rows are flattened, and ``estimator_`` is the module behind an ``Unflatten``.
+    """
+
+    removal: Any
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        shape = tuple(getattr(X, "shape", ())[1:]) if is_module(unwrap(self.estimator)[1]) else ()
+        self._row_shape = shape if len(shape) > 1 else None
+        return super().fit(X, y, sample_weight)
+
+    fit.__doc__ = BaseExplainer.fit.__doc__
+
+    def _as_table(self, X: Any) -> Table:
+        X = _without_tensor(X)
+        if self._row_shape and isinstance(X, np.ndarray) and X.ndim > 2:
+            if X.shape[1:] != self._row_shape:
+                raise ValueError(
+                    f"X has shape {X.shape}, but each row had shape {self._row_shape} in fit. "
+                    "Pass rows of that shape along a first axis, even if there is only one."
+                )
+            X = X.reshape(len(X), int(np.prod(self._row_shape)))
+        return as_table(X)
+
+    def _own_model(self, table: Table, y: Any, sample_weight: Array | None) -> Any:
+        model = super()._own_model(table, y, sample_weight)
+        if self._row_shape is None:
+            return model
+        from torch import nn
+
+        steps, module = unwrap(model)
+        if steps:
+            raise ValueError(
+                f"X has rows of shape {self._row_shape}, but a pipeline takes a table. Pass flat "
+                "rows, or move the preprocessing into the module."
+            )
+        return nn.Sequential(nn.Unflatten(1, self._row_shape), module).eval()
+
+    def _fresh_removal(self) -> BaseRemoval:
+        removal = self.removal
+        if isinstance(removal, Baseline):
+            reference = _without_tensor(removal.reference)
+            if self._row_shape and np.shape(reference) in (self._row_shape, (1, *self._row_shape)):
+                reference = np.reshape(reference, (1, -1))
+            removal = copy.copy(removal).set_params(reference=reference)
+        return resolve_removal(removal)
+
+
+def _without_tensor(X: Any) -> Any:
+    if library_of(X) != "torch" or not hasattr(X, "detach"):
+        return X
+    X = X.detach().cpu()
+    return (X.float() if X.is_floating_point() and X.element_size() < 4 else X).numpy()
+
+
+@dataclass(frozen=True)
+class NetworkInputs:
+    """The references as the network sees them, and the way there from the user's rows."""
+
+    preprocessing: Preprocessing
+    table: Table  # the references in the user's columns
+    references: Array  # (m, n_inputs), distinct and sorted
+    weights: Array  # (m,)
+    members: sparse.csr_array  # (n_inputs, n_players), one 1 per input
+
+    @classmethod
+    def of(cls, problem: Problem, removal: Any) -> Self:
+        preprocessing = read_preprocessing(problem)
+        table, weights = removal.references(problem)
+        numbers = np.ascontiguousarray(_numbers(preprocessing, table))
+        keys = numbers.view(np.dtype((np.void, 8 * numbers.shape[1])))[:, 0]
+        _, first, place = np.unique(keys, return_index=True, return_inverse=True)
+        n_inputs = numbers.shape[1]
+        entries = np.ones(n_inputs), preprocessing.player_of, np.arange(n_inputs + 1)
+        members = sparse.csr_array(entries, shape=(n_inputs, len(problem.players)))
+        merged = np.bincount(place, weights)
+        return cls(preprocessing, table.take(first), numbers[first], merged, members)
+
+    def __call__(self, rows: Table) -> Array:
+        return _numbers(self.preprocessing, rows)
+
+
+def _numbers(preprocessing: Preprocessing, rows: Table) -> Array:
+    numbers = preprocessing.transform(rows).to_float()
+    if not np.isfinite(numbers).all():
+        raise ValueError(
+            "The network's input contains NaN or infinity. Put an imputer in front of it, in a "
+            "Pipeline, or fill the values in X."
+        )
+    return numbers
+
+
+class NetworkEngine(Engine):
+    """Runs a method on the network's inputs, and holds the result against the model's own output.
+
+    Without a ``network`` the method runs the model itself, in the precision ``epsilon``.
+    """
+
+    def __init__(
+        self,
+        response: Response,
+        inputs: NetworkInputs,
+        method: Callable[[Array], Array],
+        network: Network | None,
+        *,
+        adds_up: bool,
+        epsilon: float = 0.0,
+    ) -> None:
+        self.response, self.inputs, self.method, self.network = response, inputs, method, network
+        self.adds_up, self.epsilon = adds_up, epsilon
+        width = network.width if network else inputs.references.shape[1]
+        most = max(1, _CELLS_PER_BLOCK // (width * response.n_outputs))
+        # Enough pairs to pay for a pass of the references, and few enough to show progress.
+        self.block_rows = min(most, max(64, (1 << 16) // len(inputs.weights)), 4096)
+        outputs = self._outputs(inputs.table, inputs.references)
+        self.base_value, self.scale = inputs.weights @ outputs, np.abs(outputs).max()
+        self._compare(inputs.table)
+
+    def _outputs(self, rows: Table, numbers: Array) -> Array:
+        return self.network(numbers) if self.network else self.response.predict(rows)
+
+    def explain(self, rows: Table) -> Attribution:
+        numbers = self.inputs(rows)
+        result = Attribution(self.method(numbers), self._outputs(rows, numbers))
+        if self.adds_up:
+            self._check_sums(result)
+        return result
+
+    def verify(self, rows: Table, result: Attribution) -> None:
+        self._compare(rows)
+
+    def _compare(self, rows: Table) -> None:
+        if self.network:
+            probe = rows.take(rows.probe_rows())
+            numbers, own = self.inputs(probe), self.response.predict(probe)
+            tolerance = self.network.tolerance(numbers)
+            check_agreement(self.response, self.network(numbers), own, tolerance)
+
+    def _check_sums(self, result: Attribution) -> None:
+        gaps = np.abs(result.values.sum(axis=1) + self.base_value - result.predictions)
+        size = np.abs(result.values).sum(axis=1) + np.abs(result.predictions) + self.scale
+        wrong = ~(gaps <= max(1e-6, min(512 * self.epsilon, 0.05)) * (size + 0.03))
+        if wrong.any():
+            raise ValueError(
+                f"The DeepLIFT values of {int(wrong.any(axis=1).sum())} of {len(gaps)} rows do not "
+                f"add up to the prediction minus the base value; they miss by up to "
+                f"{gaps.max():.3g}. The {type(self.response.model).__name__} does something that "
+                "the rules cannot see, such as a comparison, detach(), a custom autograd function "
+                "or mixing rows. Use KernelShapley, which needs only predictions."
+            )
+
+
+class BaseNetworkExplainer(TakesTensors):
+    """An explainer that passes through a network's layers, against reference rows."""
+
+    def _pose(self) -> Problem:
+        model = unwrap(self.estimator_)[1]
+        check_is_network(model, type(self).__name__)
+        if is_module(model):
+            # Layers are named as in the user's module, without the Unflatten in front.
+            self._check_module(model[1] if self._row_shape else model)
+        twin = copy.copy(self)
+        if isinstance(self.response, str) and self.response == "auto":
+            twin.response = "raw"
+        return BaseExplainer._pose(twin)
+
+    @abstractmethod
+    def _check_module(self, module: Any) -> None:
+        """Refuse layers by name, before the module first runs."""
+
+    def _learn(self, problem: Problem) -> None:
+        removal = self._fresh_removal()
+        if not isinstance(removal, Marginal):
+            raise ValueError(
+                f"{type(self).__name__} compares rows with reference rows, so it cannot use "
+                f"removal={self.removal!r}. Use 'marginal' or 'baseline', or KernelShapley."
+            )
+        self.removal_ = removal.learn(problem)

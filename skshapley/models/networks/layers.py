@@ -1,0 +1,133 @@
+"""A network as a list of layers that NumPy evaluates in float64."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from scipy import sparse
+from scipy.special import expit, logsumexp
+
+from skshapley.utils.typing import Array
+
+
+@dataclass(frozen=True)
+class Affine:
+    """``a @ weights + bias``. Convolutions, average pooling and scalings have sparse weights."""
+
+    weights: Any  # (n_in, n_out)
+    bias: Array
+
+    def __call__(self, a: Array) -> Array:
+        return product(a, self.weights) + self.bias
+
+    @cached_property
+    def squares(self) -> Any:
+        return self.weights**2
+
+    @cached_property
+    def magnitudes(self) -> Any:
+        return abs(self.weights)
+
+    def then(self, other: "Affine") -> "Affine":
+        """This map and the next as one."""
+        return Affine(self.weights @ other.weights, other(self.bias))
+
+
+@dataclass(frozen=True)
+class Activation:
+    """A function of each unit alone."""
+
+    function: Callable[[Array], Array]
+
+    def __call__(self, y: Array) -> Array:
+        return self.function(y)
+
+
+@dataclass(frozen=True)
+class MaxPool:
+    """The largest input of each window."""
+
+    windows: Array  # (n_out, size) positions of the inputs; -1 for padding
+
+    def __call__(self, a: Array) -> Array:
+        return np.where(self.windows >= 0, a[..., self.windows], -np.inf).max(axis=-1)
+
+
+@dataclass(frozen=True)
+class Softmax:
+    """Class probabilities, their logarithms or their log-odds."""
+
+    scale: Literal["probability", "log", "log_odds"] = "probability"
+
+    def __call__(self, y: Array) -> Array:
+        if self.scale == "log_odds":
+            others = np.where(np.eye(y.shape[-1], dtype=bool), -np.inf, y[..., None, :])
+            return y - logsumexp(others, axis=-1)
+        logs = y - logsumexp(y, axis=-1, keepdims=True)
+        return logs if self.scale == "log" else np.exp(logs)
+
+
+Layer: TypeAlias = Affine | Activation | MaxPool | Softmax
+
+
+def _relu(y: Array) -> Array:
+    return np.maximum(y, 0.0)
+
+
+RELU, TANH, LOGISTIC, EXP = map(Activation, (_relu, np.tanh, expit, np.exp))
+
+
+@dataclass(frozen=True)
+class Network:
+    """Layers, and the precision in which the model itself computes them."""
+
+    layers: list[Layer]
+    epsilon: float = float(np.finfo(np.float64).eps)
+
+    @property
+    def width(self) -> int:
+        """The most units in any layer."""
+        shapes = [layer.weights.shape for layer in self.layers if isinstance(layer, Affine)]
+        return int(np.max(shapes))
+
+    def __call__(self, a: Array) -> Array:
+        for layer in self.layers:
+            a = layer(a)
+        return a
+
+    def trace(self, a: Array) -> list[Array]:
+        """The input of every layer, then the output."""
+        values = [a]
+        for layer in self.layers:
+            values.append(layer(values[-1]))
+        return values
+
+    def tolerance(self, a: Array) -> Array:
+        """A generous bound on what rounding does to the model's own output for these rows."""
+        variance = np.zeros_like(a)  # in units of epsilon squared
+        for layer in self.layers:
+            variance, output = variance + a**2, layer(a)
+            if isinstance(layer, Affine):
+                variance = product(variance, layer.squares) + layer.bias**2
+            elif isinstance(layer, MaxPool):
+                variance = layer(variance)
+            elif isinstance(layer, Softmax):
+                variance = variance.max(axis=-1, keepdims=True) + np.ones_like(output)
+                if layer.scale == "log_odds":  # the model reaches them through 1 - p
+                    variance += np.exp(2 * output.clip(max=40))
+            elif layer.function is np.exp:
+                variance = variance * output**2
+            a = output
+        return 256 * self.epsilon * np.sqrt(variance + a**2)
+
+
+def product(a: Array, weights: Any) -> Array:
+    """``a @ weights`` over the last axis, as one matrix product."""
+    return (a.reshape(-1, a.shape[-1]) @ weights).reshape(*a.shape[:-1], -1)
+
+
+def scaling(factors: Array, shifts: Array) -> Affine:
+    """The affine map that treats each unit alone."""
+    return Affine(sparse.diags_array(factors, format="csr"), shifts)

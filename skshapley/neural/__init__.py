@@ -1,0 +1,1 @@
+"""What needs PyTorch: training, and DeepLIFT through arbitrary modules."""
