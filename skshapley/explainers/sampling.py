@@ -62,7 +62,7 @@ def resolve_budget(
     d, n_parts, cost = len(problem.players), len(games.weights), games.cost
     width, usual = None, 2048 * n_parts * cost
     if isinstance(games, ReferenceGames) and isinstance(games.references, SparseTable):
-        # Rows to explain are taken to be like the background; a fuller one is checked when it comes.
+        # Rows to explain are taken to be like the background; a fuller one is checked later.
         stored = [_support(problem.players, t) for t in (problem.background, games.references)]
         fullest, fullest_part = (int(np.diff(each.indptr).max()) for each in stored)
         if n_parts == 1 or _is_sparse(stored[1]):

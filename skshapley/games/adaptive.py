@@ -40,7 +40,7 @@ def adaptive_estimate(design: Design, odd: Array, even: Array) -> tuple[Array, A
         return 2 * slopes, np.zeros_like(slopes)
     odd, even = odd / scale, (even - even[-1]) / scale
     theta = _relevances(signs, odd, even, np.abs(slopes))
-    precision, values, prior = _process(signs, odd, theta)
+    precision, values, posterior = _process(signs, odd, theta)
     triples = _select_triples(signs, odd, theta, precision)
 
     to_coefficients = triples.covariance @ triples.whitened.T
@@ -48,7 +48,6 @@ def adaptive_estimate(design: Design, odd: Array, even: Array) -> tuple[Array, A
     credit[triples.members.T, np.arange(len(triples.members))] = 2 / 3
     matrix = values.T @ precision
     unexplained = credit - values.T @ triples.whitened
-    posterior = prior - (matrix * values.T).sum(axis=1)
     posterior += (unexplained @ triples.covariance * unexplained).sum(axis=1)
     matrix += unexplained @ to_coefficients
     precision -= triples.whitened @ to_coefficients
@@ -96,7 +95,7 @@ def _likelihood_terms(
 
 
 def _process(signs: Array, odd: Array, theta: Array) -> tuple[Array, Array, Array]:
-    """The precision, the covariance's Shapley values and their prior variances.
+    """The precision, the covariance's Shapley values and their posterior variances.
 
     The linear trend gets a prior too, wide where ``theta`` is, at its most likely scale.
     """
@@ -113,11 +112,13 @@ def _process(signs: Array, odd: Array, theta: Array) -> tuple[Array, Array, Arra
         return len(odd) * np.log(whitened @ whitened) + 2 * np.log(np.diag(factor)).sum()
 
     scale = min(_TREND_SCALES, key=deviance)
-    return (
-        inverse(covariance + scale * trend),
-        kernel_values(signs, theta) + 2 * scale * widths * signs,
-        prior_variances(theta) + 4 * scale * widths,
-    )
+    precision, curved = inverse(covariance + scale * trend), kernel_values(signs, theta)
+    values = curved + 2 * scale * widths * signs
+    matrix = values.T @ precision
+    # The trend's share is a sum of squares: as prior minus gain it would cancel to noise.
+    posterior = prior_variances(theta) + ((matrix @ covariance - 2 * curved.T) * matrix).sum(axis=1)
+    posterior += scale * (matrix @ signs - 2 * np.eye(len(theta))) ** 2 @ widths
+    return precision, values, np.maximum(posterior, 0)
 
 
 def _select_triples(signs: Array, odd: Array, theta: Array, precision: Array) -> _Triples:

@@ -59,6 +59,7 @@ def _kriged(adaptive: bool, game: Game, coalitions: int, seed: int) -> Estimate:
     copies, n_pairs = _copies(game, coalitions, most_pairs)
     # With few pairs beyond the d that the linear trend takes, orders beat the fixed matrix.
     too_few = n_pairs < d + max(3, 0 if adaptive else d * min(0.5, d / 200))
+    too_few |= n_pairs < 3 * d and coalitions // 2 > most_pairs * game.n_parts and not adaptive
     if too_few or game.support is not None:  # orders skip what a sparse part lacks; designs cannot
         return permutation_method().run(game, coalitions, seed)
     return _in_every_part(game, _adaptive if adaptive else kriging, copies, n_pairs, seed)

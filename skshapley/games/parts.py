@@ -32,8 +32,9 @@ from skshapley.games.game import Estimate, Game
 from skshapley.utils.typing import Array
 
 _MASK_CELLS = 1 << 23
+_TINY = 1e-300
 _UNSEEN = 0.15  # the least variance after one draw, as a share of the mean over players
-_PRIOR_DRAWS = 4.0  # how many repeated draws a sampler's hint is worth
+_PRIOR_DRAWS = 10  # how many repeated draws a sampler's hint is worth
 
 
 class Draws(NamedTuple):
@@ -103,8 +104,10 @@ def allocate(weights: Array, n_draws: int, rng: np.random.Generator) -> Allocati
     else:
         # The spread between parts says nothing of the noise within one. That noise matters as far
         # as the sample exhausts the parts, and only repeated draws show it.
+        # Each repeat displaces a part, which costs most where few parts were left out anyway.
         exhausted = _chances(rounded, n_draws) @ rounded
-        repeats = max(n_draws - n_parts + 1, min(2, int(exhausted * n_draws / 2 + 0.5)), 0)
+        wanted = int(np.ceil(n_draws * exhausted**2 / 6 - 0.01))
+        repeats = max(n_draws - n_parts + 1, min(wanted, max(2, (n_parts - n_draws) // 2)))
         parts, chances = _sample(rounded, max(2, n_draws - repeats), rng)
         shares, sampled = weights[parts], chances < 1
         shares[sampled] = (1 - shares[~sampled].sum()) / max(1, sampled.sum())
@@ -189,14 +192,18 @@ def _variance_within_parts(plan: Allocation, draws: Draws, means: Array) -> Arra
     hinted = _weighted(factors, hints)
     if not repeated.any():
         return hinted
+    repeated *= factors.sum() / repeated.sum()  # the repeated parts stand for all
     spare = np.maximum(plan.counts - 1, 1)
-    squares = _per_part((draws.values - np.repeat(means, plan.counts, axis=1)) ** 2, plan)
-    seen = _weighted(repeated * plan.counts / spare, squares) * factors.sum() / repeated.sum()
     freedom = repeated.sum() ** 2 / (repeated**2 / spare).sum()
-    total = hinted.sum(axis=1, keepdims=True)
-    pooled = seen.sum(axis=1, keepdims=True) * hinted / np.where(total > 0, total, 1)
+    squares = _per_part((draws.values - np.repeat(means, plan.counts, axis=1)) ** 2, plan)
+    seen = _weighted(repeated * plan.counts / spare, squares)
+    # They may be quieter or louder than the rest, which their hints tell.
+    total = hinted.sum(axis=1, keepdims=True) + _TINY
+    seen *= 1.1 / (0.1 + (_weighted(repeated, hints).sum(axis=1, keepdims=True) + _TINY) / total)
+    pooled = np.where(total > _TINY, seen.sum(axis=1, keepdims=True) * (hinted / total), seen)
     blend = (freedom * seen + _PRIOR_DRAWS * pooled) / (freedom + _PRIOR_DRAWS)
-    return blend * student_factor(freedom + _PRIOR_DRAWS)
+    # Contributions have heavy tails, so a repeat counts half; pooling the players adds a few.
+    return blend * student_factor(freedom / 2 + 4)
 
 
 def _variance_of_sum(errors: Array) -> Array:

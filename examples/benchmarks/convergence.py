@@ -1,0 +1,146 @@
+"""Error against model rows, for every sampler and its peers (after Chen et al., 2023).
+
+    python examples/benchmarks/convergence.py                  # a quick look: diabetes, no peers
+    python examples/benchmarks/convergence.py --problems all --peers --cache DIR --plot FILE
+
+A cell is a model, a background and a budget. A method's error in a cell is the geometric mean, over
+the explained rows, of the row's mean squared error against the exact values.
+"""
+
+import argparse
+import warnings
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from convergence_peers import peers, shap_kernel
+from convergence_problems import cells, load, rows_and_background
+from convergence_report import plot, report
+
+import skshapley
+
+SAMPLERS = {
+    "Kernel": ("KernelShapley", {}),
+    "Kernel adaptive": ("KernelShapley", {"solver": "adaptive"}),
+    "Kernel least_squares": ("KernelShapley", {"solver": "least_squares"}),
+    "Kernel unbiased": ("KernelShapley", {"solver": "unbiased"}),
+    "Permutation": ("PermutationShapley", {}),
+    "Permutation plain": ("PermutationShapley", {"antithetic": False}),
+    "Semivalue": ("SemivalueShapley", {}),
+    "Semivalue plain": ("SemivalueShapley", {"antithetic": False}),
+    "Semivalue joint": ("SemivalueShapley", {"joint": True}),
+    "Semivalue adaptive": ("SemivalueShapley", {"adaptive": True}),
+    "Semivalue stratified": ("SemivalueShapley", {"stratified": True}),
+    "Multilinear": ("MultilinearShapley", {}),
+    "Multilinear plain": ("MultilinearShapley", {"antithetic": False}),
+    "Multilinear random": ("MultilinearShapley", {"sampling": "random"}),
+    "Multilinear feature-wise": ("MultilinearShapley", {"joint": False}),
+    "Multilinear adaptive": ("MultilinearShapley", {"adaptive": True}),
+    "SGD": ("SGDShapley", {}),
+}
+
+
+def cached(folder, name, compute):
+    """The array that ``compute`` returns, kept in the folder if there is one."""
+    if folder is None:
+        return compute()
+    path = Path(folder) / f"{name}.npy"
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        np.save(path, compute())
+    return np.load(path)
+
+
+def run_ours(name, cell, rows, background, seed):
+    """Values and standard errors; NaN if the budget is below the sampler's minimum."""
+    kind, settings = SAMPLERS[name]
+    explainer = getattr(skshapley, kind)(load(cell.problem).predict, budget=cell.budget, **settings)
+    found = np.full((2, *rows.shape), np.nan)
+    for i, row in enumerate(rows):  # a seed per row, or one sample of the background decides all
+        try:
+            explainer.set_params(random_state=1000 * seed + i).fit(background)
+        except ValueError as error:
+            if "too small" not in str(error):
+                raise
+            break
+        explanation = explainer.explain(row[None])
+        assert explanation.n_evaluations[0] <= cell.budget
+        found[0, i] = explanation.values[0]
+        found[1, i] = np.nan if explanation.std_errors is None else explanation.std_errors[0]
+    return found
+
+
+def run_peer(peer, cell, rows, background, seed):
+    with warnings.catch_warnings(action="ignore"):
+        values = peer(load(cell.problem).predict, rows, background, cell.coalitions, seed)
+    return np.stack([values, np.full(rows.shape, np.nan)])
+
+
+def shap_on_a_sample(predict, rows, background, coalitions, seed):
+    rng = np.random.default_rng(seed)
+    samples = (rng.choice(background, 50, replace=False) for _ in rows)
+    explain = partial(shap_kernel, predict, coalitions=coalitions, seed=seed)
+    return np.vstack([explain(row[None], few) for row, few in zip(rows, samples, strict=True)])
+
+
+def summarise(found, truth):
+    values, std_errors = found
+    squares = (values - truth) ** 2
+    # An unused feature that gets exactly 0 says nothing about the error bars.
+    counted = (values != 0) | (truth != 0)
+    rounding = 1e-6 * np.abs(truth).max()  # XGBoost predicts in float32
+    covered = np.sqrt(squares) <= 1.96 * std_errors + rounding
+    return {
+        "error": np.exp(np.log(squares.mean(axis=1)).mean()),
+        "coverage": np.nan if np.isnan(std_errors).any() else covered[counted].mean(),
+        "score_ratio": np.mean(std_errors**2) / squares.mean(),
+    }
+
+
+def measure(cell, options):
+    """One record per method."""
+    problem, seed = load(cell.problem), options.seed
+    rows, background = rows_and_background(cell, options.rows, seed)
+    stem = f"{options.rows}-rows-seed-{seed}/{cell.problem}-{cell.background}"
+    truth = cached(options.cache, stem, partial(problem.exact, rows, background))
+    runs = {name: partial(run_ours, name) for name in options.samplers}
+    if cell.background != "one":  # its fit is repeated per background row
+        runs.pop("Kernel adaptive", None)
+    if cell.background != "one" and cell.coalitions > 1024:  # these would take most of the time
+        runs = {name: run for name, run in runs.items() if name in ("Kernel", "Permutation")}
+    if options.peers:
+        whole = cell.background == "whole"
+        others = {"shap": shap_on_a_sample} if whole else peers(rows.shape[1], cell.coalitions)
+        runs |= {name: partial(run_peer, peer) for name, peer in others.items()}
+    for name, run in runs.items():
+        compute = partial(run, cell, rows, background, seed)
+        found = cached(options.cache, f"{stem}-{cell.coalitions}-{name}", compute)
+        yield cell._asdict() | {
+            "title": f"{problem.title} ({rows.shape[1]})",
+            "budget": cell.budget,
+            "method": name,
+            "ours": name in SAMPLERS,
+            **summarise(found, truth),
+        }
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--problems", nargs="+", default=["diabetes"], help="names, or 'all'")
+    parser.add_argument("--samplers", nargs="*", default=list(SAMPLERS), choices=list(SAMPLERS))
+    parser.add_argument("--peers", action="store_true", help="also shap, shapiq and lightshap")
+    parser.add_argument("--rows", type=int, default=12, help="explained rows per cell")
+    parser.add_argument("--seed", type=int, default=1, help="chooses rows, background and samples")
+    parser.add_argument("--cache", help="a folder that keeps each finished result between runs")
+    parser.add_argument("--plot", help="where to write the picture")
+    options = parser.parse_args()
+    chosen = [cell for cell in cells() if {"all", cell.problem} & set(options.problems)]
+    results = pd.DataFrame([record for cell in chosen for record in measure(cell, options)])
+    report(results)
+    if options.plot:
+        plot(results, options.plot)
+
+
+if __name__ == "__main__":
+    main()
