@@ -47,8 +47,9 @@ class DataShapley(BaseValuer):
         is None fixed.
     scoring : str or callable, optional
         A scikit-learn scorer. By default accuracy for classifiers and R² for regressors.
-    max_iter : int, default=300
-        The number of orders, unless ``tol`` is met first.
+    max_iter : int or "auto", default="auto"
+        The number of orders, unless ``tol`` is met first. ``"auto"`` is four per row or group, and
+        at least 100, so that each comes early, where it matters most, several times.
     tol : float, optional
         Stop once the largest standard error is below this, after at least 30 orders, and warn if
         it never is.
@@ -58,7 +59,8 @@ class DataShapley(BaseValuer):
     min_rows : int, default=1
         Smaller subsets count as empty. Raise it where a few rows give wild scores, as R² does.
     n_jobs : int, optional
-        Workers over orders. The values do not depend on it.
+        Workers over orders; processes unless joblib is configured otherwise. The values do not
+        depend on it.
     verbose : int, default=0
         Show a progress bar if positive.
     random_state : int, RandomState or Generator, optional
@@ -105,7 +107,7 @@ class DataShapley(BaseValuer):
         estimator: Any,
         *,
         scoring: Any = None,
-        max_iter: int = 300,
+        max_iter: int | str = "auto",
         tol: float | None = None,
         truncation: float = 0.01,
         min_rows: int = 1,
@@ -149,12 +151,12 @@ class DataShapley(BaseValuer):
             self.estimator, self.scoring, train, validation, players, self.min_rows, seed
         )
         n = utility.n_players
-        solve = (
-            self._enumerate if n <= _MAX_ENUMERATED and 2**n <= self.max_iter * n else self._sample
-        )
+        n_orders = max(100, 4 * n) if isinstance(self.max_iter, str) else self.max_iter
+        enumerable = n <= _MAX_ENUMERATED and 2**n <= n_orders * n
         # Workers change the warning filters, which threads share; this puts them back.
         with warnings.catch_warnings():
-            values, std_errors, failure = solve(utility)
+            found = self._enumerate(utility) if enumerable else self._sample(utility, n_orders)
+        values, std_errors, failure = found
         self._warn(failure, std_errors)
         sizes = np.bincount(players)
         if groups is not None:
@@ -165,7 +167,8 @@ class DataShapley(BaseValuer):
         return self
 
     def _check_parameters(self, n_rows: int) -> None:
-        check_count(self.max_iter, "max_iter", minimum=2)
+        if self.max_iter != "auto":
+            check_count(self.max_iter, "max_iter, unless it is 'auto',", minimum=2)
         if check_count(self.min_rows, "min_rows") > n_rows:
             raise ValueError(f"min_rows={self.min_rows}, but X has {n_rows} rows. Lower min_rows.")
         for name, value in ("truncation", self.truncation), ("tol", self.tol or 0):
@@ -177,9 +180,15 @@ class DataShapley(BaseValuer):
                 raise ValueError(f"{name} must be a number of at least 0; got {value!r}.")
 
     def _run(self, function: Callable[[Any], Any], tasks: Iterable[Any], n: int) -> Iterator[Any]:
-        name = type(self).__name__
+        # Small fits hold the GIL, and liblinear and libsvm share one generator among threads.
         return run_tasks(
-            function, tasks, n, n_jobs=self.n_jobs, verbose=self.verbose, description=name
+            function,
+            tasks,
+            n,
+            n_jobs=self.n_jobs,
+            verbose=self.verbose,
+            description=type(self).__name__,
+            prefer="processes",
         )
 
     def _enumerate(self, utility: Utility) -> tuple[Array, Array, Failure]:
@@ -194,19 +203,19 @@ class DataShapley(BaseValuer):
         self.n_iter_, self.converged_ = 1, True
         return exact(game).values[0, :, 0], np.zeros(utility.n_players), max(failures)
 
-    def _sample(self, utility: Utility) -> tuple[Array, Array, Failure]:
+    def _sample(self, utility: Utility, n_orders: int) -> tuple[Array, Array, Failure]:
         walk = partial(utility.walk, self.truncation * abs(utility.full))
         mean, squares, std_errors = np.zeros((3, utility.n_players))
         count, converged, worst = 0, False, Failure()
-        numbers = takewhile(lambda _: not converged, range(self.max_iter))
-        for gains, failure in self._run(walk, numbers, self.max_iter):
+        numbers = takewhile(lambda _: not converged, range(n_orders))
+        for gains, failure in self._run(walk, numbers, n_orders):
             if converged:  # orders that workers had begun; using them would depend on n_jobs
                 continue
             count, worst = count + 1, max(worst, failure)
             squares += (gains - mean) ** 2 * (count - 1) / count
             mean += (gains - mean) / count
             std_errors = np.sqrt(squares / (count * max(1, count - 1)))
-            trusted = count >= min(_MIN_ORDERS, self.max_iter)
+            trusted = count >= min(_MIN_ORDERS, n_orders)
             converged = self.tol is not None and trusted and bool(std_errors.max() < self.tol)
         self.n_iter_, self.converged_ = count, converged
         return mean, std_errors, worst

@@ -46,6 +46,11 @@ class Utility:
         self.player_of_row, self.min_rows, self.seed = player_of_row, min_rows, seed
         self.n_players = int(player_of_row.max()) + 1
         if self.classifies:
+            if (train.y == train.y[0]).all():
+                raise ValueError(
+                    "y has only one class, so no subset of the rows can train a classifier. "
+                    "Pass rows of at least two classes."
+                )
             check_shared_classes(train.y, validation.y)
         # Unguarded, so that a fault of the model or the data reaches the user as it is.
         self.full = self._fit_and_score(np.arange(len(train.y)))
