@@ -35,7 +35,8 @@ class KernelShapley(BaseSamplingExplainer):
         ``"auto"`` evaluates a designed set of coalitions in each background row and applies one
         fixed matrix; where the budget is too tight for that, it walks antithetic orders.
         ``"adaptive"`` also learns which features interact, row by row, which takes up to seconds
-        per row and suits slow models. ``"least_squares"`` is the classic estimator on random
+        per row and background row, and suits slow models with a small background; it too walks
+        orders where the budget is tight. ``"least_squares"`` is the classic estimator on random
         complementary pairs, and ``"unbiased"`` its variant by Covert and Lee (2021).
     response : {"auto", "raw", "probability", "log_odds", "predict"}, default="auto"
         The scale to explain. ``"auto"`` is the probability, else the decision function, else

@@ -43,7 +43,8 @@ class BaseSamplingExplainer(BaseGameExplainer):
         if not (isinstance(self.budget, str) and self.budget == "auto"):
             check_count(self.budget, "budget, unless it is 'auto',", minimum=0)
         tol = getattr(self, "tol", None)
-        if tol is not None and (isinstance(tol, bool) or not (isinstance(tol, Real) and tol > 0)):
+        is_number = isinstance(tol, Real) and not isinstance(tol, bool)
+        if tol is not None and not (is_number and tol > 0):
             raise ValueError(f"tol must be a positive number or None; got {tol!r}.")
         super()._learn(problem)
 
@@ -93,6 +94,7 @@ class _DescribedGames(GameFactory):
 
     def __init__(self, games: ReferenceGames) -> None:
         self.games, self.weights, self.empty = games, games.weights, games.empty
+        self.cost = games.cost
         self.ranks = self.support = None
         if not isinstance(games.references, SparseTable):
             self.ranks = _ranks(games)

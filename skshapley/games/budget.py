@@ -86,7 +86,7 @@ def _in_stages(game: Game, method: Method, budget: int, seed: int, tol: float | 
 
     if method.narrows and game.support is not None and game.n_games > 1:  # stages differ by game
         games = (game.take(np.array([i])) for i in range(game.n_games))
-        each = [_in_stages(one, method, budget, seed, tol)[:2] for one in games]
+        each = [np.array(_in_stages(one, method, budget, seed, tol)[:2]) for one in games]
         return Estimate(*np.concatenate(each, axis=1))
 
     width = max(2, _part_width(game) or d) if method.narrows else d

@@ -48,7 +48,7 @@ class Design(NamedTuple):
 def random_design(d: int, n_pairs: int, rng: np.random.Generator) -> Design:
     """Distinct random pairs, about as many of each size."""
     counts = _pairs_per_size(d, n_pairs)
-    pools = [_candidates(d, k, counts[k], rng) for k in np.flatnonzero(counts)]
+    pools = [_candidates(d, int(k), counts[k], rng) for k in np.flatnonzero(counts)]
     return _weighted(np.concatenate(pools))
 
 
@@ -60,7 +60,7 @@ def spread_design(d: int, n_pairs: int) -> Design:
     rng = np.random.default_rng([d, n_pairs])
     counts = _pairs_per_size(d, n_pairs)
     sizes = np.flatnonzero(counts)
-    pools = [_candidates(d, k, _CANDIDATES_PER_PAIR * counts[k], rng) for k in sizes]
+    pools = [_candidates(d, int(k), _CANDIDATES_PER_PAIR * counts[k], rng) for k in sizes]
     weights, fractions = _size_weights(d, sizes, counts[sizes])
 
     # Enumerated sizes come first; the others take turns, at the pace of their counts.

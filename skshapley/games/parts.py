@@ -32,6 +32,7 @@ from skshapley.games.game import Estimate, Game
 from skshapley.utils.typing import Array
 
 _MASK_CELLS = 1 << 23
+_DRAW_CELLS = 1 << 22
 _TINY = 1e-300
 _UNSEEN = 0.15  # the least variance after one draw, as a share of the mean over players
 _PRIOR_DRAWS = 10  # how many repeated draws a sampler's hint is worth
@@ -82,7 +83,22 @@ def _average(
     draw: Draw, cost: Callable[[int], int], efficient: bool, game: Game, coalitions: int, seed: int
 ) -> Estimate:
     rng, each = np.random.default_rng(seed), cost(game.n_players)
-    plan = allocate(game.weights, coalitions // each, rng)
+    n_draws = coalitions // each
+    # A huge budget is spent in independent rounds, so that its draws are never all held at once.
+    n_rounds = int(np.clip(-(-n_draws * game.n_players // _DRAW_CELLS), 1, max(1, n_draws // 64)))
+    values, variances = np.zeros((2, game.n_games, game.n_players, game.n_outputs))
+    for _ in range(n_rounds):
+        found = _round(draw, each, efficient, game, n_draws // n_rounds, rng)
+        assert found.std_errors is not None
+        values += found.values / n_rounds
+        variances += (found.std_errors / n_rounds) ** 2
+    return Estimate(values, np.sqrt(variances))
+
+
+def _round(
+    draw: Draw, each: int, efficient: bool, game: Game, n_draws: int, rng: np.random.Generator
+) -> Estimate:
+    plan = allocate(game.weights, n_draws, rng)
     parts, step = plan.part_of_draw, draws_per_call(each, game.n_players)
     pieces = [draw(game, parts[at : at + step], rng) for at in range(0, len(parts), step)]
     fields = (None if a[0] is None else np.concatenate(a, 1) for a in zip(*pieces, strict=True))
@@ -99,7 +115,8 @@ def allocate(weights: Array, n_draws: int, rng: np.random.Generator) -> Allocati
     # Rounded, so that weights and repeated rows, which differ in the last bit, choose alike.
     rounded = weights.astype(np.float32).astype(np.float64)
     n_parts = len(weights)
-    if n_draws >= n_parts + 2 or n_parts == 1:
+    fewest = int(np.clip(n_parts // 24, 2, 12))  # repeats
+    if n_draws >= n_parts + fewest or n_parts == 1:
         parts, shares, chances = np.arange(n_parts), weights, np.ones(n_parts)
     else:
         # The spread between parts says nothing of the noise within one. That noise matters as far
@@ -107,7 +124,7 @@ def allocate(weights: Array, n_draws: int, rng: np.random.Generator) -> Allocati
         # Each repeat displaces a part, which costs most where few parts were left out anyway.
         exhausted = _chances(rounded, n_draws) @ rounded
         wanted = int(np.ceil(n_draws * exhausted**2 / 6 - 0.01))
-        repeats = max(n_draws - n_parts + 1, min(wanted, max(2, (n_parts - n_draws) // 2)))
+        repeats = max(n_draws - n_parts + 1, min(wanted, max(fewest, (n_parts - n_draws) // 2)))
         parts, chances = _sample(rounded, max(2, n_draws - repeats), rng)
         shares, sampled = weights[parts], chances < 1
         shares[sampled] = (1 - shares[~sampled].sum()) / max(1, sampled.sum())

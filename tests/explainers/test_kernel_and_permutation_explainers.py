@@ -15,6 +15,8 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.svm import SVR
 
 from skshapley import KernelShapley, PermutationShapley
+from skshapley.explainers.reference import ScoredAgainstSampling
+from skshapley.games.game import Estimate
 from skshapley.removal import Baseline
 from tests.oracles import marginal_shapley
 
@@ -286,3 +288,17 @@ def test_a_thousand_features_take_little_memory_with_the_automatic_budget():
     tracemalloc.stop()
     assert_allclose(values[0], (X[2] - X[:2].mean(axis=0)) * slopes, atol=1e-9)
     assert peak < 200 << 20
+
+
+def test_an_approximation_is_scored_by_its_distance_from_a_sampled_reference():
+    class Shifted(ScoredAgainstSampling, PermutationShapley):
+        def _method(self):
+            method = super()._method()
+
+            def run(*arguments):
+                return Estimate(method.run(*arguments).values + 0.5, np.zeros((1, 1, 1)))
+
+            return method._replace(run=run)
+
+    explainer = Shifted(network, budget=5000, random_state=0).fit(normal(30, 20))
+    assert explainer.score(normal(2, 20, seed=1)) == pytest.approx(-0.25, rel=0.01)

@@ -174,3 +174,14 @@ def test_the_cache_builds_once_across_threads_and_stays_bounded(monkeypatch):
     for number in (2, 1, 3, 1, 2):  # two fit, so 3 pushes out 2
         caching.cached(build, number)
     assert built == [1, 2, 3, 2]
+
+
+def test_a_budget_spent_in_rounds_is_as_accurate(monkeypatch):
+    table = np.random.default_rng(0).normal(size=2**14)
+    at_once = SOLVERS["pairs"](table_game(table), budget=16_000, seed=0)
+    monkeypatch.setattr(parts, "_DRAW_CELLS", 2000)
+    game = table_game(table)
+    rounds = SOLVERS["pairs"](game, budget=16_000, seed=0)
+    assert 15_500 < game.spent[0] <= 16_000
+    assert_allclose(rounds.std_errors, at_once.std_errors, rtol=0.2)
+    assert_allclose(rounds.values, at_once.values, atol=5 * at_once.std_errors.max())
