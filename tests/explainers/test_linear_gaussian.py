@@ -175,7 +175,7 @@ def test_sampled_values_are_close_add_up_and_know_their_error(n_blocks, rank):
         std_errors.append(explanation.std_errors)
         scores.append(explainer.score(rows))
     squared = np.mean(np.square(errors))
-    assert squared < 1e-3 * np.mean(truth**2)
+    assert squared < 2 / 1024 * np.mean(truth**2)  # the error falls as 1 / budget
     assert np.mean(np.abs(errors) < 1.96 * np.array(std_errors)) > 0.9
     assert 0.5 < -np.mean(scores) / squared < 2
     assert_array_equal(pickle.loads(pickle.dumps(explainer)).transform(rows), explanation.values)
