@@ -143,7 +143,7 @@ class Explanation(Versioned):
         """The data behind the feature at a position; a group has a tuple per row."""
         table = as_table(self.data)
         members = [feature] if self.feature_columns is None else self.feature_columns[feature]
-        columns = [table.column(j) for j in members]
+        columns = [table.column(int(j)) for j in members]
         column = columns[0] if len(columns) == 1 else pd.Series(zip(*columns, strict=True))
         return column.set_axis(self.index).rename(self.feature_names[feature])
 
