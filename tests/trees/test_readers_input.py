@@ -208,6 +208,21 @@ def test_catboost_finds_columns_by_name_only_if_it_was_given_names():
     assert_read_exactly(unnamed, frame.astype(float).iloc[:, ::-1])
 
 
+@pytest.mark.parametrize("name", ["cb_edges", "cb_depthwise"])
+def test_catboosts_leaf_weights_are_the_cover(name):
+    case = zoo.load(name)
+    trees = read_trees(case.model, as_table(case.rows))
+    ours, theirs = trees.cover[trees.left < 0], case.model.get_leaf_weights()
+    np.testing.assert_array_equal(np.sort(ours[ours >= 1]), np.sort(theirs[theirs > 0]))
+
+
+def test_lightgbm_rounds_objects_only_in_a_bare_booster():
+    case = zoo.load("lgb_large_integers")
+    objects = np.vstack([case.rows, case.background]).astype(object)
+    wrapper, bare = (assert_read_exactly(m, objects) for m in (case.model, case.model.booster_))
+    assert not np.allclose(walk(wrapper, objects), walk(bare, objects))
+
+
 def test_lightgbm_needs_its_category_columns():
     frame, y = zoo._labelled(zoo.NUMBERS)
     model = make("lightgbm").fit(frame, y)

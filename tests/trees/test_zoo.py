@@ -139,7 +139,8 @@ def test_path_dependent_values_are_lightgbms_contributions(name):
     assert_path_dependent_values(name, contributions / summed)
 
 
-@pytest.mark.parametrize("name", ["cb_edges", "cb_multiclass", "cb_depthwise", "cb_one_hot"])
+# On uneven trees, CatBoost's own values do not add up to its prediction.
+@pytest.mark.parametrize("name", ["cb_edges", "cb_multiclass", "cb_one_hot"])
 def test_path_dependent_values_are_catboosts_shap_values(name):
     catboost, case = require("catboost"), load(name)
     pool = catboost.Pool(case.rows, cat_features=case.model.get_cat_feature_indices())

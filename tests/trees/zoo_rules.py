@@ -724,6 +724,37 @@ def cb_one_hot_text_and_flags():
     return model.fit(frame, y), table, _cb_raw(model)
 
 
+@case()
+def cb_ignored_columns():
+    """Ignored columns, the last among them, keep their numbers."""
+    model = _cb(ignored_features=[0, 3]).fit(*_numeric())
+    return model, _fresh(), _cb_raw(model)
+
+
+@case()
+def cb_two_targets():
+    """A mean and a log deviation, each with its bias."""
+    model = _cb(loss_function="RMSEWithUncertainty").fit(*_numeric())
+    return model, _fresh(), _cb_raw(model)
+
+
+@case()
+def cb_no_splits():
+    """Trees of depth 0."""
+    model = _cb(depth=0, boost_from_average=False).fit(*_numeric())
+    return model, _fresh(), _cb_raw(model)
+
+
+@case()
+def cb_sum_of_models():
+    """The base class, with trees of two depths."""
+    import catboost
+
+    members = [_cb(depth=depth).fit(*_numeric()) for depth in (2, 4)]
+    model = catboost.sum_models(members, weights=[0.3, 0.7])
+    return model, _fresh(), _cb_raw(model)
+
+
 @case(refused="embeddings")
 def cb_embedding():
     """Splits test projections of a column of vectors."""

@@ -34,7 +34,7 @@ class InputRules:
     allow_sparse_nan: bool = True
     absent: float | None = 0.0  # an absent sparse entry; None if sparse input is rejected
     missing: float = np.nan  # a number that also counts as missing
-    integer_arrays_as_float32: bool = False
+    float32_kinds: str = ""  # NumPy arrays of these dtype kinds are rounded to float32 first
     labels: Mapping[int, LabelReader] = field(default_factory=dict)  # by input column
 
 
@@ -130,9 +130,11 @@ class Encoder:
 def _cast(table: Table, columns: Array, rules: InputRules) -> Array:
     """A new array that holds some columns, given in order, as the library rounds them."""
     native, everything = table.native, len(columns) == table.n_columns
-    if isinstance(native, np.ndarray) and native.dtype.kind in "fiub":
+    if isinstance(native, np.ndarray):
         chosen = native if everything else native[:, columns]
-        if rules.integer_arrays_as_float32 and native.dtype.kind != "f":
+        if native.dtype.kind not in "fiub":
+            chosen = table.to_float(columns.tolist())
+        if native.dtype.kind in rules.float32_kinds:
             chosen = chosen.astype(np.float32)
         return chosen.astype(rules.dtype, copy=chosen is native)
     if isinstance(table, PandasTable):

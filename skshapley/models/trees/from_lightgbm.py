@@ -20,6 +20,7 @@ from skshapley.models.trees.encoding import InputRules, LabelReader
 from skshapley.models.trees.ensemble import TreeEnsemble
 from skshapley.models.trees.labels import KnownLabels, category_columns, own_codes
 from skshapley.tables import Table
+from skshapley.tables.pandas_frame import PandasTable
 from skshapley.tables.sparse import SparseTable
 from skshapley.utils.typing import Array
 
@@ -46,7 +47,7 @@ def read_lightgbm(model: Any, sample: Table) -> TreeEnsemble:
     rules = InputRules(
         type(model).__name__,
         np.float64,
-        integer_arrays_as_float32=True,
+        float32_kinds="iuO" if booster is model else "iu",  # wrappers turn objects into float64
         labels=_label_readers(model, booster.pandas_categorical, sample),
     )
     nodes = _nodes(text, n_leaves, n_averaged, is_sparse=isinstance(sample, SparseTable))
@@ -126,7 +127,7 @@ def _category_sets(text: str, nodes: Array, which: Array) -> CategorySets:
 def _label_readers(model: Any, stored: Any, sample: Table) -> dict[int, LabelReader]:
     """Stored labels belong to a frame's category columns in order, whatever their names."""
     columns = category_columns(sample)
-    if stored is None or sample.labels is None:
+    if stored is None or not isinstance(sample, PandasTable):
         return dict.fromkeys(columns, own_codes)
     if len(columns) != len(stored):
         raise ValueError(
