@@ -29,6 +29,8 @@ _HOMES = {
     "valuation": ["DataShapley", "KNNShapley"],
 }
 
+__all__ = [name for names in _HOMES.values() for name in names]
+
 
 def __getattr__(name: str) -> Any:
     for module, names in _HOMES.items():

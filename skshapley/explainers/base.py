@@ -17,6 +17,7 @@ from skshapley.explanation import Explanation
 from skshapley.models.inputs import check_same_sparsity
 from skshapley.models.problem import Problem
 from skshapley.models.response import resolve_response
+from skshapley.models.training import check_is_model
 from skshapley.tables import Players, Table, as_table, check_columns
 from skshapley.tables.players import output_feature_names
 from skshapley.utils.persistence import Versioned
@@ -66,6 +67,7 @@ class BaseExplainer(Versioned, TransformerMixin, ModelWrapper, ABC):
         self
         """
         self._forget()
+        check_is_model(self.estimator)
         table = self._as_table(X)
         weights = check_weights(sample_weight, len(table))
         Players.from_groups(table, self.feature_groups)  # fail before a long training run

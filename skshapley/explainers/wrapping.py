@@ -9,7 +9,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
 from skshapley.models.inputs import check_model_columns, input_tags
-from skshapley.models.training import check_is_model, is_frozen, is_trained, snapshot, train_clone
+from skshapley.models.training import is_frozen, is_trained, snapshot, train_clone
 from skshapley.tables import Table
 from skshapley.utils.typing import Array
 
@@ -49,7 +49,6 @@ class ModelWrapper(BaseEstimator):
     def _own_model(self, table: Table, y: Any, sample_weight: Array | None) -> Any:
         """A trained model that nobody else can change."""
         model, name = self.estimator, type(self).__name__
-        check_is_model(model)
         if not is_trained(model):
             if y is None:
                 raise NotFittedError(

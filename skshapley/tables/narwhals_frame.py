@@ -32,7 +32,7 @@ class NarwhalsTable(Table):
         return type(self)(self._frame.clone().to_native())
 
     def column(self, j: int) -> pd.Series:
-        series = self._frame[:, j]
+        series = self._frame[:, int(j)]
         if series.dtype == nw.Enum:
             return pd.Series(pd.Categorical(series.to_list(), list(series.dtype.categories)))
         if series.dtype == nw.Categorical:
@@ -82,7 +82,9 @@ class NarwhalsTable(Table):
         return self._assemble(dict(zip(self.labels, numbers.T, strict=True)))
 
     def _assemble(self, columns: dict[str, Any]) -> Self:
-        return type(self)(nw.from_dict(columns, backend=self._frame.implementation).to_native())
+        # Native series, because polars would need pyarrow to read narwhals' own.
+        native = {name: nw.to_native(cells, pass_through=True) for name, cells in columns.items()}
+        return type(self)(nw.from_dict(native, backend=self._frame.implementation).to_native())
 
 
 def _conform_column(series: Any, dtype: Any) -> Any:

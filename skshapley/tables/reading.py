@@ -35,7 +35,7 @@ def is_dask_frame(X: Any) -> bool:
 
 def _wrap(X: Any) -> Table:
     if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "fiub":
-        return DenseTable(X)
+        return DenseTable(X if X.dtype.isnative else X.astype(X.dtype.newbyteorder()))
     if isinstance(X, pd.DataFrame):
         if not X.columns.is_unique:
             raise ValueError(

@@ -15,7 +15,7 @@ _UNITS_PER_RUN = 256  # whose counts stay in the cache while all rows pass
 def count_indices(
     trees: Trees, units: Array, cursor: Cursor, weights: Array, counts: Array
 ) -> None:
-    """Add each row's integer weight to its entry in each unit. ``counts`` starts at ``units[0]``."""
+    """Add each row's integer weight to its entry in each unit; ``counts`` is from ``units[0]``."""
     n_rows, tile_rows = len(weights), cursor.patterns.shape[1]
     for first in range(0, len(units), _UNITS_PER_RUN):
         run = units[first : first + _UNITS_PER_RUN]

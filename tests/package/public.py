@@ -1,0 +1,48 @@
+"""Everything public, found by discovery, and a small instance of every estimator."""
+
+from importlib.util import find_spec
+from inspect import isclass, signature
+
+import pytest
+from sklearn.base import BaseEstimator
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.neural_network import MLPRegressor
+from sklearn.tree import DecisionTreeRegressor
+
+import skshapley
+import skshapley.games
+import skshapley.removal
+from skshapley.explainers.base import BaseExplainer
+
+PUBLIC = {
+    f"{module.__name__}.{name}": getattr(module, name)
+    for module in (skshapley, skshapley.games, skshapley.removal)
+    for name in module.__all__
+}
+ESTIMATORS = [o for o in PUBLIC.values() if isclass(o) and issubclass(o, BaseEstimator)]
+EXPLAINERS = [kind for kind in ESTIMATORS if issubclass(kind, BaseExplainer)]
+
+_NEED_TORCH = {"FastShapley", "ShapNetRegressor", "ShapNetClassifier", "ConditionalAutoencoder"}
+_SMALL = {"max_epochs": 2, "hidden_layer_sizes": (4,), "n_masks": 2, "max_iter": 3, "cv": 2}
+
+
+def skip_without_torch(name):
+    if name in _NEED_TORCH and find_spec("torch") is None:
+        pytest.skip("needs the torch extra")
+
+
+def model_for(kind):
+    """An untrained, seeded model that this estimator can take."""
+    if kind.__name__.endswith("TreeShapley"):
+        return DecisionTreeRegressor(max_depth=4, random_state=0)
+    if kind.__name__ in ("DeepShapley", "DASPShapley"):
+        return MLPRegressor(hidden_layer_sizes=(3,), solver="lbfgs", max_iter=3, random_state=0)
+    return LogisticRegression() if kind.__name__ == "DataShapley" else Ridge()
+
+
+def small(kind, **options):
+    """An instance with settings that make it quick."""
+    names = signature(kind).parameters
+    quick = _SMALL | {"random_state": 0, "estimator": model_for(kind)}
+    quick["explainer"] = skshapley.LinearShapley(Ridge())
+    return kind(**{name: value for name, value in quick.items() if name in names} | options)

@@ -1,0 +1,86 @@
+"""The layers, what an import loads, and the public names."""
+
+import ast
+import subprocess
+import sys
+from inspect import getmembers, isclass, isfunction, signature
+from pathlib import Path
+
+import skshapley
+from tests.package.public import PUBLIC
+
+PACKAGE = Path(skshapley.__file__).parent
+LAYERS = [
+    "feature_selection",
+    "valuation",
+    "model_selection",
+    "explainers",
+    "explanation",
+    "plot",
+    "neural",
+    "removal",
+    "models",
+    "kernels",
+    "games",
+    "tables",
+    "utils",
+]
+
+
+def imports(node):
+    """The modules imported when the code runs, inside functions too."""
+    if isinstance(node, ast.Import):
+        yield from (alias.name for alias in node.names)
+    elif isinstance(node, ast.ImportFrom):
+        yield from (f"{node.module}.{alias.name}" for alias in node.names)
+    elif not (isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"):
+        for child in ast.iter_child_nodes(node):
+            yield from imports(child)
+
+
+def all_imports():
+    for path in set(PACKAGE.rglob("*.py")) - {PACKAGE / "__init__.py"}:
+        layer = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
+        for module in imports(ast.parse(path.read_text(encoding="utf-8"))):
+            yield path, layer, module.split(".")
+
+
+def test_imports_point_down_the_layers():
+    for path, layer, (package, *rest) in all_imports():
+        if package == "skshapley":
+            assert LAYERS.index(rest[0]) >= LAYERS.index(layer), f"{path} imports {rest[0]}"
+        assert (layer, package) != ("games", "sklearn"), path
+
+
+def test_only_public_scikit_learn_is_imported():
+    for path, _, (package, *rest) in all_imports():
+        assert package != "sklearn" or not any(part.startswith("_") for part in rest), path
+
+
+def test_importing_loads_nothing_heavy():
+    heavy = {"numba", "matplotlib", "torch", "xgboost", "lightgbm", "catboost", "dask", "shap"}
+    script = "import sys, skshapley; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert heavy.isdisjoint(loaded)
+
+
+def describe(path, function):
+    parameters = [p.replace(annotation=p.empty) for p in signature(function).parameters.values()]
+    return f"{path}{signature(function).replace(parameters=parameters, return_annotation=signature(function).empty)}"
+
+
+def public_api():
+    for path, definition in sorted(PUBLIC.items()):
+        if isclass(definition) and issubclass(definition, Exception):
+            yield path
+            continue
+        yield describe(path, definition)
+        for name, member in getmembers(definition, isfunction) if isclass(definition) else ():
+            if not name.startswith("_") and member.__module__.startswith("skshapley"):
+                yield describe(f"{path}.{name}", member)
+
+
+def test_public_names_and_signatures_are_those_released():
+    """A line of ``public_api.txt`` may gain optional arguments, and may never lose anything."""
+    pinned = Path(__file__).with_name("public_api.txt").read_text(encoding="utf-8")
+    assert list(public_api()) == pinned.splitlines()

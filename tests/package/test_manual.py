@@ -1,0 +1,49 @@
+"""Every Python block of the README and docs, and every example, runs."""
+
+import re
+import runpy
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+NEEDS_TORCH = re.compile(r"\btorch\b|FastShapley\(|ShapNet\w+\(|ConditionalAutoencoder\(")
+
+pytestmark = pytest.mark.manual
+
+
+def code_of(page):
+    return re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S)
+
+
+@pytest.fixture(autouse=True)
+def scratch(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    yield
+    pytest.importorskip("matplotlib.pyplot").close("all")
+
+
+def skip_if_it_needs_torch(code):
+    if NEEDS_TORCH.search(code) and find_spec("torch") is None:
+        pytest.skip("needs the torch extra")
+
+
+@pytest.mark.parametrize("page", list(filter(code_of, PAGES)), ids=lambda page: page.name)
+def test_the_code_of_a_page_runs(page):
+    namespace = {"__name__": "__main__"}
+    for block in code_of(page):
+        skip_if_it_needs_torch(block)
+        exec(compile(block, page.name, "exec"), namespace)
+    assert len(namespace) > 2
+
+
+@pytest.mark.parametrize("script", sorted((ROOT / "examples").glob("*.py")), ids=lambda p: p.name)
+def test_an_example_runs_and_reports(script, monkeypatch, capsys):
+    skip_if_it_needs_torch(script.read_text(encoding="utf-8"))
+    monkeypatch.setattr(sys, "argv", [str(script)])
+    monkeypatch.syspath_prepend(script.parent)
+    runpy.run_path(str(script))["main"]()
+    assert capsys.readouterr().out
