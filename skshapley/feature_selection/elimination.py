@@ -236,7 +236,7 @@ class ShapleyRFECV(BaseSelector):
             raise ValueError(f"step must be a positive integer or lie in (0, 1); got {step!r}.")
         sizes = [n_features]
         while sizes[-1] > fewest:
-            dropped = max(1, int(step * sizes[-1])) if is_share else int(step)
+            dropped = max(1, int(round(step * sizes[-1], 9))) if is_share else int(step)
             sizes.append(max(fewest, sizes[-1] - dropped))
         return sizes
 

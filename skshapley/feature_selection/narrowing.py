@@ -9,7 +9,7 @@ from sklearn.base import OneToOneFeatureMixin
 from sklearn.compose import ColumnTransformer, make_column_selector
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import FeatureUnion, Pipeline
-from sklearn.preprocessing import FunctionTransformer
+from sklearn.preprocessing import FunctionTransformer, TargetEncoder
 
 from skshapley.explainers.base import BaseExplainer
 from skshapley.tables import Players, Table
@@ -61,7 +61,8 @@ def _narrow(model: Any, labels: list[Any] | None, kept: Array) -> None:
         while steps:
             step = steps.pop(0)
             _narrow(step, labels, kept)
-            if not isinstance(step, OneToOneFeatureMixin):
+            # TargetEncoder claims to be one-to-one, but makes a column per class.
+            if not isinstance(step, OneToOneFeatureMixin) or isinstance(step, TargetEncoder):
                 break
         for step in steps:  # their columns are no longer the input's
             _check_free(step)
@@ -123,12 +124,11 @@ def _check_free(model: Any) -> None:
         for part in (model.remainder, *(branch[1] for branch in model.transformers)):
             _check_free(part)
         return
-    if isinstance(model, FunctionTransformer):
-        if not isinstance(model.func, np.ufunc | None):
-            raise BoundToColumns
-    elif hasattr(model, "transform") and not type(model).__module__.startswith("sklearn."):
-        if not hasattr(model, "predict"):  # the user's own step may read any column by name
-            raise BoundToColumns
+    # The user's own function or step may read any column, by name or position.
+    if isinstance(model, FunctionTransformer) and not isinstance(model.func, np.ufunc | None):
+        raise BoundToColumns
+    if hasattr(model, "transform") and not type(model).__module__.startswith("sklearn."):
+        raise BoundToColumns
     for name, value in model.get_params(deep=False).items():
         _check_parameter(name, value)
 

@@ -20,7 +20,7 @@ _INSTEAD = "or rank by ShapleySelector(importance='mean_abs')"
 
 
 class Outcome(NamedTuple):
-    """Targets as ``(n_rows, n_outputs)`` numbers, and the map from the explained scale to theirs."""
+    """Targets as ``(n_rows, n_outputs)``, and the map from the explained scale to theirs."""
 
     targets: Array
     link: Link
@@ -64,10 +64,10 @@ def _targets(model: Any, outputs: list[Any], y: Array) -> Array:
         columns = dict(enumerate(y.T))
     elif classes is not None and outputs != [None]:
         columns = {label: y[:, 0] == label for label in np.asarray(classes).tolist()}
+    elif classes is not None and len(classes) == 1:
+        columns = {None: y[:, 0] == classes[0]}
     elif classes is not None and len(classes) > 2:
         columns = {}  # class labels read as numbers have no meaningful squared error
-    elif outputs == [None] and hasattr(model, "fit") and classes is not None:
-        columns = {None: y[:, 0] == classes[0] if len(classes) == 1 else y[:, 0]}
     elif outputs == [None]:
         columns = {None: y[:, 0]}
     elif not hasattr(model, "fit") and y.dtype.kind in "iub":  # a booster numbers its classes
@@ -105,7 +105,7 @@ def _link(model: Any, probe: Any, explanation: Explanation) -> Link:
 
 
 def _matching_link(model: Any, probe: Any, raw: Array) -> Link | None:
-    """The function that turns these raw scores into the model's own output, if it is a usual one."""
+    """The usual function, if any, that turns these raw scores into the model's own output."""
     scale = default_scale(model)
     if scale == "raw":
         return None

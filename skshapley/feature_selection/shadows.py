@@ -19,7 +19,7 @@ from skshapley.feature_selection.randomization import (
     make_rings,
     ring_z_score,
 )
-from skshapley.model_selection.folds import Sample, Split, fit_clone, make_splits
+from skshapley.model_selection.folds import Sample, Split, class_labels, fit_clone, make_splits
 from skshapley.models.training import is_frozen, is_trained
 from skshapley.tables import Players
 from skshapley.utils.parallel import run_tasks
@@ -174,7 +174,12 @@ class ShapleyShadowSelector(BaseSelector):
         self._check_parameters()
         rng = np.random.default_rng(draw_seed(self.random_state))
         splits = make_splits(self.explainer, sample, self.cv, metadata.split, draw_seed(rng))
-        pvalues = self._pvalues(sample, players, forward_only(splits), rng)
+        splits, classes = forward_only(splits), class_labels(self.explainer, sample)
+        if classes is not None and sample.y is not None:
+            # The first training sets are small, and many models cannot do without a class.
+            complete = [s for s in splits if len(np.unique(sample.y[s.train])) == len(classes)]
+            splits = complete or splits[-1:]
+        pvalues = self._pvalues(sample, players, splits, rng)
         adjusted = adjust(pvalues, self.correction)
         self.pvalues_ = pvalues[players.of_column]
         self.adjusted_pvalues_ = adjusted[players.of_column]

@@ -80,14 +80,20 @@ def warn_if_trained(explainer: BaseExplainer, consequence: str) -> None:
 
 def metadata_router(owner: str, explainer: Any, cv: Any, scorer: Any = None) -> MetadataRouter:
     """Where the metadata given to a cross-validated ``fit`` may go."""
-    router = MetadataRouter(owner=owner)
-    router.add(explainer=explainer, method_mapping=MethodMapping().add(caller="fit", callee="fit"))
+
+    def to(method: str) -> MethodMapping:
+        # A pipeline calls fit_transform on a selector.
+        return (
+            MethodMapping()
+            .add(caller="fit", callee=method)
+            .add(caller="fit_transform", callee=method)
+        )
+
     # A number of folds takes groups if there are any, as GroupKFold does.
-    splitter = cv if hasattr(cv, "split") else GroupKFold()
-    router.add(splitter=splitter, method_mapping=MethodMapping().add(caller="fit", callee="split"))
-    if scorer is not None:
-        router.add(scorer=scorer, method_mapping=MethodMapping().add(caller="fit", callee="score"))
-    return router
+    splitter = cv if hasattr(cv, "get_n_splits") else GroupKFold()
+    router = MetadataRouter(owner=owner).add(explainer=explainer, method_mapping=to("fit"))
+    router.add(splitter=splitter, method_mapping=to("split"))
+    return router if scorer is None else router.add(scorer=scorer, method_mapping=to("score"))
 
 
 class Metadata(NamedTuple):

@@ -21,7 +21,7 @@ def resample(
     n_repeats: int | None,
     random_state: Seed,
 ) -> list[Split]:
-    """The splits of ``cv``: once, reshuffled ``n_repeats`` times, or that many bootstrap samples."""
+    """The splits of ``cv``, reshuffled ``n_repeats`` times; or that many bootstrap samples."""
     rng = np.random.default_rng(draw_seed(random_state))
     if isinstance(cv, str):
         check_option(cv, "cv", ["bootstrap"])

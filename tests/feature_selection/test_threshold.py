@@ -1,0 +1,171 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from scipy.special import expit, softmax
+from sklearn import config_context
+from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.feature_selection import RFE, SelectFromModel
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LogisticRegression, PoissonRegressor, Ridge
+from sklearn.model_selection import GridSearchCV, GroupKFold, KFold
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
+from sklearn.svm import LinearSVC
+from sklearn.tree import DecisionTreeRegressor
+
+from skshapley import ExactShapley, InterventionalTreeShapley, LinearShapley, ShapleySelector
+
+rng = np.random.default_rng(0)
+X = rng.normal(size=(150, 4))
+y = X @ [3, 2, 0, 0] + rng.normal(size=150)
+EXPLAINER = LinearShapley(Ridge())
+
+
+@pytest.mark.parametrize(
+    "model, target, link",
+    [
+        (Ridge(), y, np.positive),
+        (Ridge(), np.c_[y, -2 * y], np.positive),
+        (PoissonRegressor(), np.exp(y / 4), np.exp),
+        (LogisticRegression(), np.where(y > 0, "yes", "no"), expit),
+        (LinearSVC(), y > 0, expit),
+        (LogisticRegression(), np.digitize(y, [-2, 2]), lambda raw: softmax(raw, axis=1)),
+    ],
+)
+def test_loss_is_the_rise_in_squared_error_with_a_column_at_its_mean(model, target, link):
+    selector = ShapleySelector(LinearShapley(model), cv=KFold(3)).fit(X, target)
+    rises = np.zeros(4)
+    for train, test in KFold(3).split(X):
+        model.fit(X[train], target[train])
+        observed = target[test].reshape(50, -1)
+        if hasattr(model, "classes_"):
+            observed = (observed == model.classes_)[:, -len(model.coef_) :]
+
+        def loss(rows, observed=observed):
+            raw = rows @ np.atleast_2d(model.coef_).T + model.intercept_
+            return np.mean((observed - link(raw)) ** 2)
+
+        for j in range(4):
+            rises[j] += loss(np.where(np.arange(4) == j, X[train].mean(0), X[test])) - loss(X[test])
+    assert_allclose(selector.feature_importances_, rises / 3, atol=1e-10)
+
+
+def test_loss_sees_through_noise_that_the_model_leans_on():
+    draw = np.random.default_rng(1)
+    rows = np.c_[draw.integers(2, size=600), draw.normal(size=(600, 3))]
+    target = 0.6 * rows[:, 0] + draw.normal(size=600)
+    explainer = InterventionalTreeShapley(DecisionTreeRegressor(max_depth=3, random_state=0))
+    selector = ShapleySelector(explainer, cv=3).fit(rows, target)
+    assert_array_equal(selector.get_support(), [True, False, False, False])
+    assert (
+        selector.set_params(importance="mean_abs").fit(rows, target).feature_importances_ > 0
+    ).all()
+
+
+@pytest.mark.parametrize(
+    "options, kept",
+    [
+        ({"max_features": 3}, 3),
+        ({"max_features": lambda rows: rows.shape[1] // 4}, 1),
+        ({"threshold": "median"}, 2),
+        ({"threshold": "2 * mean"}, 1),
+        ({"threshold": 1.0, "max_features": 3}, 2),
+        ({"importance": "mean_abs"}, 2),
+    ],
+)
+def test_thresholds_and_limits(options, kept):
+    selector = ShapleySelector(EXPLAINER, **options).fit(X, y)
+    assert selector.get_support().sum() == kept
+    assert selector.get_support()[0]
+
+
+def mixed_frame():
+    columns = {
+        "text": np.where(X[:, 0] > 0, "up", None),
+        "noise": X[:, 2],
+        "grade": pd.Categorical(np.where(X[:, 1] > 0, "b", "a"), ["b", "a"]),
+        "count": pd.array((X[:, 0] * 3).astype(int), dtype="Int32"),
+    }
+    return pd.DataFrame(columns, index=np.arange(150)[::-1])
+
+
+def test_frames_keep_their_dtypes_and_index():
+    frame = mixed_frame()
+    encode = make_column_transformer(
+        (OneHotEncoder(), make_column_selector("text|grade")), remainder="passthrough"
+    )
+    explainer = LinearShapley(make_pipeline(encode, Ridge()), feature_groups={"g": [0, 3]})
+    selector = ShapleySelector(explainer, max_features=2).fit(frame, y)
+    selector = pickle.loads(pickle.dumps(selector))
+    expected = frame.drop(columns="noise")
+    pd.testing.assert_frame_equal(selector.transform(frame), expected)
+    pd.testing.assert_frame_equal(
+        selector.set_output(transform="pandas").transform(frame), expected
+    )
+    assert list(selector.get_feature_names_out()) == list(expected)
+    with pytest.raises(ValueError, match="same order"):
+        selector.transform(frame.iloc[:, ::-1])
+
+
+def test_polars_and_sparse_input_stay_what_they_are():
+    selector = ShapleySelector(EXPLAINER, max_features=2)
+    assert_array_equal(selector.fit_transform(sparse.csr_array(X), y).toarray(), X[:, :2])
+    polars = pytest.importorskip("polars")
+    frame = polars.DataFrame(X).cast({"column_1": polars.Float32})
+    assert selector.fit_transform(frame, y).equals(frame[:, :2])
+
+
+def test_a_trained_model_needs_no_folds_and_warns_about_its_loss():
+    model = Ridge().fit(X, y)
+    selector = ShapleySelector(LinearShapley(model), importance="mean_abs").fit(X)
+    assert_allclose(selector.feature_importances_, np.abs(model.coef_ * (X - X.mean(0))).mean(0))
+    with pytest.warns(UserWarning, match="not held out"):
+        ShapleySelector(LinearShapley(model)).fit(X, y)
+    function = ShapleySelector(ExactShapley(model.predict, removal="baseline")).fit(X, y)
+    frozen = ShapleySelector(LinearShapley(FrozenEstimator(model))).fit(X, y)
+    assert_allclose(function.feature_importances_, frozen.feature_importances_)
+
+
+def test_weights_and_groups_are_routed_through_a_search():
+    groups, weights = np.arange(150) % 6, (np.arange(150) < 90).astype(float)
+    spoiled = np.where(weights > 0, y, 50 * X[:, 3])
+    plain = ShapleySelector(EXPLAINER, max_features=2, cv=GroupKFold(2))
+    plain.fit(X, spoiled, groups=groups, sample_weight=weights)
+    assert_array_equal(plain.get_support(indices=True), [0, 1])
+    with config_context(enable_metadata_routing=True):
+        explainer = LinearShapley(Ridge()).set_fit_request(sample_weight=True)
+        final = Ridge().set_fit_request(sample_weight=True).set_score_request(sample_weight=True)
+        pipeline = make_pipeline(ShapleySelector(explainer, cv=GroupKFold(2)), final)
+        search = GridSearchCV(pipeline, {"shapleyselector__max_features": [1, 2]}, cv=GroupKFold(2))
+        search.fit(X, spoiled, groups=groups, sample_weight=weights)
+    assert search.best_params_ == {"shapleyselector__max_features": 2}
+    assert_allclose(search.best_estimator_[0].feature_importances_, plain.feature_importances_)
+
+
+@pytest.mark.parametrize(
+    "options, target, message",
+    [
+        ({"threshold": "most"}, y, "'median'"),
+        ({"importance": "gain"}, y, "'mean_abs'"),
+        ({"max_features": 0.5}, y, "max_features"),
+        ({}, None, "requires y"),
+        (
+            {"explainer": LinearShapley(LogisticRegression(), target=0)},
+            np.digitize(y, [-2, 2]),
+            "target=None",
+        ),
+    ],
+)
+def test_bad_input_names_the_cause(options, target, message):
+    with pytest.raises(ValueError, match=message):
+        ShapleySelector(**{"explainer": EXPLAINER} | options).fit(X, target)
+
+
+def test_scikit_learns_own_selectors_accept_an_explainer():
+    scaled = X * [1000, 1000, 0.001, 0.001]  # which would mislead coefficients
+    for selector in (SelectFromModel(EXPLAINER), RFE(EXPLAINER, n_features_to_select=2)):
+        assert_array_equal(selector.fit(scaled, y).get_support(indices=True), [0, 1])
