@@ -27,7 +27,7 @@ _LIBRARY_READERS: dict[str | None, Callable[[Any, Table], TreeEnsemble]] = {
     "lightgbm": read_lightgbm,
     "catboost": read_catboost,
 }
-_SKLEARN_READERS: dict[type, Callable[[Any], TreeEnsemble]] = {
+_SKLEARN_READERS: dict[Any, Callable[[Any], TreeEnsemble]] = {
     BaseDecisionTree: from_sklearn.read_forest,
     ensemble.RandomForestRegressor: from_sklearn.read_forest,
     ensemble.RandomForestClassifier: from_sklearn.read_forest,
