@@ -62,7 +62,7 @@ def interactions(view: View, max_features: int | None, ax: Any) -> Any:
     side = max(3.6, 1.9 + 0.45 * len(shown))
     ax = style.axes(ax, size=(side + 1.5, side))
     # Main effects would take up the whole scale, so the diagonal is left out of it.
-    cells, top = np.ma.array(pairs[block], mask=np.eye(len(shown))), pairs.max() or 1
+    cells, top = np.ma.array(pairs[block], mask=np.eye(len(shown), dtype=bool)), pairs.max() or 1
     cmap = style.matplotlib("pyplot").get_cmap("Blues").with_extremes(bad=style.GRID)
     image = ax.imshow(cells, cmap=cmap, vmin=0, vmax=top, aspect="auto", interpolation="nearest")
     if len(shown) <= _MOST_WRITTEN_FEATURES:

@@ -116,7 +116,7 @@ def cell_text(cell: Any) -> str:
     if pd.api.types.is_scalar(cell) and pd.isna(cell):
         return "missing"
     if isinstance(cell, float | np.floating):
-        return f"{cell:.0f}" if 1000 <= abs(cell) < 1e9 else f"{cell:.4g}"
+        return f"{cell:.0f}" if 1000 <= abs(float(cell)) < 1e9 else f"{cell:.4g}"
     if isinstance(cell, pd.Timestamp):
         return cell.strftime("%Y-%m-%d %H:%M").removesuffix(" 00:00")
     return str(cell)
