@@ -8,31 +8,47 @@ import numpy as np
 from skshapley.explainers.base import BaseExplainer
 from skshapley.explainers.engine import Attribution, Engine
 from skshapley.explainers.network import TakesTensors
+from skshapley.models.networks.calling import is_mlp, is_module
 from skshapley.models.problem import Problem
 from skshapley.models.response import Response
-from skshapley.neural.amortized import check_epoch_size, normalise, train_explainer
-from skshapley.neural.dense import check_layer_sizes, forward
+from skshapley.neural.amortized import Amortization, check_epoch_size, explain_rows, with_mixtures
+from skshapley.neural.dense import check_layer_sizes
 from skshapley.neural.encoding import Encoder, describe_columns
 from skshapley.neural.training import Trainer
 from skshapley.removal.base import GameFactory
-from skshapley.removal.marginal import ReferenceGames
+from skshapley.removal.marginal import Marginal, ReferenceGames
 from skshapley.removal.weights import merged_background
 from skshapley.tables import Table
-from skshapley.utils.parallel import row_blocks
 from skshapley.utils.persistence import public
 from skshapley.utils.typing import Array, Seed
 from skshapley.utils.validation import check_count
 
+_SMOOTH = ("sklearn.gaussian_process", "sklearn.linear_model", "sklearn.svm")
 _MOST_LEVELS = 64
-_MOST_BINS, _MOST_RAMPS = 8, 512
-_ROWS_PER_PASS = 512  # hidden layers stay in the processor's cache
+_MOST_BINS, _MOST_RAMPS = 24, 512
+
+
+@dataclass
+class _Inputs:
+    """What the network reads: a row's cells, and its prediction, which is computed anyway."""
+
+    encoder: Encoder
+    spreads: Array  # (n_outputs,)
+    squash: bool
+
+    def __call__(self, rows: Table, gains: Array) -> Array:
+        inputs = np.hstack([self.encoder(rows), gains / self.spreads])
+        if self.squash:  # ReLU layers run away beyond their training range, and models saturate
+            for part in inputs[:, : len(self.encoder.numeric)], inputs[:, -len(self.spreads) :]:
+                part[:] = 2 * np.arcsinh(part / 2)
+        return inputs
 
 
 @dataclass
 class _FastEngine(Engine):
     response: Response
     games: GameFactory
-    encoder: Encoder
+    inputs: _Inputs
     weights: list[Array]
 
     def __post_init__(self) -> None:
@@ -45,11 +61,8 @@ class _FastEngine(Engine):
         else:
             game = self.games(rows)
             full, base = game.full, game.base
-        inputs = self.encoder(rows)
-        passes = row_blocks(len(rows), _ROWS_PER_PASS)
-        estimates = np.concatenate([forward(self.weights, inputs[block]) for block in passes])
         gains = full - (self.base_value if base is None else base)
-        values = normalise(estimates.reshape(len(rows), -1, full.shape[1]), gains)
+        values = explain_rows(self.weights, self.inputs(rows, gains), gains)
         return Attribution(values, full, None, base, np.ones(len(rows), dtype=np.int64))
 
 
@@ -58,9 +71,12 @@ class FastShapley(TakesTensors):
     """Approximate Shapley values of any model, from a network that ``fit`` trains to give them.
 
     FastSHAP (Jethani et al., 2022) moves the cost to ``fit``, which spends ``n_masks`` model rows
-    per background row and epoch. An explanation is then one forward pass and one model row. The
+    per training row and epoch. An explanation is then one forward pass and one model row. The
     values add up exactly, but their error is whatever training left, and is larger for rows
     unlike the background: ``score`` measures it. Training needs the ``torch`` extra.
+
+    The training rows are the background. With marginal or baseline removal, crosses of its rows
+    are added if it is small, up to 6,000 rows in all; the game stays that of the background.
 
     Parameters
     ----------
@@ -73,13 +89,17 @@ class FastShapley(TakesTensors):
         Widths of the explaining network's ReLU layers.
     n_masks : int, default=32
         Coalitions per row and epoch, in complementary pairs.
-    learning_rate : float, default=0.002
+    n_bins : int or "auto", default="auto"
+        The network also reads each number's place within this many quantile bins, which lets it
+        follow steps such as those of trees. ``"auto"`` is 0 for networks, linear models, support
+        vector machines and Gaussian processes, and otherwise 24, or fewer on wide tables.
+    learning_rate : float, default=0.005
         AdamW's first step size, halved on a plateau.
     weight_decay : float, default=0.01
         AdamW's decay of the weights.
     batch_size : int or "auto", default="auto"
         Rows per step. ``"auto"`` is a sixteenth of the rows, from 32 to 256.
-    max_epochs : int, default=200
+    max_epochs : int, default=100
         The most passes over the rows.
     patience : int, default=10
         Training stops after this many epochs without a gain, and keeps the best epoch.
@@ -139,10 +159,11 @@ class FastShapley(TakesTensors):
         removal: Any = "marginal",
         hidden_layer_sizes: Any = (128, 128),
         n_masks: int = 32,
-        learning_rate: float = 0.002,
+        n_bins: int | str = "auto",
+        learning_rate: float = 0.005,
         weight_decay: float = 0.01,
         batch_size: int | str = "auto",
-        max_epochs: int = 200,
+        max_epochs: int = 100,
         patience: int = 10,
         validation_fraction: float = 0.1,
         device: Any = "cpu",
@@ -157,6 +178,7 @@ class FastShapley(TakesTensors):
         self.removal = removal
         self.hidden_layer_sizes = hidden_layer_sizes
         self.n_masks = n_masks
+        self.n_bins = n_bins
         self.learning_rate = learning_rate
         self.weight_decay = weight_decay
         self.batch_size = batch_size
@@ -180,17 +202,39 @@ class FastShapley(TakesTensors):
     def _learn(self, problem: Problem) -> None:
         hidden = check_layer_sizes(self.hidden_layer_sizes)
         n_masks = check_count(self.n_masks, "n_masks", minimum=2)
+        n_bins = self._choose_bins(problem, hidden)
         rows, weights = merged_background(problem)
-        check_epoch_size(len(rows), max(len(problem.players), rows.n_columns), n_masks)
+        check_epoch_size(len(rows), rows.n_columns, n_masks)
         self.removal_ = self._fresh_removal().learn(problem)
-        # Ramps between quantiles let a small network follow steps, such as those of trees.
-        n_bins = min(_MOST_BINS, _MOST_RAMPS // rows.n_columns) if hidden else 0
         self._columns = describe_columns(rows, weights, most_levels=_MOST_LEVELS, n_bins=n_bins)
-        game, inputs = self.removal_.games(problem)(rows), Encoder(self._columns)(rows)
         rng = np.random.default_rng(problem.seed)
-        trained = train_explainer(Trainer.of(self), game, inputs, weights, hidden, n_masks, rng)
-        self.weights_, self.validation_losses_ = trained
+        if isinstance(self.removal_, Marginal):  # whose games consist of mixed rows anyway
+            rows, weights = with_mixtures(rows, weights, problem.players, rng)
+        game = self.removal_.games(problem)(rows)
+        gains = game.full - game.base
+        spreads = np.sqrt(np.average(gains**2, axis=0, weights=weights))
+        self._spreads = np.where(spreads > 1e-9 * np.abs(game.full).max(axis=0), spreads, np.inf)
+        inputs = self._inputs()
+        players = np.r_[problem.players.of_column[inputs.encoder.column_of], [-1] * len(spreads)]
+        mirrored = type(self.removal_) is Marginal
+        task = Amortization(game, inputs(rows, gains), players, weights, mirrored)
+        self.weights_, self.validation_losses_ = task.train(Trainer.of(self), hidden, n_masks, rng)
+
+    def _choose_bins(self, problem: Problem, hidden: list[int]) -> int:
+        if not (isinstance(self.n_bins, str) and self.n_bins == "auto"):
+            return check_count(self.n_bins, "n_bins", minimum=0)
+        model = problem.response.model
+        is_smooth = is_mlp(model) or is_module(model) or type(model).__module__.startswith(_SMOOTH)
+        return (
+            0
+            if is_smooth or not hidden
+            else min(_MOST_BINS, _MOST_RAMPS // problem.background.n_columns)
+        )
+
+    def _inputs(self) -> _Inputs:
+        squash = bool(check_layer_sizes(self.hidden_layer_sizes))
+        return _Inputs(Encoder(self._columns), self._spreads, squash)
 
     def _build(self, problem: Problem) -> Engine:
         games = self.removal_.games(problem)
-        return _FastEngine(problem.response, games, Encoder(self._columns), self.weights_)
+        return _FastEngine(problem.response, games, self._inputs(), self.weights_)

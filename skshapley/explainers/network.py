@@ -2,6 +2,7 @@
 
 import copy
 from abc import abstractmethod
+from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
@@ -23,9 +24,11 @@ from skshapley.models.wrappers import library_of, unwrap
 from skshapley.removal import Baseline, Marginal, resolve_removal
 from skshapley.removal.base import BaseRemoval
 from skshapley.tables import Table, as_table
+from skshapley.utils.parallel import row_blocks
 from skshapley.utils.typing import Array
 
 _CELLS_PER_BLOCK = 1 << 22
+_MAX_DENSE_CELLS = 1 << 28
 
 
 class TakesTensors(ScoredAgainstSampling):
@@ -35,6 +38,7 @@ class TakesTensors(ScoredAgainstSampling):
     """
 
     removal: Any
+    _row_shape: tuple[int, ...] | None = None
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         shape = tuple(getattr(X, "shape", ())[1:]) if is_module(unwrap(self.estimator)[1]) else ()
@@ -66,7 +70,8 @@ class TakesTensors(ScoredAgainstSampling):
                 f"X has rows of shape {self._row_shape}, but a pipeline takes a table. Pass flat "
                 "rows, or move the preprocessing into the module."
             )
-        return nn.Sequential(nn.Unflatten(1, self._row_shape), module).eval()
+        parts = OrderedDict(unflatten=nn.Unflatten(1, self._row_shape), module=module)
+        return nn.Sequential(parts).eval()
 
     def _fresh_removal(self) -> BaseRemoval:
         removal = self.removal
@@ -113,7 +118,13 @@ class NetworkInputs:
 
 
 def _numbers(preprocessing: Preprocessing, rows: Table) -> Array:
-    numbers = preprocessing.transform(rows).to_float()
+    table = preprocessing.transform(rows)
+    if len(table) * table.n_columns > _MAX_DENSE_CELLS:
+        raise ValueError(
+            f"{len(table)} reference rows of {table.n_columns} inputs are more than "
+            f"{_MAX_DENSE_CELLS} numbers when dense. Fit on fewer rows, or use removal='baseline'."
+        )
+    numbers = table.to_float()
     if not np.isfinite(numbers).all():
         raise ValueError(
             "The network's input contains NaN or infinity. Put an imputer in front of it, in a "
@@ -149,7 +160,10 @@ class NetworkEngine(Engine):
         self._compare(inputs.table)
 
     def _outputs(self, rows: Table, numbers: Array) -> Array:
-        return self.network(numbers) if self.network else self.response.predict(rows)
+        if self.network is None:
+            return self.response.predict(rows)
+        blocks = row_blocks(len(numbers), max(1, _CELLS_PER_BLOCK // self.network.width))
+        return np.concatenate([self.network(numbers[block]) for block in blocks])
 
     def explain(self, rows: Table) -> Attribution:
         numbers = self.inputs(rows)

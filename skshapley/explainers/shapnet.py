@@ -130,7 +130,7 @@ class _BaseShapNet(Versioned, BaseEstimator, ABC):
             for rows in trainer.split(strata, rng)
         )
         network, self.validation_losses_ = trainer.train(
-            start, loss, lambda: training, held_out, rng
+            start, loss, lambda _: training, lambda _: held_out, rng
         )
         last_layer = [array * unit for array in network[-4:-1]]
         self.weights_ = [*network[:-4], *last_layer, network[-1] * unit + shift]

@@ -15,6 +15,7 @@ from skshapley.neural.encoding import Encoder, describe_columns
 from skshapley.neural.training import Batch, Trainer
 from skshapley.tables import Players, Table, as_table
 from skshapley.tables.dense import DenseTable
+from skshapley.tables.narwhals_frame import NarwhalsTable
 from skshapley.utils.parallel import row_blocks
 from skshapley.utils.persistence import Versioned, public
 from skshapley.utils.typing import Array, Seed
@@ -32,7 +33,7 @@ class ConditionalAutoencoder(Versioned, BaseEstimator):
 
     This is the variational autoencoder with arbitrary conditioning (Ivanov et al., 2019; Olsen et
     al., 2022). Numbers are Gaussian given the latent vector, kept within their range in ``fit``,
-    and rounded in integer columns. Text, categories, booleans, dates and numeric columns with at
+    and rounded in columns of whole numbers. Text, categories, booleans, dates and numeric columns with at
     most two values are drawn from their levels. Cells are drawn missing about as often as they
     were in such rows. Training needs the ``torch`` extra.
 
@@ -147,7 +148,6 @@ class ConditionalAutoencoder(Versioned, BaseEstimator):
         self._columns = describe_columns(
             table, weights, most_levels=_MOST_LEVELS, categorical=categorical
         )
-        self._whole = [table.column(j).dtype.kind in "iu" for j in range(table.n_columns)]
         encoder = Encoder(self._columns)
         rng = np.random.default_rng(draw_seed(self.random_state))
         objective = _Objective(encoder, table.n_columns, n_latent, trainer)
@@ -231,7 +231,8 @@ class ConditionalAutoencoder(Versioned, BaseEstimator):
         for j, logits in zip(encoder.categorical, levels, strict=True):
             below = softmax(logits, axis=1).cumsum(axis=1)[:, :-1]
             drawn[:, j] = (below < ndtr(cell_noise[:, [j]])).sum(axis=1)
-        drawn[:, self._whole] = drawn[:, self._whole].round()
+        whole = [j for j in encoder.numeric if self._columns[j]["whole"]]
+        drawn[:, whole] = drawn[:, whole].round()
         return drawn
 
     def _fill(self, table: Table, mask: Array, drawn: Array) -> Any:
@@ -247,9 +248,11 @@ class ConditionalAutoencoder(Versioned, BaseEstimator):
             if j in levels:
                 cells = pd.Series(levels[j], dtype=object).to_numpy()[cells.astype(np.intp)]
             columns[j] = _merged(given, cells, mask[:, j])
+            if isinstance(table, NarwhalsTable) and columns[j].hasnans:
+                columns[j] = columns[j].astype(object)  # so that gaps become nulls, in any dtype
         frame = pd.DataFrame(columns).set_axis(table.labels or table.names, axis=1)
         filled = table.conform(as_table(frame.set_axis(table.index))).native
-        if isinstance(table, DenseTable) and all(self._whole):
+        if isinstance(table, DenseTable) and filled.dtype.kind == "f" and not (filled % 1).any():
             return filled.astype(table.native.dtype)
         return filled
 
@@ -308,7 +311,7 @@ class _Objective:
         training, held_out = self.trainer.split(np.zeros(len(inputs)), rng)
         validation = draw(held_out, _MASKS_PER_HELD_OUT_ROW)
         return self.trainer.train(
-            start, self.loss, lambda: draw(training, _MASKS_PER_ROW), validation, rng
+            start, self.loss, lambda _: draw(training, _MASKS_PER_ROW), lambda _: validation, rng
         )
 
     def loss(self, weights: list[Any], inputs: Any, masks: Any, noise: Any) -> Any:

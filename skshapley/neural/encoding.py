@@ -81,6 +81,7 @@ def _scale(numbers: Array, weights: Array, n_bins: int) -> Column:
         "centre": centre,
         "scale": deviation,
         "range": values[[0, -1]],
+        "whole": bool((values == values.round()).all()),
         "knots": knots if len(knots) > 2 else knots[:1],
         "has_gaps": bool(np.isnan(numbers).any()),
     }

@@ -15,11 +15,12 @@ from skshapley.utils.typing import Array
 from skshapley.utils.validation import check_count, require
 
 Batch = tuple[Array, ...]  # arrays over the same rows; the first holds their weights
+Draw = Callable[[list[Array]], Batch]  # from the weights so far
 Loss = Callable[..., Any]  # (weights, *batch[1:]) as tensors -> the loss of each row
 
 _FEWEST_HELD_OUT = 5
 _ROWS_PER_VALIDATION_PASS = 1024
-_AVERAGING = 0.98  # decay per step of the running mean of the weights, which is what is kept
+_RECENCY = 6  # the weights that are kept are a mean over roughly the last sixth of the steps
 
 
 class Trained(NamedTuple):
@@ -85,8 +86,8 @@ class Trainer:
         self,
         start: list[Array],
         loss: Loss,
-        draw_epoch: Callable[[], Batch],
-        validation: Batch,
+        draw_epoch: Draw,
+        validation: Draw,
         rng: np.random.Generator,
     ) -> Trained:
         """Minimise the weighted mean of ``loss``, on the rows that ``draw_epoch`` gives."""
@@ -98,24 +99,24 @@ class Trainer:
             optimiser = torch.optim.AdamW(
                 weights, self.learning_rate, weight_decay=self.weight_decay, foreach=True
             )
-            held_out = self._tensors(validation)
-            best, losses, n_steps = start, [], 0
+            best, latest, losses, n_steps = start, start, [], 0
             for epoch in self._epochs():
-                for batch in self._batches(self._tensors(draw_epoch()), rng):
+                for batch in self._batches(self._tensors(draw_epoch(latest)), rng):
                     optimiser.zero_grad()
                     (batch[0] * loss(weights, *batch[1:])).mean().backward()
                     optimiser.step()
                     n_steps += 1
-                    _move_toward(averaged, weights, max(1 - _AVERAGING, 4 / (3 + n_steps)))
-                losses.append(self._validate(averaged, loss, held_out))
+                    _move_toward(averaged, weights, _RECENCY / (_RECENCY - 1 + n_steps))
+                latest = [weight.cpu().numpy().astype(np.float64) for weight in averaged]
+                losses.append(self._validate(averaged, loss, self._tensors(validation(latest))))
                 waited = epoch - int(np.argmin(losses))
                 if waited == 0:
-                    best = [weight.cpu().numpy().copy() for weight in averaged]
+                    best = latest
                 elif waited >= self.patience:
                     break
-                elif waited % max(1, self.patience // 3) == 0:
+                elif waited % max(1, self.patience // 2) == 0:
                     optimiser.param_groups[0]["lr"] /= 2
-        return Trained([array.astype(np.float64) for array in best], np.array(losses))
+        return Trained(best, np.array(losses))
 
     def tensor(self, array: Array) -> Any:
         """A copy on the device: integers as they are, and anything else in single precision."""

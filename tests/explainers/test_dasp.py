@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -81,6 +83,12 @@ def test_probability_of_two_classes_but_not_of_three():
     assert DASPShapley(model).fit(X).explain(X).values.shape == (8, 8, 3)
     with pytest.raises(ValueError, match=r"Softmax.*response='raw'"):
         DASPShapley(model, response="probability").fit(X)
+
+
+def test_an_engine_sent_to_another_process_gives_the_same_values():
+    explainer = DASPShapley(random_perceptron([8, 5, 1])).fit(X)
+    sent = pickle.loads(pickle.dumps(explainer._engine.method))
+    assert_allclose(sent(X)[..., 0], explainer.transform(X), atol=1e-12)
 
 
 def test_convolutional_sequential_is_exact_for_two_players():

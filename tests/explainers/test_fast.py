@@ -116,6 +116,7 @@ def test_a_lone_player_and_a_constant_model():
     "setting",
     [
         {"n_masks": 1},
+        {"n_bins": -1},
         {"n_masks": 10**9},
         {"hidden_layer_sizes": (0,)},
         {"learning_rate": 0},

@@ -4,6 +4,7 @@ import copy
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -96,7 +97,6 @@ def test_tracing_equals_reading_the_layers(rule, last, response):
     )
     assert read._engine.network is not None
     assert traced._engine.network is None
-    # Log-odds are one rule for listed layers, and a softmax and then a logit when traced.
     assert_allclose(traced.transform(X), read.transform(X), atol=1e-8)
 
 
@@ -209,8 +209,6 @@ def test_the_users_module_is_left_as_it_was(explainer):
 
 
 def test_any_explainer_calls_a_module_on_frames_and_token_ids():
-    import pandas as pd
-
     module = nn.Sequential(nn.Linear(6, 4), nn.Tanh(), nn.Linear(4, 2))
     frame = pd.DataFrame(X, columns=list("abcdef"))
     exact = marginal_shapley(lambda rows: outputs_of(module, rows), X[:2], X)

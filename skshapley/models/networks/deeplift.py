@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import exprel, logsumexp
 
-from skshapley.models.networks.layers import RELU, Activation, Affine, Network, Softmax, product
+from skshapley.models.networks.layers import Activation, Affine, Network, Softmax, product
 from skshapley.utils.parallel import row_blocks
 from skshapley.utils.typing import Array
 
@@ -81,7 +81,7 @@ class DeepLift:
 
 def _slope(g: Activation, start: Array, end: Array, at_start: Array, at_end: Array) -> Array:
     """The slope of ``g`` between two points, or its derivative where they are too close."""
-    if g is RELU:  # the share of the way that is above zero, which needs no special case
+    if g.is_relu:  # the share of the way that is above zero, which needs no special case
         above = at_start + at_end
         above /= (np.abs(start) + np.finfo(np.float64).tiny) + np.abs(end)
         return above

@@ -44,6 +44,10 @@ class Activation:
     def __call__(self, y: Array) -> Array:
         return self.function(y)
 
+    @property
+    def is_relu(self) -> bool:
+        return self.function is _relu
+
 
 @dataclass(frozen=True)
 class MaxPool:

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import ndtr
 
-from skshapley.models.networks.layers import RELU, Activation, Affine, MaxPool, Network, product
+from skshapley.models.networks.layers import Activation, Affine, MaxPool, Network, product
 from skshapley.utils.parallel import row_blocks
 from skshapley.utils.typing import Array
 
@@ -69,7 +69,7 @@ class MomentPropagation:
                 mean, variance = layer(mean), product(variance, layer.squares)
             elif isinstance(layer, MaxPool):
                 mean, variance = _pooled(layer, mean, variance)
-            elif layer is RELU:
+            elif isinstance(layer, Activation) and layer.is_relu:
                 mean, variance = _rectified(mean, variance)
             else:
                 assert isinstance(layer, Activation)
