@@ -1,6 +1,7 @@
 """Which pixels make a digit? Usage: python examples/digit_pixels.py [picture.png]
 
-The 64 pixels lie on an 8 x 8 grid, and a removed pixel is blank.
+The 64 pixels lie on an 8 x 8 grid, and a removed pixel is blank. With order=1 on a grid,
+ConnectedShapley gives the same values as LocalShapley.
 """
 
 import sys
@@ -9,7 +10,7 @@ import numpy as np
 from sklearn.datasets import load_digits
 from sklearn.svm import SVC
 
-from skshapley import ConnectedShapley, KernelShapley, LocalShapley
+from skshapley import KernelShapley, LocalShapley
 from skshapley.removal import Baseline
 
 
@@ -18,11 +19,11 @@ def main(picture=None):
     X, y = X[np.isin(y, [3, 8])], y[np.isin(y, [3, 8])]
     model, images = SVC().fit(X[4:], y[4:]), X[:4]
 
-    on_grid = {"removal": Baseline(0), "graph": (8, 8), "order": 1, "outside": "present"}
+    on_grid = {"removal": Baseline(0), "graph": (8, 8), "order": 1}
     explainers = {
-        "KernelShapley": KernelShapley(model, removal=Baseline(0), budget=4000, random_state=0),
-        "LocalShapley": LocalShapley(model, **on_grid),
-        "ConnectedShapley": ConnectedShapley(model, **on_grid),
+        "KernelShapley": KernelShapley(model, removal=Baseline(0), budget=1000, random_state=0),
+        "Local, outside absent": LocalShapley(model, **on_grid),
+        "Local, outside present": LocalShapley(model, outside="present", **on_grid),
     }
     found = {name: each.fit(X).explain(images) for name, each in explainers.items()}
     for name, explanation in found.items():
@@ -46,7 +47,7 @@ def draw(images, found):
     for ax in axes.flat:
         ax.set(xticks=[], yticks=[])
     for ax, title in zip(axes[0], ["Image", *found], strict=True):
-        ax.set_title(title, fontsize=11)
+        ax.set_title(title.replace(", ", ",\n"), fontsize=10)
     figure.colorbar(
         shown, ax=axes, shrink=0.7, label="towards 3  ←  decision function  →  towards 8"
     )

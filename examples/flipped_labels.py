@@ -35,17 +35,17 @@ def main(picture=None):
         kept = ranking[n_removed:]
         return model.fit(X[train[kept]], labels[kept]).score(X[test], y[test])
 
-    counts = range(0, 101, 5)
+    counts = range(0, 101, 10)
     rankings = {
         "lowest KNNShapley value first": [np.argsort(values)],
-        "at random (mean of 10)": [rng.permutation(len(train)) for _ in range(10)],
+        "at random (mean of 5)": [rng.permutation(len(train)) for _ in range(5)],
     }
     curves = {
         name: [np.mean([accuracy(ranking, n) for ranking in group]) for n in counts]
         for name, group in rankings.items()
     }
     for name, curve in curves.items():
-        print(f"Test accuracy {curve[0]:.3f}; with 50 rows removed {name}, {curve[10]:.3f}.")
+        print(f"Test accuracy {curve[0]:.3f}; with 50 rows removed {name}, {curve[5]:.3f}.")
     if picture:
         draw(counts, curves, flipped.sum()).savefig(picture, dpi=90)
 
@@ -59,7 +59,7 @@ def draw(counts, curves, n_flipped):
     ax.axvline(n_flipped, color="grey", linestyle=":", label="number of flipped labels")
     ax.set(xlabel="Training rows removed", ylabel="Accuracy on a separate test set")
     ax.spines[["top", "right"]].set_visible(False)
-    ax.legend(frameon=False)
+    figure.legend(frameon=False, loc="outside upper center", ncols=2)
     return figure
 
 

@@ -9,7 +9,7 @@ from itertools import product
 import numpy as np
 import pandas as pd
 from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import RidgeClassifier
 from sklearn.pipeline import make_pipeline
 
 from skshapley import ConnectedShapley, ExactShapley, LocalShapley, LSTree
@@ -33,23 +33,24 @@ def reviews():
 
 
 def main():
-    pipeline = make_pipeline(TfidfVectorizer(ngram_range=(1, 2)), LogisticRegression(C=1000))
+    pipeline = make_pipeline(TfidfVectorizer(ngram_range=(1, 2)), RidgeClassifier(alpha=0.1))
     pipeline.fit(*reviews())
 
-    def log_odds(words):
+    def liking(words):
         return pipeline.decision_function([" ".join(row) for row in words])
 
-    words = np.array(["the plot was not bad and the music was superb".split()], dtype=object)
+    sentence = "the plot was not bad and the music was superb"
+    words = np.array([sentence.split()], dtype=object)
     parse = ((((0, 1), (2, (3, 4))), 5), ((6, 7), (8, 9)))
     removal = Baseline(BLANK)
     explainers = {
-        "exact": ExactShapley(log_odds, removal=removal),
-        "local": LocalShapley(log_odds, removal=removal, outside="present"),
-        "connected": ConnectedShapley(log_odds, removal=removal, outside="present"),
-        "LS-Tree": LSTree(log_odds, removal=removal, tree=parse),
+        "exact": ExactShapley(liking, removal=removal),
+        "local": LocalShapley(liking, removal=removal, outside="present"),
+        "connected": ConnectedShapley(liking, removal=removal, outside="present"),
+        "LS-Tree": LSTree(liking, removal=removal, tree=parse),
     }
     found = {name: each.fit(words).explain(words) for name, each in explainers.items()}
-    print("Log-odds of a favourable review, by word")
+    print("Score for a favourable review, by word")
     print(pd.DataFrame({name: e.values[0] for name, e in found.items()}, index=words[0]).round(2))
     print("Model rows:", {name: int(e.n_evaluations[0]) for name, e in found.items()})
 

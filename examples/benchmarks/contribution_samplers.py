@@ -14,7 +14,6 @@ from xgboost import XGBRegressor
 import skshapley
 
 VARIANTS = [
-    ("KernelShapley", {}),
     ("SemivalueShapley", {}),
     ("SemivalueShapley", {"antithetic": False}),
     ("SemivalueShapley", {"joint": True}),
@@ -56,10 +55,10 @@ def main(n_seeds=20):
                     (np.abs(errors) <= widths)[(widths > 1e-3) | (abs(errors) > 1e-3)]
                 )
                 cells[-1] += f" ({covered:.1%})"
-                coverages += [covered] * (name != "KernelShapley")
+                coverages.append(covered)
         settings = ", ".join(f"{key}={value!r}" for key, value in options.items())
         print(f"| `{name}({settings})` | {' | '.join(cells)} |", flush=True)
-    print(f"Coverage without KernelShapley: {np.mean(coverages):.1%}, lowest {min(coverages):.1%}")
+    print(f"Mean coverage {np.mean(coverages):.1%}, lowest {min(coverages):.1%}")
 
 
 if __name__ == "__main__":
