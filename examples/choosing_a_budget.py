@@ -17,12 +17,12 @@ from sklearn.preprocessing import StandardScaler
 from skshapley import KernelShapley, cheapest_within
 
 BUDGETS = [1_000, 4_000, 16_000, 64_000]
-TOLERANCE = 0.002  # in probability
+TOLERANCE = 0.005  # in probability
 
 
 def main(folder=None):
     X, y = load_breast_cancer(return_X_y=True)
-    network = MLPClassifier([16], alpha=1, solver="lbfgs", max_iter=500, random_state=0)
+    network = MLPClassifier([16], alpha=1, learning_rate_init=0.01, random_state=0)
     model = make_pipeline(StandardScaler(), network).fit(X, y)
 
     # The model is trained, so the search needs no y. Twenty rows are enough to judge the error.

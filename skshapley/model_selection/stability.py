@@ -358,6 +358,8 @@ def _compare(
         own = part.values.reshape(-1, *shape)
         values[number, positions], present[number, positions] = own.transpose(0, 2, 1), True
         share = None if weights is None else weights[positions]
+        if share is not None and not share.any():
+            raise ValueError(f"All rows held out by split {number} have weight zero. Pass X_eval.")
         importances[number] = np.average(np.abs(own).mean(axis=2), axis=0, weights=share)
         if part.std_errors is not None:
             variances[number] = (part.std_errors.reshape(own.shape) ** 2).mean(axis=(0, 2))

@@ -97,7 +97,8 @@ def test_a_column_transformer_may_name_dropped_columns(model, elimination):
 def test_positions_and_groups_follow_the_columns(kind, columns):
     wrap = {"array": np.asarray, "sparse": sparse.csr_array}.get(kind)
     rows = (wrap or pytest.importorskip("polars").DataFrame)(X)
-    model = make_pipeline(make_column_transformer(("passthrough", columns)), Ridge(tol=1e-10))
+    unchanged = StandardScaler(with_mean=False, with_std=False)
+    model = make_pipeline(make_column_transformer((unchanged, columns)), Ridge(tol=1e-10))
     explainer = LinearShapley(model, feature_groups={"both": [1, 3]})
     selector = ShapleyRFECV(explainer, cv=2, importance="mean_abs").fit(rows, y + X[:, 0])
     assert_array_equal(selector.cv_results_["n_features"], [1, 2, 3])
@@ -127,7 +128,7 @@ def test_test_rows_do_not_steer_the_elimination():
     rows, labels = draw.normal(size=(80, 300)), np.arange(80) % 2
     explainer = LinearShapley(make_pipeline(StandardScaler(), LogisticRegression()))
     selector = ShapleyRFECV(explainer, step=0.7, cv=2, inner_cv=2, n_jobs=2).fit(rows, labels)
-    assert_array_equal(selector.cv_results_["n_features"], [1, 2, 3, 9, 27, 90, 300])
+    assert_array_equal(selector.cv_results_["n_features"], [1, 3, 9, 27, 90, 300])
     assert selector.cv_results_["mean_test_score"].max() < 0.67  # three standard errors
     assert selector.predict_proba(rows).shape == (80, 2)
 

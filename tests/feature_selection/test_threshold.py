@@ -11,6 +11,7 @@ from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.feature_selection import RFE, SelectFromModel
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, PoissonRegressor, Ridge
+from sklearn.metrics import make_scorer, r2_score
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
@@ -138,9 +139,11 @@ def test_weights_and_groups_are_routed_through_a_search():
     assert_array_equal(plain.get_support(indices=True), [0, 1])
     with config_context(enable_metadata_routing=True):
         explainer = LinearShapley(Ridge()).set_fit_request(sample_weight=True)
-        final = Ridge().set_fit_request(sample_weight=True).set_score_request(sample_weight=True)
+        final = Ridge().set_fit_request(sample_weight=True)
+        scoring = make_scorer(r2_score).set_score_request(sample_weight=True)
         pipeline = make_pipeline(ShapleySelector(explainer, cv=GroupKFold(2)), final)
-        search = GridSearchCV(pipeline, {"shapleyselector__max_features": [1, 2]}, cv=GroupKFold(2))
+        grid = {"shapleyselector__max_features": [1, 2]}
+        search = GridSearchCV(pipeline, grid, cv=GroupKFold(2), scoring=scoring)
         search.fit(X, spoiled, groups=groups, sample_weight=weights)
     assert search.best_params_ == {"shapleyselector__max_features": 2}
     assert_allclose(search.best_estimator_[0].feature_importances_, plain.feature_importances_)
