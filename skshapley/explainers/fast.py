@@ -146,7 +146,7 @@ class FastShapley(TakesTensors):
     >>> from skshapley import FastShapley
     >>> X = np.random.default_rng(0).normal(size=(300, 3))
     >>> model = lambda X: X[:, 0] * X[:, 1] + X[:, 2]
-    >>> explainer = FastShapley(model, max_epochs=20, random_state=0).fit(X)
+    >>> explainer = FastShapley(model, max_epochs=2, random_state=0).fit(X)
     >>> values = explainer.transform(X[:5])
     >>> np.allclose(values.sum(axis=1) + explainer.base_value_, model(X[:5]))
     True

@@ -33,9 +33,9 @@ class ConditionalAutoencoder(Versioned, BaseEstimator):
 
     This is the variational autoencoder with arbitrary conditioning (Ivanov et al., 2019; Olsen et
     al., 2022). Numbers are Gaussian given the latent vector, kept within their range in ``fit``,
-    and rounded in columns of whole numbers. Text, categories, booleans, dates and numeric columns with at
-    most two values are drawn from their levels. Cells are drawn missing about as often as they
-    were in such rows. Training needs the ``torch`` extra.
+    and rounded in columns of whole numbers. Text, categories, booleans, dates and numeric columns
+    with at most two values are drawn from their levels. Cells are drawn missing about as often as
+    they were in such rows. Training needs the ``torch`` extra.
 
     Parameters
     ----------

@@ -21,7 +21,7 @@ def model(X):
 
 
 def quick(estimator=model, **settings):
-    defaults = {"hidden_layer_sizes": (32, 32), "max_epochs": 3, "random_state": 0}
+    defaults = {"hidden_layer_sizes": (32, 32), "max_epochs": 2, "random_state": 0}
     return FastShapley(estimator, **defaults | settings)
 
 
@@ -31,7 +31,7 @@ def test_adds_up_on_any_game_even_untrained(removal, max_epochs):
     def two_outputs(X):
         return np.c_[model(X), 1e6 * X[:, 0]]
 
-    explainer = quick(two_outputs, removal=removal, max_epochs=max_epochs).fit(X[:40])
+    explainer = quick(two_outputs, removal=removal, max_epochs=max_epochs).fit(X[:12])
     explanation = explainer.explain(X[:5])
     assert_allclose(explanation.values.sum(axis=1) + explanation.base_values, two_outputs(X[:5]))
     assert explanation.std_errors is None
@@ -52,13 +52,13 @@ def test_on_one_row_it_reaches_enumeration():
 
 def test_a_linear_network_learns_a_linear_models_values():
     beta, weights = np.array([1.0, -2.0, 3.0, 0.0]), np.exp(X[:, 0])
-    explainer = quick(lambda X: X @ beta, hidden_layer_sizes=(), max_epochs=40, learning_rate=0.02)
+    explainer = quick(lambda X: X @ beta, hidden_layer_sizes=(), max_epochs=10, learning_rate=0.03)
     values = explainer.fit(X, sample_weight=weights).transform(X)
     assert relative_error(values, beta * (X - np.average(X, axis=0, weights=weights))) < 0.04
 
 
 def test_learns_interactions_and_scores_its_error():
-    explainer = quick(max_epochs=40, learning_rate=0.01).fit(X)
+    explainer = quick(max_epochs=8, learning_rate=0.01).fit(X)
     rows = np.random.default_rng(1).normal(size=(40, 4))
     values, exact = explainer.transform(rows), marginal_shapley(model, rows, X)
     assert relative_error(values, exact) < 0.15
@@ -81,7 +81,7 @@ def test_text_gaps_and_dates(credit):
     def risk(rows):
         return 2.0 * (rows.Home == "rent") + 3 * rows.Income.isna() + (rows.Day.dt.year > 2020)
 
-    explainer = quick(risk, max_epochs=30, learning_rate=0.01).fit(table)
+    explainer = quick(risk, max_epochs=4, learning_rate=0.01).fit(table)
     exact = ExactShapley(risk).fit(table).transform(table[::8])
     assert relative_error(explainer.transform(table[::8]), exact) < 0.2
     unseen = table[:1].assign(Home="boat", Age=np.nan)
@@ -101,7 +101,7 @@ def test_weights_equal_repeats_and_the_seed_decides_all():
 
 
 def test_stops_early_and_shows_progress(capsys):
-    explainer = quick(max_epochs=500, patience=2, learning_rate=0.05, verbose=1).fit(X[:80])
+    explainer = quick(max_epochs=500, patience=2, learning_rate=0.05, verbose=1).fit(X[:8])
     losses = explainer.validation_losses_
     assert len(losses) == losses.argmin() + 3 < 500
     assert "Training FastShapley" in capsys.readouterr().err

@@ -5,6 +5,7 @@ with each derivative replaced by the slope between the two runs.
 """
 
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 from scipy import sparse
@@ -72,7 +73,7 @@ class DeepLift:
         by_player = self.members.tocsc()
         columns = np.split(by_player.indices, by_player.indptr[1:-1])
         parts = [(js, first.weights[js]) for js in columns]
-        spread = sum(np.abs(product(change[..., js], weights)) for js, weights in parts)
+        spread = reduce(np.add, (np.abs(product(change[..., js], each)) for js, each in parts))
         up, down = _signed_slopes(g, y, product(change, first.weights), spread)
         terms = (product(change[..., js], weights) for js, weights in parts)
         shares = [(multipliers * (t * np.where(t > 0, up, down))).sum(axis=-1) @ w for t in terms]

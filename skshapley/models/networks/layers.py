@@ -80,7 +80,10 @@ def _relu(y: Array) -> Array:
     return np.maximum(y, 0.0)
 
 
-RELU, TANH, LOGISTIC, EXP = map(Activation, (_relu, np.tanh, expit, np.exp))
+RELU = Activation(_relu)
+TANH = Activation(np.tanh)
+LOGISTIC = Activation(expit)
+EXP = Activation(np.exp)
 
 
 @dataclass(frozen=True)
