@@ -115,7 +115,9 @@ def _in_every_part(
         values += np.einsum("p,gpdk->gdk", shares[some], found[0])
         variances = variances + np.einsum("p,vgpdk->vgdk", shares[some] ** 2, found[1:])
     widening = student_factor(len(parts) * max(1, n_pairs + 1 - d))
-    return Estimate(values[0], np.sqrt(widening * variances.max(axis=0)))
+    # A player's own residuals are too few to trust in one part; over several, the larger is safer.
+    variances = variances.max(axis=0) if len(parts) > 1 else variances[0]
+    return Estimate(values[0], np.sqrt(widening * variances))
 
 
 def _apply(fit: _Fit, game: Game, parts: Array, rng: np.random.Generator) -> Array:
