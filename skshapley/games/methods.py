@@ -40,14 +40,16 @@ def plan(method: str, n_players: int, options: dict[str, Any]) -> Plan:
     _check_names(method, options, ["tol", *signature(SAMPLERS[method]).parameters])
     own = dict(options)
     tol = own.pop("tol", None)
-    if tol is not None and (isinstance(tol, bool) or not (isinstance(tol, Real) and tol > 0)):
+    if tol is not None and (
+        isinstance(tol, bool) or not (isinstance(tol, Real) and float(tol) > 0)
+    ):
         raise ValueError(f"tol must be a positive number or None; got {tol!r}.")
     if tol is not None and (method == "sgd" or own.get("sampling") in GRIDS):
         raise ValueError("tol needs standard errors, and this method has none. Leave tol unset.")
     sampler = SAMPLERS[method](**own)
     fewest = minimum_budget(sampler, n_players, 1) - 1
     usual = min(max(2046, 32 * n_players, 2 * fewest), enumeration_budget(n_players, 1) - 1)
-    return Plan(partial(_sample, sampler, tol), fewest, int(usual))
+    return Plan(partial(_sample, sampler, options.get("tol")), fewest, int(usual))
 
 
 def _check_names(method: str, options: dict[str, Any], known: list[str]) -> None:
