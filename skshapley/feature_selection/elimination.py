@@ -211,7 +211,7 @@ class ShapleyRFECV(BaseSelector):
         def score_split(split: Split) -> list[float]:
             return self._score_path(sample, split, players, sizes, metadata.score)
 
-        tasks = {"n_jobs": self.n_jobs, "verbose": self.verbose, "description": "Folds"}
+        tasks: Any = {"n_jobs": self.n_jobs, "verbose": self.verbose, "description": "Folds"}
         scores = np.array(list(run_tasks(score_split, splits, len(splits), **tasks)))[:, ::-1]
         means = scores.mean(axis=0)
         if np.isnan(means).all():

@@ -67,9 +67,7 @@ def _narrow(model: Any, labels: list[Any] | None, kept: Array) -> None:
         for step in steps:  # their columns are no longer the input's
             _check_free(step)
     elif isinstance(model, ColumnTransformer):
-        model.transformers = [
-            _narrow_branch(*branch, labels, kept) for branch in model.transformers
-        ]
+        model.transformers = [_narrow_branch(branch, labels, kept) for branch in model.transformers]
         _check_free(model.remainder)
     elif isinstance(model, FeatureUnion):
         for _, branch in model.transformer_list:
@@ -79,8 +77,9 @@ def _narrow(model: Any, labels: list[Any] | None, kept: Array) -> None:
 
 
 def _narrow_branch(
-    name: str, branch: Any, selection: Any, labels: list[Any] | None, kept: Array
+    entry: tuple[str, Any, Any], labels: list[Any] | None, kept: Array
 ) -> tuple[str, Any, Any]:
+    name, branch, selection = entry
     if isinstance(selection, make_column_selector):
         _check_free(branch)
         return name, branch, selection
@@ -104,7 +103,7 @@ def _positions(selection: Any, labels: list[Any] | None, n_columns: int) -> tupl
                 return everything[selection], False
             first = 0 if start is None else place[start]
             return everything[first : None if stop is None else place[stop] + 1], True
-        items = [selection] if isinstance(selection, str | Integral) else list(selection)
+        items: Any = [selection] if isinstance(selection, str | Integral) else list(selection)
         if any(isinstance(item, str) for item in items):
             return np.array([place[item] for item in items]), True
         return everything[items], False

@@ -40,7 +40,7 @@ class _FoldTest:
     ) -> None:
         self.fitted, self.established = fitted, established
         self.rows = test.take(seats.ravel())
-        self.seats = np.arange(seats.size).reshape(seats.shape)
+        self.seats: Array = np.arange(seats.size).reshape(seats.shape)
         self.ring_of_row = np.repeat(rings, seats.shape[1])
         self.real = fitted.explain(self.rows.table.native)
         self.outcome = read_outcome(fitted, self.real, self.rows.y)
@@ -239,7 +239,7 @@ class ShapleyShadowSelector(BaseSelector):
         return np.array(z_scores), np.array(credited)
 
     def _run(self, function: Any, tasks: Any, description: str) -> list[Any]:
-        options = {"n_jobs": self.n_jobs, "verbose": self.verbose, "description": description}
+        options: Any = {"n_jobs": self.n_jobs, "verbose": self.verbose, "description": description}
         return list(run_tasks(function, tasks, len(tasks), **options))
 
     def _warn_if_powerless(self, n_rings: int, n_features: int) -> None:
