@@ -107,8 +107,6 @@ def measure(cell, options):
     runs = {name: partial(run_ours, name) for name in options.samplers}
     if cell.background != "one":  # its fit is repeated per background row
         runs.pop("Kernel adaptive", None)
-    if cell.background != "one" and cell.coalitions > 1024:  # these would take most of the time
-        runs = {name: run for name, run in runs.items() if name in ("Kernel", "Permutation")}
     if options.peers:
         whole = cell.background == "whole"
         others = {"shap": shap_on_a_sample} if whole else peers(rows.shape[1], cell.coalitions)
@@ -134,8 +132,11 @@ def main():
     parser.add_argument("--seed", type=int, default=1, help="chooses rows, background and samples")
     parser.add_argument("--cache", help="a folder that keeps each finished result between runs")
     parser.add_argument("--plot", help="where to write the picture")
+    parser.add_argument("--most-rows", type=int, default=51_200, help="skip larger budgets")
     options = parser.parse_args()
-    chosen = [cell for cell in cells() if {"all", cell.problem} & set(options.problems)]
+    chosen = [
+        cell for cell in cells(options.most_rows) if {"all", cell.problem} & set(options.problems)
+    ]
     results = pd.DataFrame([record for cell in chosen for record in measure(cell, options)])
     report(results)
     if options.plot:

@@ -24,7 +24,7 @@ COALITIONS = {
     "caravan": (256, 1024, 4096),
     "speech": (1024, 4096),
 }
-WHOLE = {"diamonds": (64, 256), "svr": (256, 1024, 4096), "caravan": (256, 1024, 4096)}
+WHOLE = {"diamonds": (64, 256), "svr": (256, 1024), "caravan": (256, 1024)}
 
 
 class Problem(NamedTuple):
@@ -44,10 +44,11 @@ class Cell(NamedTuple):
         return self.coalitions * (1 if self.background == "one" else 50)
 
 
-def cells():
+def cells(most_rows=51_200):
     for background, grid in (("one", COALITIONS), ("fifty", COALITIONS), ("whole", WHOLE)):
         for name, sizes in grid.items():
-            yield from (Cell(name, background, n) for n in sizes)
+            candidates = (Cell(name, background, n) for n in sizes)
+            yield from (cell for cell in candidates if cell.budget <= most_rows)
 
 
 def rows_and_background(cell, n_rows, seed):
