@@ -134,7 +134,7 @@ def check_calibration(seed):
 
 
 STUDIES = {
-    "importance": (compare_importances, 5),
+    "importance": (compare_importances, 3),
     "shadows": (compare_selectors, 30),
     "calibration": (check_calibration, 400),
 }
