@@ -68,8 +68,9 @@ def test_learns_interactions_and_scores_its_error():
 def test_learns_a_conditional_game_of_groups():
     covariance = 0.8 + 0.2 * np.eye(4)
     rows = X @ np.linalg.cholesky(covariance).T
+    settings = {"max_epochs": 30, "n_masks": 128, "learning_rate": 0.02}
     game = {"removal": Gaussian(covariance=covariance), "feature_groups": {"last": [2, 3]}}
-    explainer = quick(lambda X: X[:, 0], max_epochs=25, learning_rate=0.01, **game).fit(rows)
+    explainer = quick(lambda X: X[:, 0], **settings, **game).fit(rows)
     exact = ExactShapley(lambda X: X[:, 0], **game).fit(rows).transform(rows[:20])
     assert relative_error(explainer.transform(rows[:20]), exact) < 0.1
 

@@ -32,8 +32,8 @@ def test_learns_how_categories_numbers_and_gaps_go_together():
     mass = np.where(kind == "cat", 4, 20) + rng.normal(size=800)
     gone = (kind == "cat") & (rng.random(800) < 0.5)
     X = pd.DataFrame({"kind": kind, "mass": np.where(gone, np.nan, mass)})
-    settings = {"hidden_layer_sizes": (32,), "max_epochs": 25, "learning_rate": 0.01}
-    sampler = ConditionalAutoencoder(random_state=0, **settings).fit(X)
+    settings = {"hidden_layer_sizes": (32, 32), "max_epochs": 25, "learning_rate": 0.01}
+    sampler = ConditionalAutoencoder(n_latent=2, random_state=0, **settings).fit(X)
     masses = draw(sampler, X, [True, False]).mass
     assert_allclose(masses.groupby(kind).mean(), [4, 20], atol=0.7)
     assert_allclose(masses.isna().groupby(kind).mean(), [0.5, 0], atol=0.12)

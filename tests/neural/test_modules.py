@@ -64,15 +64,15 @@ def convolutional(pool):
 @pytest.mark.filterwarnings("ignore:Setting forward")
 def test_agrees_with_captum_on_a_convolutional_network():
     captum = pytest.importorskip("captum.attr")
-    module = convolutional(nn.AvgPool2d(2)).eval()
-    images = torch.tensor(IMAGES, dtype=torch.float32, requires_grad=True)
+    module = convolutional(nn.AvgPool2d(2)).eval().double()
+    images = torch.tensor(IMAGES, requires_grad=True)
     deeplift = DeepShapley(module, removal=Baseline(images[0])).fit(images).explain(images).values
     deepshap = DeepShapley(module).fit(images).explain(images).values
     for k in range(2):
         one = captum.DeepLift(module).attribute(images, images[:1], target=k)
         mean = captum.DeepLiftShap(module).attribute(images, images, target=k)
-        assert_allclose(deeplift[..., k], one.detach().flatten(1), atol=1e-7)
-        assert_allclose(deepshap[..., k], mean.detach().flatten(1), atol=1e-7)
+        assert_allclose(deeplift[..., k], one.detach().flatten(1), atol=1e-10)
+        assert_allclose(deepshap[..., k], mean.detach().flatten(1), atol=1e-10)
     assert np.abs(deeplift).max() > 1e-4
 
 
