@@ -92,7 +92,7 @@ class _BaseShapNet(Versioned, BaseEstimator, ABC):
         self
         """
         trainer = Trainer.of(self)
-        vars(self).pop("weights_", None)  # a fit that fails must not leave half of the last one
+        self.__dict__.pop("weights_", None)  # a failed fit must not leave half of the last one
         options = {"multi_output": True, "y_numeric": True} if is_regressor(self) else {}
         numbers, y = validate_data(self, X, y, dtype=np.float64, **options)
         table, weights = as_table(X), check_weights(sample_weight, len(numbers))

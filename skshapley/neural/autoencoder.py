@@ -136,7 +136,7 @@ class ConditionalAutoencoder(Versioned, BaseEstimator):
         self
         """
         trainer = Trainer.of(self)
-        vars(self).pop("weights_", None)  # a fit that fails must not leave half of the last one
+        self.__dict__.pop("weights_", None)  # a failed fit must not leave half of the last one
         hidden = check_layer_sizes(self.hidden_layer_sizes)
         n_latent = check_count(self.n_latent, "n_latent")
         table = self._read(X, reset=True)

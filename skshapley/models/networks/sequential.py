@@ -44,7 +44,7 @@ _UNCHANGED = _kinds("Identity Flatten Unflatten Dropout AlphaDropout FeatureAlph
     "Dropout", per_dimension=True
 )
 _BATCH_NORMS = _kinds("BatchNorm", per_dimension=True)
-_SOFTMAXES = _kinds("Softmax LogSoftmax")
+_SOFTMAXES: Any = _kinds("Softmax LogSoftmax")
 _DENSE = (nn.Linear, *_ACTIVATIONS, *_UNCHANGED, *_BATCH_NORMS, *_SOFTMAXES)
 _MAX_POOLS = _kinds("MaxPool AdaptiveMaxPool", per_dimension=True)
 _SPATIAL = _kinds(
