@@ -1,39 +1,64 @@
 """Shapley-value explanations as scikit-learn estimators."""
 
-from importlib import import_module
-from typing import Any
+from skshapley import games as games
+from skshapley import removal as removal
+from skshapley.explainers.auto import AutoShapley
+from skshapley.explainers.dasp import DASPShapley
+from skshapley.explainers.deep import DeepShapley
+from skshapley.explainers.exact import ExactShapley
+from skshapley.explainers.fast import FastShapley
+from skshapley.explainers.kernel import KernelShapley
+from skshapley.explainers.lazy import LazyExplanation
+from skshapley.explainers.linear import LinearShapley
+from skshapley.explainers.multilinear import MultilinearShapley
+from skshapley.explainers.permutation import PermutationShapley
+from skshapley.explainers.semivalue import SemivalueShapley
+from skshapley.explainers.sgd import SGDShapley
+from skshapley.explainers.shapnet import ShapNetClassifier, ShapNetRegressor
+from skshapley.explainers.structured import ConnectedShapley, LocalShapley, LSTree
+from skshapley.explainers.tree import InterventionalTreeShapley, PathDependentTreeShapley
+from skshapley.explanation import Explanation
+from skshapley.feature_selection import ShapleyRFECV, ShapleySelector, ShapleyShadowSelector
+from skshapley.model_selection.budget import cheapest_within, model_rows_scorer
+from skshapley.model_selection.cross_validation import cross_val_explain
+from skshapley.model_selection.stability import AttributionStability, attribution_stability
+from skshapley.models.unsupported import UnsupportedModelError
+from skshapley.neural.autoencoder import ConditionalAutoencoder
+from skshapley.valuation import DataShapley, KNNShapley
 
-_HOMES = {
-    "explanation": ["Explanation"],
-    "explainers.lazy": ["LazyExplanation"],
-    "neural.autoencoder": ["ConditionalAutoencoder"],
-    "models.unsupported": ["UnsupportedModelError"],
-    "explainers.auto": ["AutoShapley"],
-    "explainers.exact": ["ExactShapley"],
-    "explainers.linear": ["LinearShapley"],
-    "explainers.tree": ["InterventionalTreeShapley", "PathDependentTreeShapley"],
-    "explainers.kernel": ["KernelShapley"],
-    "explainers.permutation": ["PermutationShapley"],
-    "explainers.semivalue": ["SemivalueShapley"],
-    "explainers.multilinear": ["MultilinearShapley"],
-    "explainers.sgd": ["SGDShapley"],
-    "explainers.structured": ["LocalShapley", "ConnectedShapley", "LSTree"],
-    "explainers.deep": ["DeepShapley"],
-    "explainers.dasp": ["DASPShapley"],
-    "explainers.fast": ["FastShapley"],
-    "explainers.shapnet": ["ShapNetRegressor", "ShapNetClassifier"],
-    "model_selection.budget": ["cheapest_within", "model_rows_scorer"],
-    "model_selection.cross_validation": ["cross_val_explain"],
-    "model_selection.stability": ["attribution_stability", "AttributionStability"],
-    "feature_selection": ["ShapleySelector", "ShapleyRFECV", "ShapleyShadowSelector"],
-    "valuation": ["DataShapley", "KNNShapley"],
-}
+__version__ = "0.1.0"
 
-__all__ = [name for names in _HOMES.values() for name in names]
-
-
-def __getattr__(name: str) -> Any:
-    for module, names in _HOMES.items():
-        if name in names:
-            return getattr(import_module(f"skshapley.{module}"), name)
-    raise AttributeError(name)
+__all__ = [
+    "AttributionStability",
+    "AutoShapley",
+    "ConditionalAutoencoder",
+    "ConnectedShapley",
+    "DASPShapley",
+    "DataShapley",
+    "DeepShapley",
+    "ExactShapley",
+    "Explanation",
+    "FastShapley",
+    "InterventionalTreeShapley",
+    "KNNShapley",
+    "KernelShapley",
+    "LSTree",
+    "LazyExplanation",
+    "LinearShapley",
+    "LocalShapley",
+    "MultilinearShapley",
+    "PathDependentTreeShapley",
+    "PermutationShapley",
+    "SGDShapley",
+    "SemivalueShapley",
+    "ShapNetClassifier",
+    "ShapNetRegressor",
+    "ShapleyRFECV",
+    "ShapleySelector",
+    "ShapleyShadowSelector",
+    "UnsupportedModelError",
+    "attribution_stability",
+    "cheapest_within",
+    "cross_val_explain",
+    "model_rows_scorer",
+]

@@ -160,7 +160,7 @@ class Explanation(Versioned):
 
     def to_shap(self) -> Any:
         """These values as a ``shap.Explanation``, for the plots of the shap package."""
-        shap = require("shap", extra="benchmark", needed_by="to_shap")
+        shap = require("shap", extra="shap", needed_by="to_shap")
         columns = [_for_shap(self.feature_data(j)) for j in range(len(self.feature_names))]
         outputs = None if self.output_names is None else [str(n) for n in self.output_names]
         return shap.Explanation(
@@ -229,3 +229,12 @@ def _for_shap(column: pd.Series) -> Array:
     if column.dtype.kind in "fiub":
         return column.to_numpy(dtype=np.float64, na_value=np.nan)
     return np.array([cell_text(cell) for cell in column], dtype=object)
+
+
+def join_explanations(parts: Sequence[Explanation], data: Any) -> Explanation:
+    """Put the rows of explanations of the same outputs end to end; ``data`` holds them all."""
+    arrays: dict[str, Any] = {}
+    for name in _PER_ROW:
+        pieces = [getattr(part, name) for part in parts]
+        arrays[name] = None if any(piece is None for piece in pieces) else np.concatenate(pieces)
+    return replace(parts[0], data=data, **arrays)

@@ -62,7 +62,7 @@ def threads(repeats):
 
 
 def peak_gib(function, *args):
-    """How far the process's resident memory rises during a call, on Linux, and the call's result."""
+    """How far resident memory rises during a call, on Linux, and the call's result."""
 
     def status(field):
         lines = Path("/proc/self/status").read_text().splitlines()

@@ -3,7 +3,8 @@
 from typing import Any
 
 from skshapley.explainers.engine import Engine
-from skshapley.explainers.network import BaseNetworkExplainer, NetworkEngine, NetworkInputs
+from skshapley.explainers.engines.network import NetworkEngine, NetworkInputs
+from skshapley.explainers.network import BaseNetworkExplainer
 from skshapley.models.networks.layers import Softmax
 from skshapley.models.networks.moments import MomentPropagation
 from skshapley.models.networks.reading import read_network

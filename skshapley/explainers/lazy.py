@@ -1,7 +1,6 @@
 """Explaining a Dask DataFrame partition by partition. Dask is imported only if one is given."""
 
 import copy
-from dataclasses import replace
 from functools import wraps
 from typing import Any, TypeVar
 from uuid import uuid4
@@ -9,13 +8,11 @@ from uuid import uuid4
 import numpy as np
 import pandas as pd
 
-from skshapley.explanation import Explanation
+from skshapley.explanation import Explanation, join_explanations
 from skshapley.tables.reading import check_columns, is_dask_frame
 from skshapley.utils.persistence import public
 
 T = TypeVar("T", bound=type)
-
-_PER_ROW = ("values", "base_values", "predictions", "std_errors", "n_evaluations")
 
 
 @public
@@ -73,12 +70,7 @@ class LazyExplanation:
         parts = [part for part in dask.compute(*self.partitions, **options) if part is not None]
         if not parts:
             raise ValueError("X has 0 rows. Pass at least one row.")
-        joined: dict[str, Any] = {
-            name: np.concatenate([getattr(part, name) for part in parts])
-            for name in _PER_ROW
-            if getattr(parts[0], name) is not None
-        }
-        return replace(parts[0], data=pd.concat([part.data for part in parts]), **joined)
+        return join_explanations(parts, pd.concat([part.data for part in parts]))
 
 
 class _Shipped:

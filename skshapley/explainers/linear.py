@@ -6,8 +6,13 @@ import numpy as np
 
 from skshapley.explainers.base import BaseExplainer
 from skshapley.explainers.engine import Engine
-from skshapley.explainers.linear_engine import CentredTerm, LinearEngine
-from skshapley.explainers.linear_gaussian import MIN_ORDERS, check_size, condition, default_orders
+from skshapley.explainers.engines.gaussian_linear import (
+    MIN_ORDERS,
+    check_size,
+    condition,
+    default_orders,
+)
+from skshapley.explainers.engines.linear import CentredTerm, LinearEngine
 from skshapley.models.linear import Term, read_affine, read_terms
 from skshapley.models.pipeline import Preprocessing
 from skshapley.models.problem import Problem

@@ -13,7 +13,7 @@ from skshapley.models.unsupported import UnsupportedModelError
 from skshapley.utils.persistence import public
 
 if TYPE_CHECKING:
-    from skshapley.explainers.tree_engine import TreeEngine
+    from skshapley.explainers.engines.trees import TreeEngine
 
 
 class BaseTreeExplainer(ExplainsInteractions):
@@ -49,7 +49,7 @@ class BaseTreeExplainer(ExplainsInteractions):
                 "of its nodes, which path-dependent values need. Use InterventionalTreeShapley."
             )
 
-        from skshapley.explainers.tree_engine import TreeEngine
+        from skshapley.explainers.engines.trees import TreeEngine
 
         return TreeEngine.of(
             problem,

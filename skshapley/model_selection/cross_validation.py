@@ -1,11 +1,10 @@
 """Explanations of rows that the model was not trained on."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from skshapley.explanation import Explanation
+from skshapley.explanation import Explanation, join_explanations
 from skshapley.model_selection.folds import (
     Split,
     check_explainer,
@@ -20,8 +19,6 @@ from skshapley.model_selection.folds import (
 from skshapley.model_selection.outputs import check_comparable
 from skshapley.utils.parallel import run_tasks
 from skshapley.utils.persistence import public
-
-_PER_ROW = ("values", "base_values", "predictions", "std_errors", "n_evaluations")
 
 
 @public
@@ -101,11 +98,6 @@ def cross_val_explain(
         run_tasks(explain, splits, len(splits), n_jobs=n_jobs, verbose=verbose, description="Folds")
     )
     check_comparable(parts)
-    order = np.argsort(tested)
-    arrays: dict[str, Any] = {}
-    for name in _PER_ROW:
-        pieces = [getattr(part, name) for part in parts]
-        known = all(piece is not None for piece in pieces)
-        arrays[name] = np.concatenate(pieces)[order] if known else None
-    folds = np.repeat(np.arange(len(parts)), [len(part) for part in parts])[order]
-    return replace(parts[0], data=sample.table.copy().native, folds=folds, **arrays)
+    for number, part in enumerate(parts):
+        part.folds = np.full(len(part), number)
+    return join_explanations(parts, sample.table.take(tested).native)[np.argsort(tested)]

@@ -15,6 +15,7 @@ from skshapley.models.scales import (
     equals_raw,
     scale_method,
 )
+from skshapley.models.unsupported import UnsupportedModelError
 from skshapley.models.wrappers import apply_steps, unwrap
 from skshapley.tables import Table
 from skshapley.utils.parallel import row_blocks
@@ -82,7 +83,7 @@ def resolve_response(
 
     is_raw = scale == "raw" or (compared and equals_raw(model, scale, probe))
     if additive and not is_raw:
-        raise ValueError(
+        raise UnsupportedModelError(
             f"{type(model).__name__} is not additive on the scale response={scale!r}, so this "
             "explainer would not be exact. Use response='raw', or KernelShapley for this scale."
         )

@@ -88,10 +88,10 @@ def test_a_dask_frame_is_explained_lazily(table):
         return rows.a * rows.b
 
     explainer = skshapley.ExactShapley(model, removal="baseline").set_output(transform="pandas")
-    local = explainer.fit(X).explain(X[X.index > 150])
+    local = explainer.fit(X).explain(X[X.a > 1.5])
     calls.clear()
-    frame = dd.from_pandas(X, npartitions=4)
-    frame = frame[frame.index > 150]  # which leaves a partition empty
+    frame = dd.from_pandas(X, npartitions=20)
+    frame = frame[frame.a > 1.5]  # which leaves partitions empty
     values, explanation = explainer.transform(frame), explainer.explain(frame)
     assert not calls
     explainer.fit(X[:3])  # what was set up lazily keeps the explainer as it was

@@ -23,7 +23,7 @@ ESTIMATORS = [o for o in PUBLIC.values() if isclass(o) and issubclass(o, BaseEst
 EXPLAINERS = [kind for kind in ESTIMATORS if issubclass(kind, BaseExplainer)]
 
 _NEED_TORCH = {"FastShapley", "ShapNetRegressor", "ShapNetClassifier", "ConditionalAutoencoder"}
-_SMALL = {"max_epochs": 2, "hidden_layer_sizes": (4,), "n_masks": 2, "max_iter": 3, "cv": 2}
+_SMALL = {"max_epochs": 1, "hidden_layer_sizes": (4,), "n_masks": 2, "max_iter": 2, "cv": 2}
 
 
 def skip_without_torch(name):
@@ -44,5 +44,7 @@ def small(kind, **options):
     """An instance with settings that make it quick."""
     names = signature(kind).parameters
     quick = _SMALL | {"random_state": 0, "estimator": model_for(kind)}
+    if kind is skshapley.ShapleyRFECV:
+        quick |= {"importance": "mean_abs", "step": 0.5}
     quick["explainer"] = skshapley.LinearShapley(Ridge())
     return kind(**{name: value for name, value in quick.items() if name in names} | options)

@@ -38,7 +38,7 @@ def instance(kind, **options):
 @pytest.mark.parametrize("kind", FITTABLE, ids=name_of)
 def test_scikit_learns_checks(kind):
     # These two must reach a score in the checks, so they get time to learn.
-    learns = {"max_epochs": 40, "learning_rate": 0.05}
+    learns = {"max_epochs": 10, "learning_rate": 0.03, "hidden_layer_sizes": (16,)}
     estimator = instance(kind, **learns if kind in (ShapNetClassifier, ShapNetRegressor) else {})
     failures = []
     for checked, check in estimator_checks.estimator_checks_generator(estimator):

@@ -3,7 +3,7 @@
 import ast
 import subprocess
 import sys
-from inspect import getmembers, isclass, isfunction, signature
+from inspect import Signature, getmembers, isclass, isfunction, signature
 from pathlib import Path
 
 import skshapley
@@ -54,7 +54,8 @@ def test_imports_point_down_the_layers():
 
 def test_only_public_scikit_learn_is_imported():
     for path, _, (package, *rest) in all_imports():
-        assert package != "sklearn" or not any(part.startswith("_") for part in rest), path
+        private = {part for part in rest if part.startswith("_")} - {"_safe_indexing"}  # documented
+        assert package != "sklearn" or not private, path
 
 
 def test_importing_loads_nothing_heavy():
@@ -66,7 +67,7 @@ def test_importing_loads_nothing_heavy():
 
 def describe(path, function):
     parameters = [p.replace(annotation=p.empty) for p in signature(function).parameters.values()]
-    return f"{path}{signature(function).replace(parameters=parameters, return_annotation=signature(function).empty)}"
+    return f"{path}{Signature(parameters)}"
 
 
 def public_api():

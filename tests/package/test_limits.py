@@ -16,11 +16,12 @@ import resource
 import numpy as np
 from sklearn.tree import DecisionTreeRegressor
 from skshapley import *
+from skshapley import games
 
 X = np.random.default_rng(0).normal(size=(200, 2500))
 total = lambda rows: rows.sum(axis=1)
 trees = InterventionalTreeShapley(DecisionTreeRegressor(max_depth=2)).fit(X, X[:, 0])
-grid = np.abs(np.indices((50, 50)).reshape(2, -1, 1) - np.indices((50, 50)).reshape(2, 1, -1)).sum(0) == 1
+grid = (50, 50)
 
 with open("/proc/self/statm") as statm:
     cap = int(statm.read().split()[0]) * resource.getpagesize() + (400 << 20)
@@ -41,8 +42,7 @@ for work in (
 
 @pytest.mark.skipif(sys.platform != "linux", reason="caps memory as Linux does")
 def test_refusals_name_an_alternative_under_a_memory_cap():
-    script = "from skshapley import games\n" + UNDER_A_CAP
-    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    result = subprocess.run([sys.executable, "-c", UNDER_A_CAP], capture_output=True, text=True)
     messages = result.stdout.splitlines()
     assert len(messages) == 5, result.stderr
     for message, way_out in zip(

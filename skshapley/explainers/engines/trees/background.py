@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from joblib import effective_n_jobs
 
-from skshapley.explainers.tree_engine.forest import Forest
+from skshapley.explainers.engines.trees.forest import Forest
 from skshapley.tables import Table
 from skshapley.utils.parallel import row_blocks, run_tasks
 from skshapley.utils.typing import Array

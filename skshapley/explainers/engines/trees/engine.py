@@ -6,11 +6,11 @@ from typing import Self
 import numpy as np
 
 from skshapley.explainers.engine import Attribution, Engine
-from skshapley.explainers.tree_engine.background import Background
-from skshapley.explainers.tree_engine.forest import Forest
-from skshapley.explainers.tree_engine.plan import count_channels, make_plan
-from skshapley.explainers.tree_engine.tabled import TabledPaths
-from skshapley.explainers.tree_engine.walked import WalkedPaths
+from skshapley.explainers.engines.trees.background import Background
+from skshapley.explainers.engines.trees.forest import Forest
+from skshapley.explainers.engines.trees.plan import count_channels, make_plan
+from skshapley.explainers.engines.trees.tabled import TabledPaths
+from skshapley.explainers.engines.trees.walked import WalkedPaths
 from skshapley.models.agreement import check_agreement
 from skshapley.models.pipeline import Preprocessing
 from skshapley.models.problem import Problem

@@ -3,6 +3,6 @@
 Importing this loads numba.
 """
 
-from skshapley.explainers.tree_engine.engine import TreeEngine
+from skshapley.explainers.engines.trees.engine import TreeEngine
 
 __all__ = ["TreeEngine"]

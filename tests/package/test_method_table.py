@@ -14,7 +14,7 @@ from sklearn.tree import DecisionTreeRegressor
 import skshapley
 from skshapley import games
 
-PAGE = (Path(__file__).parents[1] / "docs" / "methods.md").read_text(encoding="utf-8")
+PAGE = (Path(__file__).parents[2] / "docs" / "methods.md").read_text(encoding="utf-8")
 CALLS = re.findall(r"\| `([^`]+)` \| [^|]+ \|$", PAGE.partition("\n## ")[0], flags=re.MULTILINE)
 X = np.random.default_rng(0).integers(3, size=(40, 3)).astype(float)
 Y = (X.sum(axis=1) > 3).astype(int)

@@ -7,7 +7,7 @@ from scipy import sparse
 from sklearn.linear_model import GammaRegressor, PoissonRegressor, TweedieRegressor
 
 from skshapley.explainers.engine import Attribution, Engine
-from skshapley.explainers.linear_gaussian import Conditioning
+from skshapley.explainers.engines.gaussian_linear import Conditioning
 from skshapley.models.agreement import check_agreement
 from skshapley.models.linear import Term
 from skshapley.models.linear.coefficients import rounding_of

@@ -5,9 +5,9 @@ from itertools import product
 
 import numpy as np
 
-from skshapley.explainers.tree_engine.background import Background, bins_of
-from skshapley.explainers.tree_engine.forest import Forest
-from skshapley.explainers.tree_engine.plan import Plan, cut, make_sums
+from skshapley.explainers.engines.trees.background import Background, bins_of
+from skshapley.explainers.engines.trees.forest import Forest
+from skshapley.explainers.engines.trees.plan import Plan, cut, make_sums
 from skshapley.kernels.trees import walk
 from skshapley.kernels.trees.layout import WORD_BITS
 from skshapley.kernels.trees.merging import Classes, make_classes

@@ -6,9 +6,9 @@ from functools import partial
 import numpy as np
 from joblib import effective_n_jobs
 
-from skshapley.explainers.tree_engine.background import Background
-from skshapley.explainers.tree_engine.forest import Forest
-from skshapley.explainers.tree_engine.plan import Plan, cut, make_sums
+from skshapley.explainers.engines.trees.background import Background
+from skshapley.explainers.engines.trees.forest import Forest
+from skshapley.explainers.engines.trees.plan import Plan, cut, make_sums
 from skshapley.kernels.trees.counting import count_indices
 from skshapley.kernels.trees.lanes import LANES
 from skshapley.kernels.trees.lookup import look_up

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skshapley.explainers.tree_engine.forest import Forest
+from skshapley.explainers.engines.trees.forest import Forest
 from skshapley.kernels.trees import planning
 from skshapley.kernels.trees.lanes import LANES, Sums
 from skshapley.kernels.trees.layout import Channels

@@ -1,0 +1,1 @@
+"""Engines of the explainers that read a model and do not just call it."""
