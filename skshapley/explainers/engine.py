@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from joblib import effective_n_jobs
@@ -45,20 +45,15 @@ class Engine(ABC):
         self, rows: Table, *, n_jobs: int | None = None, verbose: int = 0, description: str = ""
     ) -> Attribution:
         """Explain any number of rows, block by block."""
-        n_workers = effective_n_jobs(n_jobs) if len(rows) > 1 else 1
-        blocks = row_blocks(len(rows), self.block_rows, n_workers)
-        tasks = [rows] if len(blocks) == 1 else map(rows.take, blocks)
-        parts = run_tasks(
-            self.explain,
-            tasks,
-            len(blocks),
-            n_jobs=n_jobs,
-            verbose=verbose,
-            description=description,
-        )
-        result = _gather(parts, blocks)
+        options = {"n_jobs": n_jobs, "verbose": verbose, "description": description}
+        result = self._spread(rows, effective_n_jobs(n_jobs), **options)
         self.verify(rows, result)
         return result
+
+    def _spread(self, rows: Table, n_workers: int, **options: Any) -> Attribution:
+        blocks = row_blocks(len(rows), self.block_rows, n_workers)
+        tasks = [rows] if len(blocks) == 1 else map(rows.take, blocks)
+        return _gather(run_tasks(self.explain, tasks, len(blocks), **options), blocks)
 
 
 def _gather(parts: Iterable[Attribution], blocks: list[slice]) -> Attribution:

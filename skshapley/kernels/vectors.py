@@ -115,19 +115,19 @@ def splat(typing: Any, scalar: Any, length: Any) -> Any:
 
 
 @intrinsic
-def gather(typing: Any, array: Any, offset: Any, places: Any) -> Any:
-    """``array[offset + places[i]]`` in lane ``i``."""
+def gather(typing: Any, array: Any, offset: Any, places: Any, bits: Any) -> Any:
+    """``array[offset + (places[i] | bits)]`` in lane ``i``."""
     vector = Vector(array.dtype, places.length)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         data = builder.gep(context.make_array(array)(context, builder, args[0]).data, [args[1]])
         result = ir.Constant(vector.llvm, None)
         for lane in map(_I32, range(vector.length)):
-            cell = builder.load(builder.gep(data, [builder.extract_element(args[2], lane)]))
-            result = builder.insert_element(result, cell, lane)
+            place = builder.or_(builder.zext(builder.extract_element(args[2], lane), _I64), args[3])
+            result = builder.insert_element(result, builder.load(builder.gep(data, [place])), lane)
         return result
 
-    return vector(array, types.int64, places), emit
+    return vector(array, types.int64, places, types.int64), emit
 
 
 @intrinsic
@@ -157,10 +157,11 @@ def total(typing: Any, vector: Any) -> Any:
 
 @intrinsic
 def where_greater(typing: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
-    """Choose by comparing signed integers, lane by lane."""
+    """Choose by comparing floats or signed integers, lane by lane."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.select(builder.icmp_signed(">", args[0], args[1]), args[2], args[3])
+        compare = builder.fcmp_ordered if a.is_float else builder.icmp_signed
+        return builder.select(compare(">", args[0], args[1]), args[2], args[3])
 
     return then(a, b, then, otherwise), emit
 
@@ -182,15 +183,5 @@ def count_bits(typing: Any, number: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.ctpop(args[0])
-
-    return types.int64(types.int64), emit
-
-
-@intrinsic
-def lowest_bit(typing: Any, number: Any) -> Any:
-    """The position of the lowest set bit of a number that is not zero."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.cttz(args[0], ir.IntType(1)(1))
 
     return types.int64(types.int64), emit

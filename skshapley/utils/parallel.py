@@ -1,10 +1,13 @@
 """Running one function over many tasks: in a loop, on threads, or on a cluster."""
 
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
 from joblib import Parallel, effective_n_jobs
+from joblib.parallel import ThreadingBackend, get_active_backend
 from sklearn import config_context, get_config
 
 T = TypeVar("T")
@@ -37,7 +40,7 @@ def run_tasks(
         results = map(function, tasks)
     else:
         require = "sharedmem" if shares_memory else None
-        results = _in_parallel(_Job(function), tasks, n_jobs=n_jobs, prefer=prefer, require=require)
+        results = _in_parallel(_Job(function), tasks, n_jobs, prefer=prefer, require=require)
     if verbose:
         from tqdm.auto import tqdm
 
@@ -71,12 +74,32 @@ class _Job:
 _current_job: ContextVar[_Job | None] = ContextVar("job", default=None)
 
 
-def _in_parallel(job: _Job, tasks: Iterable[Any], **options: Any) -> Iterator[Any]:
-    parallel = Parallel(return_as="generator", batch_size=1, **options)
+def _in_parallel(
+    job: _Job, tasks: Iterable[Any], n_jobs: int | None, **hints: Any
+) -> Iterator[Any]:
     try:
-        yield from parallel((_run, (job, task), {}) for task in tasks)
+        if type(get_active_backend(**hints)[0]) is ThreadingBackend:
+            yield from _on_threads(job, tasks, effective_n_jobs(n_jobs))
+        else:
+            parallel = Parallel(n_jobs, return_as="generator", batch_size=1, **hints)
+            yield from parallel((_run, (job, task), {}) for task in tasks)
     finally:
         job.abandoned = True
+
+
+def _on_threads(job: _Job, tasks: Iterable[Any], n_threads: int) -> Iterator[Any]:
+    """joblib's own threads are polled every 10 ms, which is as long as many of our tasks take."""
+    pool = ThreadPoolExecutor(n_threads)
+    try:
+        pending: deque[Future[Any]] = deque()
+        for task in tasks:
+            pending.append(pool.submit(_run, job, task))
+            if len(pending) > 2 * n_threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
 
 
 def _run(job: _Job, task: Any) -> Any:

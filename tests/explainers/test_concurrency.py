@@ -58,8 +58,8 @@ from sklearn.ensemble import RandomForestRegressor
 from skshapley import InterventionalTreeShapley
 
 X = np.random.default_rng(0).normal(size=(300_000, 30))
-model = RandomForestRegressor(10, max_features=2, random_state=0).fit(X[:4000], X[:4000].sum(1))
-explainer = InterventionalTreeShapley(model, n_jobs=int(sys.argv[1])).fit(X[:4000])
+model = RandomForestRegressor(10, max_features=2, random_state=0).fit(X[:2000], X[:2000].sum(1))
+explainer = InterventionalTreeShapley(model, n_jobs=int(sys.argv[1])).fit(X[:500])
 before = explainer.transform(X[:2])
 signal.signal(signal.SIGINT, signal.default_int_handler)
 threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()

@@ -73,7 +73,7 @@ def models():
 def test_interventional_values_and_interactions(route, model, raw, X):
     rows, reference, weights = X[:2], X[5:14], np.arange(1.0, 10)
     tables = list(marginal_tables(raw, rows, reference, weights))
-    explainer = InterventionalTreeShapley(model).fit(reference, sample_weight=weights)
+    explainer = InterventionalTreeShapley(model, n_jobs=2).fit(reference, sample_weight=weights)
     assert_allclose(explainer.base_value_, tables[0][0], atol=1e-12)
     assert_allclose(explainer.explain(rows).values, list(map(shapley_of_table, tables)), atol=1e-11)
     pairs = explainer.explain_interactions(rows).values

@@ -4,6 +4,7 @@ import numpy as np
 
 from skshapley.kernels.compiling import helper, lean_kernel
 from skshapley.kernels.trees.layout import Trees
+from skshapley.kernels.vectors import gather, load, splat, store, where_greater
 from skshapley.utils.typing import Array
 
 # A split that sends missing values left adds 1 to every bin, which wraps this one to the bottom.
@@ -12,41 +13,35 @@ MAX_THRESHOLDS = 32000  # per binned column; a column with more is binned severa
 # A category code takes two binned columns, marked by these in place of a start.
 LOW_CODE, HIGH_CODE = -1, -2
 _CODE_BITS = 14
-_STRIDE = 512
+_ABREAST = 16
 
 
 @lean_kernel
 def bin_rows(encoded: Array, columns: Array, thresholds: Array, bins: Array) -> None:
     """Write, for each binned column and row, how many thresholds lie below the value.
 
-    ``encoded`` is ``(n_encoded, n_rows)``, and a row of ``columns`` holds an encoded column and
+    ``encoded`` is ``(n_encoded, padded rows)``, and a row of ``columns`` holds an encoded column and
     the start and stop of its sorted thresholds.
     """
     for c in range(len(columns)):
-        values, start, stop = encoded[columns[c, 0]], columns[c, 1], columns[c, 2]
-        for first in range(0, len(values), _STRIDE):
-            x, ranks = values[first : first + _STRIDE], bins[c, first : first + _STRIDE]
-            if start >= 0:
-                _search(x, thresholds[start:stop], ranks)
-            for r in range(len(x)):
-                if np.isnan(x[r]):
-                    ranks[r] = MISSING
-                elif start == LOW_CODE:
-                    ranks[r] = int(x[r]) & ((1 << _CODE_BITS) - 1)
-                elif start == HIGH_CODE:
-                    ranks[r] = int(x[r]) >> _CODE_BITS
-
-
-@helper
-def _search(x: Array, thresholds: Array, ranks: Array) -> None:
-    """Bisect for all rows in step, without branches, starting from ranks of zero."""
-    remaining = len(thresholds) + 1
-    while remaining > 1:
-        half = remaining // 2
-        probes = thresholds[half - 1 :]
+        x, ranks, start, stop = encoded[columns[c, 0]], bins[c], columns[c, 1], columns[c, 2]
+        for first in range(0, len(x) if start >= 0 else 0, _ABREAST):
+            # Bisection of many rows abreast, which takes no branches.
+            values, rank = load(x, first, _ABREAST), splat(np.int16(0), _ABREAST)
+            remaining = stop - start + 1
+            while remaining > 1:
+                half = remaining // 2
+                higher = rank + splat(np.int16(half), _ABREAST)
+                probes = gather(thresholds, start + half - 1, rank, 0)
+                rank, remaining = where_greater(values, probes, higher, rank), remaining - half
+            store(ranks, first, rank)
         for r in range(len(x)):
-            ranks[r] += half * (probes[np.uint16(ranks[r])] < x[r])
-        remaining -= half
+            if np.isnan(x[r]):
+                ranks[r] = MISSING
+            elif start == LOW_CODE:
+                ranks[r] = int(x[r]) & ((1 << _CODE_BITS) - 1)
+            elif start == HIGH_CODE:
+                ranks[r] = int(x[r]) >> _CODE_BITS
 
 
 @helper

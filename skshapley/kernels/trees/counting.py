@@ -5,9 +5,9 @@ import numpy as np
 from skshapley.kernels.compiling import helper, lean_kernel
 from skshapley.kernels.trees.layout import Trees
 from skshapley.kernels.trees.patterns import SPARE_LEVELS, Cursor, Tile, index_unit, rewind
-from skshapley.kernels.vectors import load, store
 from skshapley.utils.typing import Array
 
+WEIGHT_UNIT = 2.0**-62  # weights are counted as integers, whose sums do not depend on the order
 _UNITS_PER_RUN = 256  # whose counts stay in the cache while all rows pass
 
 
@@ -42,6 +42,13 @@ def _count_group(group: Array, origin: int, indices: Array, weights: Array, coun
     a, b = group[0].first_count - origin, group[1].first_count - origin
     c, d = group[2].first_count - origin, group[3].first_count - origin
     for r in range(len(weights)):
-        weight = load(weights, r, 1)
-        for at in (a + indices[0, r], b + indices[1, r], c + indices[2, r], d + indices[3, r]):
-            store(counts, np.int64(at), load(counts, np.int64(at), 1) + weight)
+        weight = weights[r]
+        _add(counts, a + indices[0, r], weight)
+        _add(counts, b + indices[1, r], weight)
+        _add(counts, c + indices[2, r], weight)
+        _add(counts, d + indices[3, r], weight)
+
+
+@helper
+def _add(counts: Array, at: int, weight: int) -> None:
+    counts[np.uint64(at)] += weight  # unsigned, which spares the test for a negative index

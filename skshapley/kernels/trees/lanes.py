@@ -4,11 +4,11 @@ A table row is one cache line of LANES numbers, each for some channel of the res
 to an accumulator of the same shape, and a lane goes to the result only when its channel changes.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from skshapley.kernels.compiling import helper
 from skshapley.kernels.trees.patterns import Tile
-from skshapley.kernels.vectors import load, multiply_add, splat, store
+from skshapley.kernels.vectors import load, multiply_add, store
 from skshapley.utils.typing import Array
 
 LANES = 8
@@ -20,7 +20,8 @@ class Sums(NamedTuple):
     results: Array  # (n_channels + 1, n_rows); the last channel takes what is not wanted
     pending: Array  # (n_planes, tile, LANES)
     resident: Array  # int64 (n_planes, LANES) the channel of each pending lane; -1 if none
-    keep: Array  # (LANES,) scratch
+    keep: Array  # (LANES,) 0 for lanes whose content has just been moved, else 1
+    wanted: Array  # int64 (LANES,) scratch
 
 
 @helper
@@ -34,10 +35,8 @@ def _move_lane(sums: Sums, plane: int, lane: int, tile: Tile) -> None:
 
 
 @helper
-def add_rows(
-    sums: Sums, plane: int, channels: Array, table: Array, index: Array, scale: float, tile: Tile
-) -> None:
-    """Add ``scale * table[index[r]]`` to each row ``r``; a lane with channel -1 must hold zeros."""
+def claim_lanes(sums: Sums, plane: int, channels: Array, tile: Tile) -> None:
+    """Give a plane's lanes these channels (-1 for any), and set ``keep`` to 0 where one changes."""
     for lane in range(LANES):
         resident = sums.resident[plane, lane]
         stays = resident >= 0 and (channels[lane] < 0 or channels[lane] == resident)
@@ -46,12 +45,13 @@ def add_rows(
             if resident >= 0:
                 _move_lane(sums, plane, lane, tile)
             sums.resident[plane, lane] = channels[lane]
-    pending, keep, factor = sums.pending, load(sums.keep, 0, LANES), splat(scale, LANES)
-    start = plane * pending.shape[1] * LANES
-    for r in range(tile.length):
-        row = load(table, index[r] * LANES, LANES) * factor
-        at = start + r * LANES
-        store(pending, at, multiply_add(load(pending, at, LANES), keep, row))
+
+
+@helper
+def accumulate(sums: Sums, plane: int, r: int, row: Any, keep: Any) -> None:
+    """Add a vector to row ``r`` of a claimed plane. Lanes with channel -1 must hold zeros."""
+    at = (plane * sums.pending.shape[1] + r) * LANES
+    store(sums.pending, at, multiply_add(load(sums.pending, at, LANES), keep, row))
 
 
 @helper

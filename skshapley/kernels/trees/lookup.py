@@ -1,9 +1,10 @@
 """Explaining rows from tables: one look-up per row, unit and plane, whatever the background."""
 
-from skshapley.kernels.compiling import lean_kernel
-from skshapley.kernels.trees.lanes import Sums, add_rows, settle
+from skshapley.kernels.compiling import helper, lean_kernel
+from skshapley.kernels.trees.lanes import LANES, Sums, accumulate, claim_lanes, settle
 from skshapley.kernels.trees.layout import Trees
-from skshapley.kernels.trees.patterns import Cursor, Tile, index_unit, rewind
+from skshapley.kernels.trees.patterns import SPARE_LEVELS, Cursor, Tile, index_unit, rewind
+from skshapley.kernels.vectors import load
 from skshapley.utils.typing import Array
 
 _TABLE_ROWS_PER_RUN = 4096  # stay in the cache while all rows pass
@@ -23,10 +24,56 @@ def look_up(
         for start in range(0, n_rows, tile_rows):
             tile = Tile(start, min(tile_rows, n_rows - start))
             rewind(cursor)
-            for unit in units[first:last]:
-                index = cursor.patterns[index_unit(trees, unit.top, cursor, tile, 0)]
-                for plane in range(unit.n_planes):
-                    table = tables[unit.first_row - units[0].first_row + plane * unit.n_entries :]
-                    add_rows(sums, plane, lanes[unit.first_plane + plane], table, index, 1.0, tile)
+            u = first
+            while u < last:
+                group = units[u : u + _group_size(units[u:last], lanes, sums.wanted)]
+                for spare in range(len(group)):
+                    index_unit(trees, group[spare].top, cursor, tile, spare)
+                for plane in range(group[0].n_planes):
+                    own = sums.wanted if len(group) > 1 else lanes[group[0].first_plane + plane]
+                    claim_lanes(sums, plane, own, tile)
+                    origin = units[0].first_row - plane * group[0].n_entries
+                    _add_group(group, tables, origin, cursor, sums, plane, tile.length)
+                u += len(group)
             settle(sums, tile)
         first = last
+
+
+@helper
+def _group_size(units: Array, lanes: Array, wanted: Array) -> int:
+    """How many of the first units have one plane and agree on its lanes, written to ``wanted``."""
+    for lane in range(LANES):
+        wanted[lane] = -1
+    for u in range(min(len(units), SPARE_LEVELS)):
+        clashes = units[u].n_planes != 1
+        for lane in range(0 if clashes else LANES):
+            own = lanes[units[u].first_plane, lane]
+            clashes |= (own >= 0) & (wanted[lane] >= 0) & (own != wanted[lane])
+        if clashes:
+            return max(u, 1)
+        for lane in range(LANES):
+            wanted[lane] = max(wanted[lane], lanes[units[u].first_plane, lane])
+    return min(len(units), SPARE_LEVELS)
+
+
+@helper
+def _add_group(
+    group: Array, tables: Array, origin: int, cursor: Cursor, sums: Sums, plane: int, n_rows: int
+) -> None:
+    """Sum the units' rows in registers, since stores are what limits the speed."""
+    index, keep, last = (
+        cursor.patterns[len(cursor.path) :],
+        load(sums.keep, 0, LANES),
+        len(group) - 1,
+    )
+    a, b = group[0].first_row - origin, group[min(1, last)].first_row - origin
+    c, d = group[min(2, last)].first_row - origin, group[last].first_row - origin
+    for r in range(n_rows):
+        row = load(tables, (a + index[0, r]) * LANES, LANES)
+        if last > 0:
+            row = row + load(tables, (b + index[1, r]) * LANES, LANES)
+            if last > 1:
+                row = row + load(tables, (c + index[2, r]) * LANES, LANES)
+                if last > 2:
+                    row = row + load(tables, (d + index[3, r]) * LANES, LANES)
+        accumulate(sums, plane, r, row, keep)

@@ -10,8 +10,7 @@ from skshapley.kernels.trees.patterns import Cursor, Tile, descend
 from skshapley.kernels.vectors import aligned_zeros, count_bits
 from skshapley.utils.typing import Array
 
-_HASH_BITS = 13
-_GOLDEN = 2654435761  # 2**32 over the golden ratio, which spreads neighbouring keys
+_SCATTER = 40503  # 2**16 over the golden ratio, which spreads neighbouring classes
 
 
 class Classes(NamedTuple):
@@ -21,8 +20,8 @@ class Classes(NamedTuple):
     words: Array  # uint16 (n_words, tile) each class's pattern
     sizes: Array  # uint32 (tile,) how many slots it fails
     members: Array  # uint16 (tile,) one row of each class
-    keys: Array  # uint32 (tile,)
-    buckets: Array  # uint16; never cleared, since every hit is checked against keys
+    scratch: Array  # uint16 (2, tile) each row's representative, and each representative's class
+    buckets: Array  # uint16 (2**16,) the last row with each hash
     levels: Array  # int64 (n_words,) where the cursor holds each word
 
 
@@ -32,8 +31,8 @@ def make_classes(tile_rows: int, n_words: int) -> Classes:
         words=aligned_zeros((n_words, tile_rows), np.uint16),
         sizes=np.zeros(tile_rows, dtype=np.uint32),
         members=np.zeros(tile_rows, dtype=np.uint16),
-        keys=np.zeros(tile_rows, dtype=np.uint32),
-        buckets=np.zeros(1 << _HASH_BITS, dtype=np.uint16),
+        scratch=np.zeros((2, tile_rows), dtype=np.uint16),
+        buckets=np.zeros(1 << WORD_BITS, dtype=np.uint16),
         levels=np.zeros(n_words, dtype=np.int64),
     )
 
@@ -45,18 +44,21 @@ def count_words(n_slots: int) -> int:
 
 @helper
 def _refine(classes: Classes, word: Array, is_first: bool) -> int:
-    """Split the classes by one more word, without branches, and count them."""
-    count, earlier = np.uint32(0), 0 if is_first else 1 << WORD_BITS
+    """Split the classes by one more word, and count them. No pass waits on its own stores."""
+    of_row, buckets = classes.of_row, classes.buckets
+    deputy, number = classes.scratch[0], classes.scratch[1]
+    scatter, count = 0 if is_first else _SCATTER, 0
     for r in range(len(word)):
-        key = np.uint32(classes.of_row[r] * earlier | word[r])
-        bucket = np.uint32(key * _GOLDEN) >> np.uint32(32 - _HASH_BITS)
-        known = np.uint32(classes.buckets[bucket])
-        is_new = (known >= count) | (classes.keys[known] != key)
-        own = np.uint16(known + is_new * (np.int64(count) - np.int64(known)))
-        classes.keys[own], classes.members[own] = key, r
-        classes.buckets[bucket], classes.of_row[r] = own, own
-        count = np.uint32(count + is_new)
-    return np.int64(count)
+        buckets[np.uint16(word[r] + of_row[r] * scatter)] = r
+    for r in range(len(word)):
+        own = buckets[np.uint16(word[r] + of_row[r] * scatter)]
+        if not is_first and word[own] != word[r]:  # equal hashes and words mean equal classes
+            own = np.uint16(r)
+        deputy[r], number[r], classes.members[np.uint64(count)] = own, count, r
+        count += own == r
+    for r in range(len(word)):
+        of_row[r] = number[deputy[r]]
+    return count
 
 
 @helper

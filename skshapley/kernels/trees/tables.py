@@ -18,6 +18,7 @@ import numpy as np
 from scipy.special import roots_sh_legendre
 
 from skshapley.kernels.compiling import helper, lean_kernel
+from skshapley.kernels.trees.counting import WEIGHT_UNIT
 from skshapley.kernels.trees.lanes import LANES
 from skshapley.kernels.trees.layout import Channels, Trees, subtree_end, trace_path
 from skshapley.kernels.trees.planning import MAX_BITS
@@ -98,10 +99,9 @@ def _weigh_by_counts(bench: Bench, counts: Array, n_sets: int, k: int) -> None:
     for pattern in range(1 << k):
         weights[pattern] = 0.0
     for decisions in range(n_sets):
-        below = bench.failed[decisions]
+        below, own = bench.failed[decisions], counts[decisions * n_above :]
         for above in range(n_above):
-            count = load(counts, decisions * n_above + above, 1)
-            store(weights, above | below, load(weights, above | below, 1) + count)
+            weights[np.uint64(above | below)] += own[above] * WEIGHT_UNIT
 
 
 @helper
@@ -115,6 +115,24 @@ def _weigh_by_shares(bench: Bench, k: int) -> None:
 
 
 @helper
+def _sum_over_supersets(sums: Array, k: int) -> None:
+    """Add to each pattern's entry those of the patterns that contain it, two slots per pass."""
+    end = _NODES << k
+    for at in range(0, end // 2 if k & 1 else 0, _NODES):
+        store(sums, at, load(sums, at, _NODES) + load(sums, at + end // 2, _NODES))
+    for slot in range(0, k - 1, 2):
+        step = _NODES << slot
+        for i in range(0, end // 4, _NODES):
+            at = i + 3 * (i & -step)  # the patterns with neither slot
+            both = load(sums, at + 3 * step, _NODES)
+            second = load(sums, at + 2 * step, _NODES) + both
+            first = load(sums, at + step, _NODES)
+            store(sums, at, load(sums, at, _NODES) + first + second)
+            store(sums, at + step, first + both)
+            store(sums, at + 2 * step, second)
+
+
+@helper
 def _integrate(bench: Bench, k: int, n_moments: int) -> None:
     """Turn the weights into the moments M."""
     sums, moments, size = bench.sums, bench.moments, 1 << k
@@ -122,14 +140,9 @@ def _integrate(bench: Bench, k: int, n_moments: int) -> None:
     for turn in range(first, last):
         for pattern in range(size):
             power = load(bench.powers[turn], count_bits(pattern) * _NODES, _NODES)
-            store(
-                sums, (size - 1 - pattern) * _NODES, power * splat(bench.weights[pattern], _NODES)
-            )
-        for slot in range(k):
-            step = _NODES << slot
-            for i in range(0, size * _NODES // 2, _NODES):
-                at = i + (i & -step)  # the patterns without this slot
-                store(sums, at, load(sums, at, _NODES) + load(sums, at + step, _NODES))
+            weighted = power * splat(bench.weights[pattern], _NODES)
+            store(sums, (size - 1 - pattern) * _NODES, weighted)
+        _sum_over_supersets(sums, k)
         for moment in range(n_moments):
             factors, out = bench.factors[turn, moment], moments[moment]
             for pattern in range(size):
@@ -166,13 +179,12 @@ def _fill_rows(bench: Bench, k: int, pairs: bool) -> None:
     one, other = load(bench.lane_bits, 0, LANES), load(bench.lane_bits, LANES, LANES)
     single, double = load(bench.lane_scales, 0, LANES), load(bench.lane_scales, LANES, LANES)
     for pattern in range(1 << k):
-        with_one = gather(moments, stride, splat(pattern, LANES) | one)
+        with_one = gather(moments, stride, one, pattern)
         store(rows, pattern * LANES, (splat(moments[0, pattern], LANES) - with_one) * single)
     for pattern in range(1 << k if pairs else 0):
-        own = splat(pattern, LANES)
-        alone = splat(moments[2, pattern], LANES) - gather(moments, 3 * stride, own | one)
-        joined = gather(moments, 3 * stride, own | other)
-        joined = joined - gather(moments, 4 * stride, own | one | other)
+        alone = splat(moments[2, pattern], LANES) - gather(moments, 3 * stride, one, pattern)
+        joined = gather(moments, 3 * stride, other, pattern)
+        joined = joined - gather(moments, 4 * stride, one | other, pattern)
         at = pattern * LANES
         store(rows, at, multiply_add(alone - joined, double, load(rows, at, LANES)))
 

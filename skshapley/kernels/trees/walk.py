@@ -11,14 +11,14 @@ import numpy as np
 from scipy.special import beta, roots_sh_legendre
 
 from skshapley.kernels.compiling import helper, lean_kernel
-from skshapley.kernels.trees.lanes import LANES, Sums, add_rows, settle
+from skshapley.kernels.trees.lanes import LANES, Sums, accumulate, claim_lanes, settle
 from skshapley.kernels.trees.layout import WORD_BITS, Channels, Trees, channel_of, trace_path
 from skshapley.kernels.trees.merging import Classes, count_words, fails, merge_patterns
 from skshapley.kernels.trees.patterns import Cursor, Tile, rewind
 from skshapley.kernels.vectors import (
     aligned_zeros,
+    count_bits,
     load,
-    lowest_bit,
     multiply_add,
     splat,
     store,
@@ -28,6 +28,7 @@ from skshapley.kernels.vectors import (
 from skshapley.utils.typing import Array
 
 SCAN = 64  # background patterns tested at once; tiles are padded to a multiple
+_BITS = np.arange(256)[:, None] >> np.arange(LANES) & 1
 
 
 class LeafTable(NamedTuple):
@@ -37,7 +38,6 @@ class LeafTable(NamedTuple):
     unpacked: Array  # (256, LANES) the bits of each byte
     players: Array  # (k,)
     shares: Array  # (k,)
-    lanes: Array  # (LANES,)
 
 
 class Pairing(NamedTuple):
@@ -46,7 +46,8 @@ class Pairing(NamedTuple):
     gates: Array  # (k + 1, k + 1, 2) W(|G|, |F|) and W(|F|, |G|), at [|F|, |G|]
     weights: Array  # (3, tile) by class: in all, then as paired without and with the focus in F
     sizes: Array  # uint32 (tile,) |G| without the focus
-    partners: Array  # uint32 (tile,)
+    partners: Array  # uint16 (tile + LANES,)
+    set_bits: Array  # uint16 (256, LANES) the positions of each byte's set bits, then padding
 
 
 class Quadrature(NamedTuple):
@@ -61,17 +62,19 @@ class Quadrature(NamedTuple):
 
 def make_leaf_table(tile_rows: int, n_words: int) -> LeafTable:
     unpacked = aligned_zeros((256, LANES))
-    unpacked[:] = np.arange(256)[:, None] >> np.arange(LANES) & 1
-    players, lanes = np.zeros(n_words * WORD_BITS, dtype=np.int64), np.zeros(LANES, dtype=np.int64)
+    unpacked[:] = _BITS
+    players = np.zeros(n_words * WORD_BITS, dtype=np.int64)
     rows = aligned_zeros((2 * n_words, tile_rows, LANES))
-    return LeafTable(rows, unpacked, players, np.zeros(len(players)), lanes)
+    return LeafTable(rows, unpacked, players, np.zeros(len(players)))
 
 
 def make_pairing(tile_rows: int, n_slots: int) -> Pairing:
-    sizes = np.arange(n_slots + 1.0)
-    gate = np.vstack([np.zeros_like(sizes), beta(sizes[1:, None], sizes + 1)])
+    n = np.arange(n_slots + 1.0)
+    gate = np.vstack([np.zeros_like(n), beta(n[1:, None], n + 1)])
     gates = np.ascontiguousarray(np.stack([gate.T, gate], axis=2))
-    return Pairing(gates, np.zeros((3, tile_rows)), *np.zeros((2, tile_rows), dtype=np.uint32))
+    sizes, partners = np.zeros(tile_rows, np.uint32), np.zeros(tile_rows + LANES, np.uint16)
+    set_bits = np.argsort(1 - _BITS, axis=1, kind="stable").astype(np.uint16)
+    return Pairing(gates, np.zeros((3, tile_rows)), sizes, partners, set_bits)
 
 
 def make_quadrature(n_words: int) -> Quadrature:
@@ -105,17 +108,19 @@ def _add_leaf(
                 one, other = table.players[slot], table.players[slot if focus < 0 else focus]
                 channel = channel_of(channels, one, other, node.output + output)
                 unwanted = len(sums.results) - 1
-                table.lanes[lane] = (
+                sums.wanted[lane] = (
                     -1 if slot >= node.n_slots else unwanted if slot == focus else channel
                 )
-            add_rows(
-                sums, plane * width + output, table.lanes, table.rows[plane], index, scale, tile
-            )
+            claim_lanes(sums, plane * width + output, sums.wanted, tile)
+            rows, keep = table.rows[plane], load(sums.keep, 0, LANES)
+            for r in range(tile.length):
+                row = load(rows, index[r] * LANES, LANES) * splat(scale, LANES)
+                accumulate(sums, plane * width + output, r, row, keep)
 
 
 @helper
 def _find_partners(
-    ours: Classes, c: int, theirs: Classes, count: int, n_words: int, out: Array
+    ours: Classes, c: int, theirs: Classes, count: int, n_words: int, pairing: Pairing
 ) -> int:
     """List the background classes whose patterns do not overlap that of class ``c``."""
     found = 0
@@ -125,9 +130,12 @@ def _find_partners(
             words = load(theirs.words, w * theirs.words.shape[1] + first, SCAN)
             overlap = overlap | (words & splat(ours.words[w, c], SCAN))
         free = zero_lanes(overlap) & (-1 if count - first >= SCAN else (1 << count - first) - 1)
-        while free:
-            out[np.uint32(found)] = first + lowest_bit(free)
-            found, free = found + 1, free & (free - 1)
+        # A byte at a time from a table, because a loop over set bits is mispredicted.
+        places = splat(np.uint16(first), LANES)
+        for shift in range(0, SCAN, LANES):
+            byte = free >> shift & 255
+            store(pairing.partners, found, places + load(pairing.set_bits, byte * LANES, LANES))
+            found, places = found + count_bits(byte), places + splat(np.uint16(LANES), LANES)
     return found
 
 
@@ -191,7 +199,7 @@ def walk_against_background(
                 pairing.weights[1, g] = weight if in_focus or focus < 0 else 0.0
                 pairing.weights[2, g] = -weight
             for c in range(n_ours):
-                found = _find_partners(ours, c, theirs, n_theirs, count_words(k), pairing.partners)
+                found = _find_partners(ours, c, theirs, n_theirs, count_words(k), pairing)
                 for w in range(count_words(k)):
                     _credit_partners(ours, c, w, focus, theirs, found, pairing, table)
             _add_leaf(trees, channels, leaf, focus, table, ours.of_row, sums, tile)

@@ -1,7 +1,7 @@
 """The engine of both tree explainers."""
 
-from functools import partial
-from typing import Self
+from functools import partial, reduce
+from typing import Any, Self
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from skshapley.models.problem import Problem
 from skshapley.models.response import Response
 from skshapley.models.trees.ensemble import TreeEnsemble
 from skshapley.tables import Table
+from skshapley.utils.parallel import run_tasks
 from skshapley.utils.typing import Array
 
 _VALUES_PER_BLOCK = 1 << 22
@@ -86,17 +87,30 @@ class TreeEngine(Engine):
         return self.background.sum_over_chunks(self.forest, partial(_weigh, self.forest), n_jobs)
 
     def explain(self, rows: Table) -> Attribution:
-        bins = self.forest.bin(rows)
-        results = np.zeros((count_channels(self.channels) + 1, len(rows)))
-        self.tabled.add(bins, results)
-        if self.walked:
-            self.walked.add(bins, results)
+        return self._attribution(self._add_up(self.forest.bin(rows), len(rows), slice(None)))
 
-        used, n_outputs = self.forest.players, self.channels.n_outputs
+    def _spread(self, rows: Table, n_workers: int, **options: Any) -> Attribution:
+        work_per_block = self.tabled.tables is None or self.walked is not None
+        if n_workers == 1 or not work_per_block or len(rows) > self.block_rows:
+            return super()._spread(rows, n_workers, **options)
+        # Each block of rows would rebuild the tables or merge the background, so split the trees.
+        shares = [slice(worker, None, n_workers) for worker in range(n_workers)]
+        add_up = partial(self._add_up, self.forest.bin(rows), len(rows))
+        return self._attribution(reduce(np.add, run_tasks(add_up, shares, n_workers, **options)))
+
+    def _add_up(self, bins: Array, n_rows: int, share: slice) -> Array:
+        results = np.zeros((count_channels(self.channels) + 1, n_rows))
+        self.tabled.add(bins, results, share)
+        if self.walked:
+            self.walked.add(bins, results, share)
+        return results
+
+    def _attribution(self, results: Array) -> Attribution:
+        used, n_outputs, n_rows = self.forest.players, self.channels.n_outputs, results.shape[1]
         n_axes = 1 + self.channels.pairs
-        own = results[:-1].reshape(*[len(used)] * n_axes, n_outputs, len(rows))
+        own = results[:-1].reshape(*[len(used)] * n_axes, n_outputs, n_rows)
         totals = np.trace(own) if self.channels.pairs else own.sum(axis=0)
-        values = np.zeros((len(rows), *[self.n_players] * n_axes, n_outputs))
+        values = np.zeros((n_rows, *[self.n_players] * n_axes, n_outputs))
         if self.channels.pairs:
             values[:, used[:, None], used] = _symmetric(own).transpose(3, 0, 1, 2)
         else:

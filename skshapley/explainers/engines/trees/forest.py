@@ -98,7 +98,8 @@ class Forest:
         encoded = self.encode(self.preprocessing.transform(rows))
         # An odd number of cache lines per column spreads the columns over the cache's sets.
         bins = aligned_zeros((len(self.columns), (-(-len(rows) // STEP) | 1) * STEP), np.int16)
-        by_column = np.array(encoded.T, dtype=np.float64, order="C")
+        by_column = np.zeros((encoded.shape[1], bins.shape[1]))
+        by_column[:, : len(rows)] = encoded.T
         binning.bin_rows(by_column, self.columns, self.thresholds, bins)
         return bins
 

@@ -54,7 +54,8 @@ def count_channels(channels: Channels) -> int:
 
 def make_sums(results: Array, n_planes: int, tile_rows: int) -> Sums:
     pending = aligned_zeros((n_planes, tile_rows, LANES))
-    return Sums(results, pending, np.full((n_planes, LANES), -1), np.empty(LANES))
+    resident, wanted = np.full((n_planes, LANES), -1), np.empty(LANES, dtype=np.int64)
+    return Sums(results, pending, resident, np.empty(LANES), wanted)
 
 
 def cut(offsets: Array, size: int) -> list[slice]:

@@ -9,7 +9,7 @@ from joblib import effective_n_jobs
 from skshapley.explainers.engines.trees.background import Background
 from skshapley.explainers.engines.trees.forest import Forest
 from skshapley.explainers.engines.trees.plan import Plan, cut, make_sums
-from skshapley.kernels.trees.counting import count_indices
+from skshapley.kernels.trees.counting import WEIGHT_UNIT, count_indices
 from skshapley.kernels.trees.lanes import LANES
 from skshapley.kernels.trees.lookup import look_up
 from skshapley.kernels.trees.patterns import STEP
@@ -21,11 +21,10 @@ from skshapley.utils.typing import Array
 TILE_ROWS = 256
 KEPT_TABLE_BYTES = 192 << 20
 KEPT_COUNT_BYTES = 768 << 20
-_COUNTS_PER_SECTION = 1 << 21
+_COUNTS_PER_SECTION = 1 << 18
 _STREAMED_TABLE_ROWS = 1 << 12
 _ROWS_PER_KEPT_COUNT = 8  # with fewer, counting again costs little beside building the tables
 _LOOKUPS_PER_CALL = 1 << 26  # a fraction of a second, so that Ctrl-C is heard
-_WEIGHT_UNIT = 2.0**-62  # weights are counted as integers, whose sums do not depend on the order
 
 
 class TabledPaths:
@@ -80,33 +79,33 @@ class TabledPaths:
 
     def _count(self, section: int, n_jobs: int | None) -> Array:
         if self.background is None:
-            return np.empty(0)
+            return np.empty(0, dtype=np.int64)
         if section in self.counts:
             return self.counts[section]
         count = partial(_count_chunk, self.forest, self.sections[section])
-        return self.background.sum_over_chunks(self.forest, count, n_jobs) * _WEIGHT_UNIT
+        return self.background.sum_over_chunks(self.forest, count, n_jobs)
 
-    def add(self, bins: Array, results: Array) -> None:
-        """Add to ``results``, of shape ``(n_channels + 1, n_rows)``."""
+    def add(self, bins: Array, results: Array, share: slice) -> None:
+        """Add a share of the work to ``results``, of shape ``(n_channels + 1, n_rows)``."""
         n_rows = results.shape[1]
         tile_rows = min(TILE_ROWS, -(-n_rows // STEP) * STEP)
         cursor = self.forest.cursor(bins, tile_rows)
         sums = make_sums(results, self.n_planes, tile_rows)
-        for units, tables in self._tables(n_rows):
+        for units, tables in self._tables(n_rows, share):
             stop_if_abandoned()
             look_up(self.forest.trees, units, self.plan.lanes, tables, cursor, sums)
 
-    def _tables(self, n_rows: int) -> Iterator[tuple[Array, Array]]:
+    def _tables(self, n_rows: int, share: slice) -> Iterator[tuple[Array, Array]]:
         """Runs of units, with tables that start at the first and last until the next run."""
         if self.tables is not None:
             step = max(1, _LOOKUPS_PER_CALL // (n_rows * max(1, self.n_planes)))
-            for first in range(0, len(self.plan.units), step):
+            for first in range(0, len(self.plan.units), step)[share]:
                 units = self.plan.units[first : first + step]
                 yield units, self.tables[units["first_row"][0] :]
             return
         bench = make_bench(self.n_entries)
         tables = aligned_zeros((_STREAMED_TABLE_ROWS + self.n_entries * self.n_planes, LANES))
-        for s, section in enumerate(self.sections):
+        for s, section in list(enumerate(self.sections))[share]:
             for units, counts in _with_counts(section, self._count(s, 1), _STREAMED_TABLE_ROWS):
                 self._build(units, counts, bench, tables)
                 yield units, tables
@@ -118,13 +117,13 @@ def _table_rows(units: Array) -> int:
 
 def _with_counts(units: Array, counts: Array, n_table_rows: int) -> Iterator[tuple[Array, Array]]:
     """Cut a section into runs of about so many table rows, with the counts from each run on."""
-    starts = units["first_count"] - units["first_count"][0]
+    starts = (units["first_count"] - units["first_count"][0]).tolist()
     for run in cut(units["first_row"], n_table_rows):
         yield units[run], counts[starts[run.start] :]
 
 
 def _count_chunk(forest: Forest, units: Array, bins: Array, weights: Array) -> Array:
     counts = np.zeros(units["n_entries"].sum(), dtype=np.int64)
-    whole = np.rint(weights / _WEIGHT_UNIT).astype(np.int64)
+    whole = np.rint(weights / WEIGHT_UNIT).astype(np.int64)
     count_indices(forest.trees, units, forest.cursor(bins, 2 * TILE_ROWS), whole, counts)
     return counts

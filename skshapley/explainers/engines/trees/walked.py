@@ -17,7 +17,7 @@ from skshapley.utils.typing import Array
 
 _TILE_ROWS = 2048
 _PENDING_ROWS = 1 << 19  # over all planes
-_WORK_PER_CALL = 1 << 23  # in rows and words; a fraction of a second, so that Ctrl-C is heard
+_WORK_PER_CALL = 1 << 21  # in rows and words; a fraction of a second, so that Ctrl-C is heard
 
 
 class WalkedPaths:
@@ -31,8 +31,8 @@ class WalkedPaths:
         work = -(-n_slots // WORD_BITS) * (n_slots + 1 if plan.channels.pairs else 1)
         self.work_before = np.cumsum(work) - work
 
-    def add(self, bins: Array, results: Array) -> None:
-        """Add to ``results``, of shape ``(n_channels + 1, n_rows)``."""
+    def add(self, bins: Array, results: Array, share: slice) -> None:
+        """Add a share of the work to ``results``, of shape ``(n_channels + 1, n_rows)``."""
         trees, channels, n_rows = self.forest.trees, self.plan.channels, results.shape[1]
         n_planes = 2 * self.n_words * trees.values.shape[1]
         blocks = row_blocks(n_rows, int(np.clip(_PENDING_ROWS // n_planes, walk.SCAN, _TILE_ROWS)))
@@ -43,7 +43,7 @@ class WalkedPaths:
         sums = make_sums(results, n_planes, tile_rows)
         if self.background is None:
             rule = walk.make_quadrature(self.n_words)
-            for rows, leaves in self._calls(tiles, tile_rows * self.n_words):
+            for rows, leaves in self._calls(tiles, tile_rows * self.n_words, share):
                 walk.walk_by_shares(trees, channels, leaves, rows, rule, table, sums)
             return
         pairing = walk.make_pairing(max(map(len, self.background.weights)), self.n_slots)
@@ -51,7 +51,7 @@ class WalkedPaths:
             their_cursor, theirs = self._room(bins_of(self.forest, chunk), _padded(len(weights)))
             background = their_cursor, Tile(0, len(weights)), theirs
             cost = tile_rows + len(weights) + tile_rows * len(weights) // 128
-            for rows, leaves in self._calls(tiles, cost):
+            for rows, leaves in self._calls(tiles, cost, share):
                 walk.walk_against_background(
                     trees, channels, leaves, rows, background, weights, pairing, table, sums
                 )
@@ -59,9 +59,9 @@ class WalkedPaths:
     def _room(self, bins: Array, tile_rows: int) -> tuple[Cursor, Classes]:
         return self.forest.cursor(bins, tile_rows), make_classes(tile_rows, self.n_words)
 
-    def _calls(self, tiles: list[tuple], cost: int) -> Iterator[tuple[tuple, Array]]:
+    def _calls(self, tiles: list[tuple], cost: int, share: slice) -> Iterator[tuple[tuple, Array]]:
         runs = cut(self.work_before, max(1, _WORK_PER_CALL // cost))
-        for rows, run in product(tiles, runs):
+        for rows, run in product(tiles, runs[share]):
             stop_if_abandoned()
             yield rows, self.plan.walked[run]
 
