@@ -59,6 +59,7 @@ def main():
     if find_spec("shap"):
         report(peer, model, X, 1000, truth, arguments.seeds)
 
+    LinearShapley(LogisticRegression(), removal="gaussian").fit(X[:, :3], y)  # compiles
     for width in (12, 16, 20):
         narrow, start = LogisticRegression().fit(X[:, :width], y), perf_counter()
         LinearShapley(narrow, removal="gaussian").fit(X[:, :width])

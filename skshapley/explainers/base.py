@@ -22,7 +22,7 @@ from skshapley.tables import Players, Table, as_table, check_columns
 from skshapley.tables.players import output_feature_names
 from skshapley.utils.persistence import Versioned
 from skshapley.utils.typing import Array
-from skshapley.utils.validation import check_weights, draw_seed, listing
+from skshapley.utils.validation import check_weights, draw_seed, forget_fit, listing
 
 
 @lazy_on_dask_frames
@@ -66,7 +66,7 @@ class BaseExplainer(Versioned, TransformerMixin, ModelWrapper, ABC):
         -------
         self
         """
-        self._forget()
+        forget_fit(self)
         check_is_model(self.estimator)
         table = self._as_table(X)
         weights = check_weights(sample_weight, len(table))
@@ -199,11 +199,6 @@ class BaseExplainer(Versioned, TransformerMixin, ModelWrapper, ABC):
 
     def __sklearn_is_fitted__(self) -> bool:
         return "base_value_" in vars(self)
-
-    def _forget(self) -> None:
-        """Drop the last fit, so that one that fails midway leaves nothing half replaced."""
-        for name in [name for name in vars(self) if name.endswith("_") or name in self._derived]:
-            delattr(self, name)
 
     def _pose(self) -> Problem:
         background = as_table(self._background)

@@ -101,8 +101,8 @@ class LinearShapley(BaseExplainer):
         target: Any = None,
         feature_groups: Any = None,
         n_jobs: int | None = None,
-        random_state: Seed = None,
         verbose: int = 0,
+        random_state: Seed = None,
     ) -> None:
         self.estimator = estimator
         self.removal = removal

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator, MetaEstimatorMixin
 from sklearn.feature_selection import SelectorMixin
-from sklearn.utils import Tags, get_tags
+from sklearn.utils import Tags, assert_all_finite, get_tags
 from sklearn.utils.metadata_routing import MetadataRouter
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -22,6 +22,7 @@ from skshapley.model_selection.folds import (
 from skshapley.tables import Players, Table, as_table, check_columns
 from skshapley.utils.persistence import Versioned
 from skshapley.utils.typing import Array
+from skshapley.utils.validation import forget_fit
 
 
 class BaseSelector(Versioned, SelectorMixin, MetaEstimatorMixin, BaseEstimator):
@@ -41,8 +42,7 @@ class BaseSelector(Versioned, SelectorMixin, MetaEstimatorMixin, BaseEstimator):
         return True
 
     def _begin_fit(self, X: Any, y: Any, params: Any) -> tuple[Sample, Players, Metadata]:
-        for name in [name for name in vars(self) if name.endswith("_")]:
-            delattr(self, name)
+        forget_fit(self)
         check_explainer(self.explainer)
         name = type(self).__name__
         if y is None and self._needs_y():
@@ -53,6 +53,7 @@ class BaseSelector(Versioned, SelectorMixin, MetaEstimatorMixin, BaseEstimator):
         metadata = route(name, self.explainer, self.cv, params, self._scorer())
         sample = read_sample(self.explainer, X, y, metadata)
         validate_data(self, sample.table.native, skip_check_array=True)
+        self._check_finite(sample.table)
         self._labels = sample.table.labels
         return sample, Players.from_groups(sample.table, self.explainer.feature_groups), metadata
 
@@ -62,7 +63,13 @@ class BaseSelector(Versioned, SelectorMixin, MetaEstimatorMixin, BaseEstimator):
         if table.labels is not None and self._labels is not None:
             check_columns(table.labels, self._labels)
         validate_data(self, table.native, skip_check_array=True, reset=False)
+        self._check_finite(table)
         return table
+
+    def _check_finite(self, table: Table) -> None:
+        """As ``transform`` does for arrays, also in cells that the model never gets to see."""
+        if table.labels is None and not get_tags(self).input_tags.allow_nan:
+            assert_all_finite(table.native, input_name="X")
 
     def transform(self, X: Any) -> Any:
         """Keep the selected columns. A data frame stays one, with its dtypes and index.

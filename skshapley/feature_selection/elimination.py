@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.metrics import check_scoring
-from sklearn.utils import Tags, assert_all_finite, get_tags
+from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
@@ -276,8 +276,6 @@ class ShapleyRFECV(BaseSelector):
 
     def _for_model(self, X: Any) -> Any:
         table = self._read(X)
-        if table.labels is None and not get_tags(self).input_tags.allow_nan:
-            assert_all_finite(table.native, input_name="X")  # also in dropped columns, as transform
         filler = None if self._filler is None else as_table(self._filler)
         return _reduce(table, self.support_, filler).copy().native
 

@@ -64,6 +64,17 @@ def snapshot(model: Any) -> Any:
     return copy.deepcopy(model)
 
 
+def seeded_clone(estimator: Any, seed: int) -> Any:
+    """A clone in which every ``random_state`` left at None is ``seed``."""
+    twin = clone(estimator)
+    unset = [
+        name
+        for name, value in twin.get_params().items()
+        if name.rpartition("__")[2] == "random_state" and value is None
+    ]
+    return twin.set_params(**dict.fromkeys(unset, seed)) if unset else twin
+
+
 def train_clone(model: Any, X: Any, y: Any, sample_weight: Array | None = None) -> Any:
     """Train a clone of an untrained model, forwarding the weights to it."""
     params = {} if sample_weight is None else {_weight_parameter(model): sample_weight}

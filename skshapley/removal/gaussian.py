@@ -6,11 +6,12 @@ import numpy as np
 import pandas as pd
 
 from skshapley.models.problem import Problem
+from skshapley.models.training import seeded_clone
 from skshapley.removal.base import BaseRemoval, GameFactory
 from skshapley.removal.conditioning import Conditioner, standardise
 from skshapley.removal.draws import DrawnGames, Filler, check_draws, each_design, normal_draws
 from skshapley.removal.numbers import finite_numbers, moments, writer
-from skshapley.removal.weights import seeded_clone, unweighted_background
+from skshapley.removal.weights import unweighted_background
 from skshapley.tables import Table, check_columns
 from skshapley.tables.dense import blend
 from skshapley.utils.persistence import public

@@ -11,10 +11,11 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from skshapley.models.problem import Problem
+from skshapley.models.training import seeded_clone
 from skshapley.removal.conditioning import CACHE_BYTES, Conditioner, mask_batches, standardise
 from skshapley.removal.draws import DrawnGames, Filler, each_design, normal_draws
 from skshapley.removal.numbers import finite_numbers, writer
-from skshapley.removal.weights import seeded_clone, unweighted_background
+from skshapley.removal.weights import unweighted_background
 from skshapley.tables import Table
 from skshapley.tables.dense import blend
 from skshapley.utils.typing import Array

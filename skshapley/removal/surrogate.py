@@ -11,10 +11,11 @@ from sklearn.utils import get_tags
 
 from skshapley.games.game import Game
 from skshapley.models.problem import Problem
+from skshapley.models.training import seeded_clone
 from skshapley.removal.base import BaseRemoval, GameFactory
 from skshapley.removal.cells import Cells, equal
 from skshapley.removal.numbers import MAX_COLUMNS, moments
-from skshapley.removal.weights import merged_background, row_counts, seeded_clone, systematic
+from skshapley.removal.weights import merged_background, row_counts, systematic
 from skshapley.tables import Table
 from skshapley.utils.persistence import public
 from skshapley.utils.typing import Array

@@ -3,10 +3,10 @@
 from typing import Any
 
 import numpy as np
-from sklearn import clone
 from sklearn.utils.validation import has_fit_parameter
 
 from skshapley.models.problem import Problem
+from skshapley.models.training import seeded_clone
 from skshapley.tables import Table
 from skshapley.utils.typing import Array
 
@@ -45,17 +45,6 @@ def unweighted_background(problem: Problem) -> Table:
     """The background, sorted and with rows repeated by weight, for learners that take none."""
     rows, weights = merged_background(problem)
     return rows.take(systematic(weights, round(row_counts(problem.weights).sum())))
-
-
-def seeded_clone(estimator: Any, seed: int) -> Any:
-    """A clone in which every ``random_state`` left at None follows from the explainer's seed."""
-    twin = clone(estimator)
-    unset = [
-        name
-        for name, value in twin.get_params().items()
-        if name.rpartition("__")[2] == "random_state" and value is None
-    ]
-    return twin.set_params(**dict.fromkeys(unset, seed)) if unset else twin
 
 
 def fit_on_background(estimator: Any, problem: Problem) -> Any:

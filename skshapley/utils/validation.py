@@ -69,3 +69,10 @@ def require(module: str, *, extra: str, needed_by: str) -> ModuleType:
             f"{needed_by} needs {module.partition('.')[0]}, which is not installed. "
             f"Install the {extra!r} extra: skshapley[{extra}]."
         ) from error
+
+
+def forget_fit(estimator: Any) -> None:
+    """Drop the last fit, so that one that fails midway leaves nothing half replaced."""
+    derived = getattr(estimator, "_derived", ())
+    for name in [name for name in vars(estimator) if name.endswith("_") or name in derived]:
+        delattr(estimator, name)

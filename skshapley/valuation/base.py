@@ -12,7 +12,7 @@ from sklearn.utils.validation import validate_data
 from skshapley.tables import Table, as_table, check_columns
 from skshapley.utils.persistence import Versioned
 from skshapley.utils.typing import Array
-from skshapley.utils.validation import listing
+from skshapley.utils.validation import forget_fit, listing
 
 
 class Labelled(NamedTuple):
@@ -38,8 +38,7 @@ class BaseValuer(Versioned, BaseEstimator):
 
     def _read(self, X: Any, y: Any, X_val: Any, y_val: Any) -> tuple[Labelled, Labelled]:
         """The training and the validation rows; one object twice if there are no others."""
-        for name in [name for name in vars(self) if name.endswith("_")]:
-            delattr(self, name)
+        forget_fit(self)
         table = as_table(X)
         validate_data(self, table.native, y, skip_check_array=True)
         train = _labelled(table, y, "y")

@@ -11,7 +11,7 @@ from sklearn.metrics import check_scoring
 from sklearn.pipeline import Pipeline
 
 from skshapley.games.truncated import truncated_gains
-from skshapley.models.training import check_is_model, is_frozen
+from skshapley.models.training import check_is_model, is_frozen, seeded_clone
 from skshapley.utils.typing import Array
 from skshapley.valuation.base import Labelled, check_shared_classes
 
@@ -107,15 +107,10 @@ def _seeded(estimator: Any, seed: int) -> Any:
             f"estimator is a {type(estimator).__name__}, which cannot be retrained on subsets of "
             "the rows. Pass a scikit-learn classifier or regressor that is not frozen."
         )
-    model = clone(estimator)
+    model = seeded_clone(estimator, seed)
     if not (is_classifier(model) or is_regressor(model)):
         raise TypeError(
             f"estimator is a {type(model).__name__}, which is neither a classifier nor a "
             "regressor, so no score stands for having no data. Pass one that is."
         )
-    unseeded = [
-        name
-        for name, value in model.get_params().items()
-        if name.rpartition("__")[2] == "random_state" and value is None
-    ]
-    return model.set_params(**dict.fromkeys(unseeded, seed))
+    return model

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from joblib import parallel_config
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import make_friedman1
 from sklearn.ensemble import RandomForestRegressor
@@ -34,6 +35,12 @@ def test_concurrent_calls_give_the_serial_results(explainer):
     with ThreadPoolExecutor(4) as pool:
         together = np.vstack(list(pool.map(explainer.transform, batches)))
     assert_allclose(together, explainer.transform(X[:240]), atol=1e-11)
+
+
+def test_worker_processes_give_the_same_results(explainer):
+    with parallel_config(backend="loky"):
+        spread = explainer.transform(X[:40])
+    assert_allclose(spread, explainer.transform(X[:40]), atol=1e-11)
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")

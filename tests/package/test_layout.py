@@ -77,7 +77,9 @@ def public_api():
             continue
         yield describe(path, definition)
         for name, member in getmembers(definition, isfunction) if isclass(definition) else ():
-            if not name.startswith("_") and member.__module__.startswith("skshapley"):
+            if not member.__module__.startswith("skshapley") or name.startswith("_"):
+                continue
+            if "problem" not in signature(member).parameters:  # else an internal interface
                 yield describe(f"{path}.{name}", member)
 
 

@@ -20,8 +20,8 @@ _ABREAST = 16
 def bin_rows(encoded: Array, columns: Array, thresholds: Array, bins: Array) -> None:
     """Write, for each binned column and row, how many thresholds lie below the value.
 
-    ``encoded`` is ``(n_encoded, padded rows)``, and a row of ``columns`` holds an encoded column and
-    the start and stop of its sorted thresholds.
+    ``encoded`` is ``(n_encoded, padded rows)``. A row of ``columns`` holds an encoded column,
+    and the start and stop of its sorted thresholds.
     """
     for c in range(len(columns)):
         x, ranks, start, stop = encoded[columns[c, 0]], bins[c], columns[c, 1], columns[c, 2]
