@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from skshapley.games.adaptive import adaptive_estimate
-from skshapley.games.budget import Method, solve
+from skshapley.games.budget import Method
 from skshapley.games.caching import cached
 from skshapley.games.design import Design, spread_design
 from skshapley.games.game import Estimate, Game
@@ -34,13 +34,6 @@ class _Adaptive(NamedTuple):
 
 _Fit: TypeAlias = Kriging | Regression | _Adaptive
 _Prepare: TypeAlias = Callable[[int, int, bool], _Fit]  # (players, pairs, whether to debias)
-
-
-def kernel(
-    game: Game, *, budget: int, seed: int, tol: float | None = None, solver: str = "auto"
-) -> Estimate:
-    """Fit a model of the game to sampled coalitions, and return the model's Shapley values."""
-    return solve(game, kernel_method(solver), budget=budget, seed=seed, tol=tol)
 
 
 def kernel_method(solver: str = "auto") -> Method:

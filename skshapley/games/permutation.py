@@ -2,21 +2,14 @@
 
 import numpy as np
 
-from skshapley.games.budget import Method, solve
-from skshapley.games.game import Estimate, Game
+from skshapley.games.budget import Method
+from skshapley.games.game import Game
 from skshapley.games.narrowing import narrowed
 from skshapley.games.parts import Draws, averaged, draws_per_call
 from skshapley.utils.typing import Array
 
 # The variance of a pair's mean over its squared half difference, where no repeat can measure it.
 _PAIR_HINT = 0.2
-
-
-def permutation(
-    game: Game, *, budget: int, seed: int, tol: float | None = None, antithetic: bool = True
-) -> Estimate:
-    """Average over random orders (Castro et al., 2009), each walked in one part of the game."""
-    return solve(game, permutation_method(antithetic), budget=budget, seed=seed, tol=tol)
 
 
 def permutation_method(antithetic: bool = True) -> Method:

@@ -14,16 +14,18 @@ from numpy.testing import assert_allclose, assert_array_equal
 from skshapley.games import caching, parts
 from skshapley.games import kernel as kernel_module
 from skshapley.games import permutation as permutation_module
+from skshapley.games.budget import solve
 from skshapley.games.design import spread_design
 from skshapley.games.game import Game
 from skshapley.games.kriging import kernel_values, kriging, prior_variances
 from skshapley.games.regression import least_squares, unbiased
 from tests.oracles import all_coalitions, brute_force_shapley, shapley_of_table
 
-SOLVERS = {name: partial(kernel_module.kernel, solver=name) for name in kernel_module.SOLVERS} | {
-    "pairs": permutation_module.permutation,
-    "orders": partial(permutation_module.permutation, antithetic=False),
+METHODS = {name: kernel_module.kernel_method(name) for name in kernel_module.SOLVERS} | {
+    "pairs": permutation_module.permutation_method(),
+    "orders": permutation_module.permutation_method(antithetic=False),
 }
+SOLVERS = {name: partial(solve, method=method) for name, method in METHODS.items()}
 every_solver = pytest.mark.parametrize("solver", SOLVERS)
 
 

@@ -43,7 +43,7 @@ def model_for(kind):
 def small(kind, **options):
     """An instance with settings that make it quick."""
     names = signature(kind).parameters
-    quick = _SMALL | {"random_state": 0, "estimator": model_for(kind)}
+    quick = _SMALL | {"random_state": 0, "removal": "marginal", "estimator": model_for(kind)}
     if kind is skshapley.ShapleyRFECV:
         quick |= {"importance": "mean_abs", "step": 0.5}
     quick["explainer"] = skshapley.LinearShapley(Ridge())

@@ -34,6 +34,10 @@ class Products(RegressorMixin, BaseEstimator):
         return np.column_stack([X, np.prod(X, axis=1)])
 
 
+def redraw(X, mask, noise):
+    return np.where(mask, X, noise)
+
+
 class Storer(pickle.Pickler):
     """Leaves out scikit-learn's models, whose pickles depend on its version."""
 
@@ -58,6 +62,7 @@ def fitted(kind):
     parameters = signature(kind).parameters
     if not hasattr(kind, "fit"):
         own = {"estimator": Products()} if "estimator" in parameters else {}
+        own |= {"sampler": redraw} if "sampler" in parameters else {}
         return skshapley.ExactShapley(Products(), removal=small(kind, **own)).fit(X, y)
     options = {}
     if "explainer" in parameters:

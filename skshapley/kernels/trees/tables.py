@@ -35,7 +35,7 @@ from skshapley.kernels.vectors import (
 from skshapley.utils.typing import Array
 
 _NODES = 4  # per round of the quadrature; one round serves 8 slots, and two more serve 16
-_MOMENTS = ((1, 0), (1, 1), (2, 0), (2, 1), (2, 2))
+_MOMENTS = ((1, 0), (1, 1), (2, 0), (2, 1), (2, 2), (2, 2))  # padded to whole pairs
 
 
 class Bench(NamedTuple):
@@ -46,7 +46,7 @@ class Bench(NamedTuple):
     weights: Array  # (2**k,) c
     sums: Array  # (2**k, node) Z
     moments: Array  # (moment, 2**k) M
-    rows: Array  # (2**k, LANES) one plane of a leaf's own table
+    entries: Array  # (2**(k + splits),) those of the unit's table that are to be filled
     failed: Array  # (2**splits,) the leaf's slots that each set of decisions in the unit fails
     players: Array  # (k,)
     shares: Array  # (k,)
@@ -69,7 +69,7 @@ def make_bench(n_entries: int) -> Bench:
         weights=np.zeros(n_entries),
         sums=aligned_zeros((n_entries, _NODES)),
         moments=np.zeros((len(_MOMENTS), n_entries + LANES)),
-        rows=aligned_zeros((n_entries, LANES)),
+        entries=np.zeros(n_entries, dtype=np.int64),
         failed=np.zeros(n_entries, dtype=np.int64),
         players=np.zeros(MAX_BITS, dtype=np.int64),
         shares=np.zeros(MAX_BITS),
@@ -133,9 +133,22 @@ def _sum_over_supersets(sums: Array, k: int) -> None:
 
 
 @helper
+def _add_moments(bench: Bench, turn: int, moment: int, size: int, add: bool) -> None:
+    """Write or add one round's part of two moments, which share most of the work."""
+    ones, others = bench.factors[turn, moment], bench.factors[turn, moment + 1]
+    one, other = bench.moments[moment], bench.moments[moment + 1]
+    for pattern in range(size):
+        sums, at = load(bench.sums, pattern * _NODES, _NODES), count_bits(pattern) * _NODES
+        a, b = total(load(ones, at, _NODES) * sums), total(load(others, at, _NODES) * sums)
+        if add:
+            a, b = a + one[pattern], b + other[pattern]
+        one[pattern], other[pattern] = a, b
+
+
+@helper
 def _integrate(bench: Bench, k: int, n_moments: int) -> None:
     """Turn the weights into the moments M."""
-    sums, moments, size = bench.sums, bench.moments, 1 << k
+    sums, size = bench.sums, 1 << k
     first, last = (0, 1) if k <= 2 * _NODES else (1, 3)
     for turn in range(first, last):
         for pattern in range(size):
@@ -143,12 +156,8 @@ def _integrate(bench: Bench, k: int, n_moments: int) -> None:
             weighted = power * splat(bench.weights[pattern], _NODES)
             store(sums, (size - 1 - pattern) * _NODES, weighted)
         _sum_over_supersets(sums, k)
-        for moment in range(n_moments):
-            factors, out = bench.factors[turn, moment], moments[moment]
-            for pattern in range(size):
-                factor = load(factors, count_bits(pattern) * _NODES, _NODES)
-                part = total(factor * load(sums, pattern * _NODES, _NODES))
-                out[pattern] = part if turn == first else out[pattern] + part
+        for moment in range(0, n_moments, 2):
+            _add_moments(bench, turn, moment, size, turn > first)
 
 
 @helper
@@ -173,32 +182,30 @@ def _describe_lanes(
 
 
 @helper
-def _fill_rows(bench: Bench, k: int, pairs: bool) -> None:
-    """One plane of the leaf's own table, from the moments."""
-    moments, rows, stride = bench.moments, bench.rows, bench.moments.shape[1]
-    one, other = load(bench.lane_bits, 0, LANES), load(bench.lane_bits, LANES, LANES)
-    single, double = load(bench.lane_scales, 0, LANES), load(bench.lane_scales, LANES, LANES)
-    for pattern in range(1 << k):
-        with_one = gather(moments, stride, one, pattern)
-        store(rows, pattern * LANES, (splat(moments[0, pattern], LANES) - with_one) * single)
-    for pattern in range(1 << k if pairs else 0):
-        alone = splat(moments[2, pattern], LANES) - gather(moments, 3 * stride, one, pattern)
-        joined = gather(moments, 3 * stride, other, pattern)
-        joined = joined - gather(moments, 4 * stride, one | other, pattern)
-        at = pattern * LANES
-        store(rows, at, multiply_add(alone - joined, double, load(rows, at, LANES)))
+def _list_entries(demand: Array, n_entries: int, entries: Array) -> int:
+    """List the entries that are in demand, or all of them if none are named, and count them."""
+    count = 0
+    for entry in range(n_entries):
+        entries[np.uint64(count)] = entry
+        count += demand[np.uint64(entry)] > 0 if len(demand) else True
+    return count
 
 
 @helper
-def _merge_rows(bench: Bench, n_sets: int, table: Array, is_first: bool) -> None:
-    """Add the leaf's rows to the unit's table, which the first leaf overwrites."""
-    n_above = len(table) // n_sets
-    for decisions in range(n_sets):
-        below = bench.failed[decisions]
-        for above in range(n_above):
-            at = (decisions * n_above + above) * LANES
-            row = load(bench.rows, (above | below) * LANES, LANES)
-            store(table, at, row if is_first else row + load(table, at, LANES))
+def _fill(bench: Bench, table: Array, entries: Array, n_above: int, pairs: bool, add: bool) -> None:
+    """Write or add a leaf's values, from its moments, to the listed entries of a plane."""
+    moments, stride = bench.moments, bench.moments.shape[1]
+    one, other = load(bench.lane_bits, 0, LANES), load(bench.lane_bits, LANES, LANES)
+    single, double = load(bench.lane_scales, 0, LANES), load(bench.lane_scales, LANES, LANES)
+    for entry in entries:
+        pattern = np.uint64(entry & (1 << n_above) - 1 | bench.failed[np.uint64(entry >> n_above)])
+        row = (splat(moments[0, pattern], LANES) - gather(moments, stride, one, pattern)) * single
+        if pairs:
+            alone = splat(moments[2, pattern], LANES) - gather(moments, 3 * stride, one, pattern)
+            joined = gather(moments, 3 * stride, other, pattern)
+            joined = joined - gather(moments, 4 * stride, one | other, pattern)
+            row = multiply_add(alone - joined, double, row)
+        store(table, entry * LANES, row + load(table, entry * LANES, LANES) if add else row)
 
 
 @lean_kernel
@@ -208,17 +215,21 @@ def build_tables(
     units: Array,
     lanes: Array,
     counts: Array,
+    demand: Array,
     bench: Bench,
     tables: Array,
     mean: Array,
 ) -> None:
     """Fill ``tables``, and add the leaves' mean over the background to ``mean``.
 
-    ``tables`` and ``counts`` start at ``units[0]``. Without counts, values are path-dependent.
+    Without ``counts``, values are path-dependent. If ``demand`` holds the counts of the rows to
+    explain, only their entries are filled. Both, like ``tables``, start at ``units[0]``.
     """
     nodes = trees.nodes
     for unit in units:
-        own_counts = counts[unit.first_count - units[0].first_count :][: unit.n_entries]
+        first = unit.first_count - units[0].first_count
+        entries = bench.entries[: _list_entries(demand[first:], unit.n_entries, bench.entries)]
+        own_counts, n_above = counts[first:][: unit.n_entries], np.int64(nodes[unit.top].n_slots)
         is_first = True
         for leaf in range(unit.top, subtree_end(nodes, unit.top)):
             if nodes[leaf].right >= 0:
@@ -235,7 +246,6 @@ def build_tables(
             _integrate(bench, k, len(_MOMENTS) if channels.pairs else 2)
             for plane in range(unit.n_planes):
                 _describe_lanes(trees, channels, leaf, lanes[unit.first_plane + plane], bench)
-                _fill_rows(bench, k, channels.pairs)
-                start = unit.first_row - units[0].first_row + plane * unit.n_entries
-                _merge_rows(bench, n_sets, tables[start : start + unit.n_entries], is_first)
+                table = tables[unit.first_row - units[0].first_row + plane * unit.n_entries :]
+                _fill(bench, table, entries, n_above, channels.pairs, not is_first)
             is_first = False

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from joblib import effective_n_jobs
@@ -22,9 +23,18 @@ TILE_ROWS = 256
 KEPT_TABLE_BYTES = 192 << 20
 KEPT_COUNT_BYTES = 768 << 20
 _COUNTS_PER_SECTION = 1 << 18
-_STREAMED_TABLE_ROWS = 1 << 12
+_STREAMED_TABLE_ROWS = 1 << 14
 _ROWS_PER_KEPT_COUNT = 8  # with fewer, counting again costs little beside building the tables
 _LOOKUPS_PER_CALL = 1 << 26  # a fraction of a second, so that Ctrl-C is heard
+_NO_COUNTS = np.empty(0, dtype=np.int64)
+
+
+class _Run(NamedTuple):
+    """Units, and from the first of them on the counts of the background and of the rows."""
+
+    units: Array
+    counts: Array
+    demand: Array
 
 
 class TabledPaths:
@@ -60,26 +70,22 @@ class TabledPaths:
         self.mean = np.zeros(len(self.forest.intercept))
         share = max(1 << 16, -(-n_table_rows // effective_n_jobs(n_jobs)))
         for s, section in enumerate(self.sections):
-            tasks = list(_with_counts(section, self._count(s, n_jobs), share))
+            runs = list(_cut_section(section, self._count(s, n_jobs), _NO_COUNTS, share))
             build = partial(self._build_in_place, self.tables)
-            self.mean += sum(run_tasks(build, tasks, len(tasks), n_jobs=n_jobs, shares_memory=True))
+            self.mean += sum(run_tasks(build, runs, len(runs), n_jobs=n_jobs, shares_memory=True))
 
-    def _build_in_place(self, tables: Array, task: tuple[Array, Array]) -> Array:
-        units, counts = task
-        return self._build(
-            units, counts, make_bench(self.n_entries), tables[units[0]["first_row"] :]
-        )
+    def _build_in_place(self, tables: Array, run: _Run) -> Array:
+        return self._build(run, make_bench(self.n_entries), tables[run.units[0]["first_row"] :])
 
-    def _build(self, units: Array, counts: Array, bench: Bench, tables: Array) -> Array:
-        plan, mean = self.plan, np.zeros(len(self.forest.intercept))
-        build_tables(
-            self.forest.trees, plan.channels, units, plan.lanes, counts, bench, tables, mean
-        )
+    def _build(self, run: _Run, bench: Bench, tables: Array) -> Array:
+        trees, plan, mean = self.forest.trees, self.plan, np.zeros(len(self.forest.intercept))
+        units, counts, demand = run
+        build_tables(trees, plan.channels, units, plan.lanes, counts, demand, bench, tables, mean)
         return mean
 
     def _count(self, section: int, n_jobs: int | None) -> Array:
         if self.background is None:
-            return np.empty(0, dtype=np.int64)
+            return _NO_COUNTS
         if section in self.counts:
             return self.counts[section]
         count = partial(_count_chunk, self.forest, self.sections[section])
@@ -91,11 +97,11 @@ class TabledPaths:
         tile_rows = min(TILE_ROWS, -(-n_rows // STEP) * STEP)
         cursor = self.forest.cursor(bins, tile_rows)
         sums = make_sums(results, self.n_planes, tile_rows)
-        for units, tables in self._tables(n_rows, share):
+        for units, tables in self._tables(bins, n_rows, share):
             stop_if_abandoned()
             look_up(self.forest.trees, units, self.plan.lanes, tables, cursor, sums)
 
-    def _tables(self, n_rows: int, share: slice) -> Iterator[tuple[Array, Array]]:
+    def _tables(self, bins: Array, n_rows: int, share: slice) -> Iterator[tuple[Array, Array]]:
         """Runs of units, with tables that start at the first and last until the next run."""
         if self.tables is not None:
             step = max(1, _LOOKUPS_PER_CALL // (n_rows * max(1, self.n_planes)))
@@ -106,20 +112,23 @@ class TabledPaths:
         bench = make_bench(self.n_entries)
         tables = aligned_zeros((_STREAMED_TABLE_ROWS + self.n_entries * self.n_planes, LANES))
         for s, section in list(enumerate(self.sections))[share]:
-            for units, counts in _with_counts(section, self._count(s, 1), _STREAMED_TABLE_ROWS):
-                self._build(units, counts, bench, tables)
-                yield units, tables
+            demand = _NO_COUNTS
+            if n_rows < 2 * section["n_entries"].mean():  # most entries would go unused
+                demand = _count_chunk(self.forest, section, bins, np.full(n_rows, WEIGHT_UNIT))
+            for run in _cut_section(section, self._count(s, 1), demand, _STREAMED_TABLE_ROWS):
+                self._build(run, bench, tables)
+                yield run.units, tables
 
 
 def _table_rows(units: Array) -> int:
     return int(units["n_entries"] @ units["n_planes"])
 
 
-def _with_counts(units: Array, counts: Array, n_table_rows: int) -> Iterator[tuple[Array, Array]]:
-    """Cut a section into runs of about so many table rows, with the counts from each run on."""
-    starts = (units["first_count"] - units["first_count"][0]).tolist()
+def _cut_section(units: Array, counts: Array, demand: Array, n_table_rows: int) -> Iterator[_Run]:
+    """Cut a section into runs of about so many table rows."""
+    starts = units["first_count"] - units["first_count"][0]
     for run in cut(units["first_row"], n_table_rows):
-        yield units[run], counts[starts[run.start] :]
+        yield _Run(units[run], counts[starts[run.start] :], demand[starts[run.start] :])
 
 
 def _count_chunk(forest: Forest, units: Array, bins: Array, weights: Array) -> Array:
