@@ -56,9 +56,14 @@ def against_predict(repeats):
 
 def threads(repeats):
     for workload in (WORKLOADS[0], WORKLOADS[1], WORKLOADS[4]):
-        calls = (partial(explain, *workload.load(), n_jobs=n_jobs) for n_jobs in (1, 2))
-        name = f"One thread ÷ two, {workload.kind}, {workload.data}"
-        yield name, f"{paired_ratio(repeats, *calls):.2f}", "≥ 1.7"
+        estimator, rows, background = workload.load()
+        fitted = [InterventionalTreeShapley(estimator, n_jobs=n).fit(background) for n in (1, 2)]
+        for what, calls in (
+            ("`explain`", [partial(explainer.explain, rows) for explainer in fitted]),
+            ("with `fit`", [partial(explain, *workload.load(), n_jobs=n) for n in (1, 2)]),
+        ):
+            name = f"One thread ÷ two, {workload.kind}, {workload.data}, {what}"
+            yield name, f"{paired_ratio(repeats, *calls):.2f}", "≥ 1.7"
 
 
 def peak_gib(function, *args):
@@ -105,7 +110,7 @@ def start_up(repeats):
     for what, depth in (("short paths", 6), ("short and long paths", None)):
         with tempfile.TemporaryDirectory() as cache:
             command = [sys.executable, "-c", FIRST_CALL.format(depth=depth)]
-            environment = os.environ | {"NUMBA_CACHE_DIR": cache}
+            environment = os.environ | {"NUMBA_CACHE_DIR": cache, "PYTHONDONTWRITEBYTECODE": ""}
             cold, *warm = (
                 float(subprocess.check_output(command, env=environment)) for _ in range(4)
             )

@@ -138,5 +138,6 @@ class AutoShapley(BaseExplainer):
         """An explainer of this kind that shares the parameters, model, background and seed."""
         candidate = kind(self.estimator_)  # type: ignore[call-arg]
         names = candidate.get_params(deep=False).keys() - {"estimator"}
-        vars(candidate).update({n: vars(self)[n] for n in (*names, *_SHARED) if n in vars(self)})
+        for name in vars(self).keys() & {*names, *_SHARED}:
+            setattr(candidate, name, getattr(self, name))
         return candidate

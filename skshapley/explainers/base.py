@@ -212,7 +212,7 @@ class BaseExplainer(Versioned, TransformerMixin, ModelWrapper, ABC):
     def _as_fitted(self) -> Self:
         """A shallow copy with the parameters that ``fit`` saw."""
         twin = copy.copy(self)
-        vars(twin).update(self._fit_params, n_jobs=self.n_jobs, verbose=self.verbose)
+        twin.__dict__.update(self._fit_params, n_jobs=self.n_jobs, verbose=self.verbose)
         return twin
 
     def _ready(self) -> tuple[Problem, Engine]:

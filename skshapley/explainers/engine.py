@@ -61,7 +61,8 @@ def _gather(parts: Iterable[Attribution], blocks: list[slice]) -> Attribution:
     if len(blocks) == 1:
         (only,) = parts
         return only
-    n_rows, fields = blocks[-1].stop, []
+    n_rows = blocks[-1].stop
+    fields: list[Array | None] = []
     for part, block in zip(parts, blocks, strict=True):
         fields = fields or [
             None if a is None else np.empty((n_rows, *a.shape[1:]), a.dtype) for a in part

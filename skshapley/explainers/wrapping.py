@@ -23,7 +23,7 @@ class ModelWrapper(BaseEstimator):
         if not is_trained(self.estimator):
             return super().__sklearn_clone__()
         shell = object.__new__(type(self))
-        vars(shell).update(vars(self), estimator=None)
+        shell.__dict__.update(vars(self), estimator=None)
         twin = BaseEstimator.__sklearn_clone__(shell)
         twin.estimator = self.estimator
         return twin

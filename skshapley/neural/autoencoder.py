@@ -165,7 +165,7 @@ class ConditionalAutoencoder(Versioned, BaseEstimator):
             Rows with the columns seen in ``fit``. The cells to redraw are not read.
         mask : array-like of bool, of shape (n_rows, n_columns)
             The cells to keep.
-        noise : array-like of shape (n_rows, n_noise_)
+        noise : array-like of shape (n_rows, n_noise)
             Standard normal numbers, which decide the draws.
 
         Returns

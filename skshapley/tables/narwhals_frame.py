@@ -53,7 +53,7 @@ class NarwhalsTable(Table):
 
     def _series(self, name: str, column: pd.Series) -> Any:
         if isinstance(column.dtype, np.dtype) and column.dtype.kind != "O":
-            cells = column.to_numpy()
+            cells: Any = column.to_numpy()
         else:
             cells = column.astype(object).where(column.notna(), None).tolist()
         return nw.new_series(name, cells, backend=self._frame.implementation)

@@ -1,6 +1,6 @@
 """The distinct patterns of a tile of rows at a leaf, for paths of any length."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -79,6 +79,6 @@ def merge_patterns(trees: Trees, leaf: int, cursor: Cursor, tile: Tile, classes:
 
 
 @helper
-def fails(classes: Classes, c: int, slot: int) -> int:
+def fails(classes: Classes, c: int, slot: int) -> Any:
     """1 if a class's pattern holds a slot, else 0; also 0 for slot -1."""
     return np.int64(classes.words[slot // WORD_BITS, c]) >> slot % WORD_BITS & 1 if slot >= 0 else 0

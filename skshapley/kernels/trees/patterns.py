@@ -1,6 +1,6 @@
 """Pushing the patterns of a tile of rows down a path."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -81,7 +81,8 @@ def index_unit(trees: Trees, top: int, cursor: Cursor, tile: Tile, spare: int) -
     """
     descend(trees, top, cursor, tile)
     nodes, patterns = trees.nodes, cursor.patterns
-    source, target = np.int64(nodes[top].depth), len(cursor.path) + spare
+    source: Any = np.int64(nodes[top].depth)
+    target = len(cursor.path) + spare
     bit = 1 << nodes[top].n_slots
     for split in range(top, subtree_end(nodes, top)):
         if nodes[split].right >= 0:

@@ -89,7 +89,7 @@ def choose_units(trees: Trees, channels: Channels, work: Workload, estimates: Ar
         node, own = nodes[i], estimates[i]
         k = np.int64(node.n_slots)
         if node.right < 0:
-            own.choice, own.leaf_entries = WALK, 1 << min(k, MAX_BITS)
+            own.choice, own.leaf_entries = WALK, 1 << min(node.n_slots, MAX_BITS)
             own.cycles = _walk_cycles(work, k, own.overlap_free, width) if k else np.inf
             own.cycles *= k + 1 if channels.pairs else 1
         else:

@@ -138,6 +138,6 @@ def _explained_part(ensemble: TreeEnsemble, response: Response) -> tuple[Array, 
 def _in_preorder(ensemble: TreeEnsemble, roots: Array) -> tuple[Array, Array]:
     n_nodes = len(ensemble.left)
     nodes, origin = np.zeros(n_nodes, dtype=layout.NODE), np.empty(n_nodes, dtype=np.int64)
-    links = (np.require(a, np.int64, "CW") for a in (roots, ensemble.left, ensemble.right))
+    links = (np.require(a, np.int64, ["C", "W"]) for a in (roots, ensemble.left, ensemble.right))
     count = layout.order_nodes(*links, nodes, origin, np.empty((n_nodes + 1, 2), dtype=np.int64))
     return nodes[:count], origin[:count]
