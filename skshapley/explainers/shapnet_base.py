@@ -100,7 +100,7 @@ class BaseShapNet(Versioned, BaseEstimator, ABC):
         rows, place = np.unique(np.hstack([numbers[kept], targets]), axis=0, return_inverse=True)
         weights = np.bincount(place.ravel(), weights[kept] / weights.max())
         numbers, targets = np.hsplit(rows, [table.n_columns])
-        weights /= weights.sum()
+        weights = weights / weights.sum()
         self.baseline_ = self._choose_baseline(table, numbers, weights)
         self._scales = column_deviations(numbers, weights)
         self._train(trainer, numbers, targets, weights)

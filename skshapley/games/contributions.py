@@ -59,7 +59,7 @@ def shared_sweeps(game: Game, sweep: Sweep, parts: Array, rng: np.random.Generat
 def _worth(game: Game, masks: Array, parts: Array) -> Array:
     """``game.evaluate``, without paying for the empty and the full coalition."""
     some, every = masks.any(axis=1), masks.all(axis=1)
-    worth = np.where(every[:, None], game.full[:, None], game.empty[:, parts])
+    worth = np.where(np.expand_dims(every, 1), game.full[:, None], game.empty[:, parts])
     between = some & ~every
     worth[:, between] = game.evaluate(masks[between], parts[between])
     return worth
