@@ -115,7 +115,7 @@ def test_stock_steps(step, X):
         make_column_selector("[bd]$", dtype_include="number"),
         [],
     ],
-    ids=str,
+    ids=lambda columns: repr(columns).partition(" object at")[0],
 )
 def test_column_selectors_and_remainder(selector):
     step = ColumnTransformer(
