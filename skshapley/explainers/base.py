@@ -14,7 +14,7 @@ from skshapley.explainers.engine import Attribution, Engine
 from skshapley.explainers.lazy import lazy_on_dask_frames
 from skshapley.explainers.wrapping import ModelWrapper
 from skshapley.explanation import Explanation
-from skshapley.models.inputs import check_same_sparsity
+from skshapley.models.inputs import check_model_columns, check_same_sparsity
 from skshapley.models.problem import Problem
 from skshapley.models.response import resolve_response
 from skshapley.models.training import check_is_model
@@ -245,6 +245,7 @@ class BaseExplainer(Versioned, TransformerMixin, ModelWrapper, ABC):
             check_columns(rows.labels, background.labels)
         elif rows.labels or background.labels or rows.n_columns != background.n_columns:
             validate_data(self, rows.native, skip_check_array=True, reset=False)
+            check_model_columns(self.estimator_, rows)  # the model will not see these labels
         check_same_sparsity(self.estimator_, background, rows)
         return rows
 

@@ -224,6 +224,22 @@ def test_wrong_columns_are_named(change, message):
         LinearShapley(model).fit(change(FRAME))
 
 
+@pytest.mark.filterwarnings("ignore:X .* feature names")
+def test_a_frame_is_checked_against_the_model_when_the_background_is_an_array():
+    explainer = LinearShapley(Ridge().fit(FRAME, y)).fit(X)
+    assert_array_equal(explainer.transform(FRAME), explainer.transform(X))
+    with pytest.raises(ValueError, match="Out of place: 'b', 'a'"):
+        explainer.explain(FRAME[list("bacd")])
+
+
+def test_the_global_output_setting_is_honoured():
+    with config_context(transform_output="pandas"):
+        model = make_pipeline(StandardScaler(), DecisionTreeRegressor(max_depth=3))
+        frame = InterventionalTreeShapley(model, n_jobs=2).fit(FRAME, y).transform(FRAME)
+    assert list(frame.columns) == list("abcd")
+    assert frame.index.equals(FRAME.index)
+
+
 def test_reordered_integer_labels_are_refused_too():
     frame = pd.DataFrame(X)
     with pytest.raises(ValueError, match="Out of place: 1, 0"):
