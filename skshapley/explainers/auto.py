@@ -9,14 +9,14 @@ from skshapley.explainers.exact import ExactShapley
 from skshapley.explainers.kernel import KernelShapley
 from skshapley.explainers.linear import LinearShapley
 from skshapley.explainers.tree import InterventionalTreeShapley
-from skshapley.games.budget import enumeration_budget
 from skshapley.games.exact import MAX_PLAYERS
+from skshapley.games.sampling.budget import enumeration_budget
 from skshapley.models.problem import Problem
 from skshapley.models.unsupported import UnsupportedModelError
 from skshapley.removal import Gaussian, Marginal, resolve_removal
 from skshapley.utils.persistence import public
 from skshapley.utils.typing import Seed
-from skshapley.utils.validation import check_count
+from skshapley.utils.validation import count_or_auto
 
 Explainer = TypeVar("Explainer", bound=BaseExplainer)
 
@@ -111,8 +111,7 @@ class AutoShapley(BaseExplainer):
         return self.explainer_._engine
 
     def _choose(self) -> BaseExplainer:
-        if self.budget != "auto":
-            check_count(self.budget, "budget, unless it is 'auto',")
+        count_or_auto(self.budget, "budget")
         removal = resolve_removal(self.removal)
         if isinstance(removal, Marginal | Gaussian):
             with suppress(UnsupportedModelError):

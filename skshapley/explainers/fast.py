@@ -21,7 +21,7 @@ from skshapley.removal.weights import merged_background
 from skshapley.tables import Table
 from skshapley.utils.persistence import public
 from skshapley.utils.typing import Array, Seed
-from skshapley.utils.validation import check_count
+from skshapley.utils.validation import check_count, count_or_auto
 
 _SMOOTH = ("sklearn.gaussian_process", "sklearn.linear_model", "sklearn.svm")
 _MOST_LEVELS = 64
@@ -221,8 +221,8 @@ class FastShapley(TakesTensors):
         self.weights_, self.validation_losses_ = task.train(Trainer.of(self), hidden, n_masks, rng)
 
     def _choose_bins(self, problem: Problem, hidden: list[int]) -> int:
-        if not (isinstance(self.n_bins, str) and self.n_bins == "auto"):
-            return check_count(self.n_bins, "n_bins", minimum=0)
+        if (n_bins := count_or_auto(self.n_bins, "n_bins", minimum=0)) is not None:
+            return n_bins
         model = problem.response.model
         is_smooth = is_mlp(model) or is_module(model) or type(model).__module__.startswith(_SMOOTH)
         return (

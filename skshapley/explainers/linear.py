@@ -22,7 +22,7 @@ from skshapley.removal.gaussian import Gaussian
 from skshapley.tables import as_table
 from skshapley.utils.persistence import public
 from skshapley.utils.typing import Seed
-from skshapley.utils.validation import check_count
+from skshapley.utils.validation import count_or_auto
 
 
 @public
@@ -149,11 +149,10 @@ class LinearShapley(BaseExplainer):
 
 def _read_budget(budget: Any) -> int:
     """The number of orders asked for, or 0 for ``"auto"``."""
-    if isinstance(budget, str) and budget == "auto":
-        return 0
-    if check_count(budget, "budget, unless it is 'auto',") < MIN_ORDERS:
+    n_orders = count_or_auto(budget, "budget")
+    if n_orders is not None and n_orders < MIN_ORDERS:
         raise ValueError(
             f"budget={budget} is too small: a standard error takes two feature orders and their "
             f"reverses. Set budget to at least {MIN_ORDERS}, or to 'auto'."
         )
-    return int(budget)
+    return n_orders or 0

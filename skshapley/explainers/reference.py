@@ -4,7 +4,7 @@ import numpy as np
 
 from skshapley.explainers.base import BaseExplainer
 from skshapley.explainers.sampling import resolve_budget, sampling_engine
-from skshapley.games.kernel import kernel_method
+from skshapley.games.regression.kernel import kernel_method
 from skshapley.removal.base import BaseRemoval
 from skshapley.tables import Table
 

@@ -1,14 +1,14 @@
 """What the sampling explainers share: ``budget``, ``tol`` and the wiring of a method.
 
 A subclass stores its parameters (``tol`` is optional) and returns its
-:class:`~skshapley.games.budget.Method` from ``_method``. :mod:`skshapley.games.parts` makes such a
-method from an estimator for a single background row.
+:class:`~skshapley.games.sampling.budget.Method` from ``_method``.
+:mod:`skshapley.games.sampling.parts` makes such a method from an estimator for a single background
+row.
 """
 
 from abc import abstractmethod
 from dataclasses import replace
 from functools import partial
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -16,16 +16,22 @@ from scipy import sparse
 
 from skshapley.explainers.engine import Engine
 from skshapley.explainers.game import BaseGameExplainer, GameEngine, rows_per_block
-from skshapley.games.budget import Method, check_budget, enumeration_budget, minimum_budget, solve
-from skshapley.games.calibration import N_RANKS
 from skshapley.games.game import Game
+from skshapley.games.sampling.budget import (
+    Method,
+    check_budget,
+    enumeration_budget,
+    minimum_budget,
+    solve,
+)
+from skshapley.games.sampling.calibration import N_RANKS
 from skshapley.models.problem import Problem
 from skshapley.removal.base import GameFactory
 from skshapley.removal.marginal import ReferenceGames
 from skshapley.tables import Players, Table
 from skshapley.tables.sparse import SparseTable
 from skshapley.utils.typing import Array
-from skshapley.utils.validation import check_count
+from skshapley.utils.validation import check_number, count_or_auto
 
 
 class BaseSamplingExplainer(BaseGameExplainer):
@@ -40,12 +46,9 @@ class BaseSamplingExplainer(BaseGameExplainer):
 
     def _learn(self, problem: Problem) -> None:
         self._method()
-        if not (isinstance(self.budget, str) and self.budget == "auto"):
-            check_count(self.budget, "budget, unless it is 'auto',", minimum=0)
-        tol = getattr(self, "tol", None)
-        is_number = isinstance(tol, Real) and not isinstance(tol, bool)
-        if tol is not None and not (is_number and tol > 0):
-            raise ValueError(f"tol must be a positive number or None; got {tol!r}.")
+        count_or_auto(self.budget, "budget", minimum=0)
+        if (tol := getattr(self, "tol", None)) is not None:
+            check_number(tol, "tol, unless it is None,")
         super()._learn(problem)
 
     def _solve_with(self, problem: Problem, games: GameFactory) -> Engine:

@@ -3,8 +3,8 @@
 from typing import Any
 
 from skshapley.explainers.sampling import BaseSamplingExplainer
-from skshapley.games.budget import Method
-from skshapley.games.semivalue import semivalue_method
+from skshapley.games.contributions.semivalue import semivalue_method
+from skshapley.games.sampling.budget import Method
 from skshapley.utils.persistence import public
 from skshapley.utils.typing import Seed
 

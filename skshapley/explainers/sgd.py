@@ -6,8 +6,8 @@ from skshapley.explainers.engine import Engine
 from skshapley.explainers.reference import ScoredAgainstSampling
 from skshapley.explainers.sampling import BaseSamplingExplainer
 from skshapley.explainers.unknown_error import without_std_errors
-from skshapley.games.budget import Method
-from skshapley.games.sgd import sgd_method
+from skshapley.games.regression.sgd import sgd_method
+from skshapley.games.sampling.budget import Method
 from skshapley.models.problem import Problem
 from skshapley.removal.base import GameFactory
 from skshapley.utils.persistence import public

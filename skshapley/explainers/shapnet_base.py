@@ -18,7 +18,7 @@ from skshapley.tables import Players, Table, as_table
 from skshapley.utils.parallel import row_blocks
 from skshapley.utils.persistence import Versioned
 from skshapley.utils.typing import Array, Seed
-from skshapley.utils.validation import check_count, check_weights, draw_seed, listing
+from skshapley.utils.validation import check_count, check_weights, count_or_auto, draw_seed, listing
 
 _MAX_WIRING_CELLS = 1 << 25
 _CELLS_PER_PASS = 1 << 18
@@ -133,10 +133,8 @@ class BaseShapNet(Versioned, BaseEstimator, ABC):
         self.weights_ = [*network[:-4], *last_layer, network[-1] * unit + shift]
 
     def _choose_pairs(self, table: Table) -> list[list[tuple[int, int]]]:
-        d, automatic = table.n_columns, isinstance(self.depth, str) and self.depth == "auto"
-        depth = (
-            max(2, modules.butterfly_depth(d)) if automatic else check_count(self.depth, "depth")
-        )
+        d = table.n_columns
+        depth = count_or_auto(self.depth, "depth") or max(2, modules.butterfly_depth(d))
         if depth > 1 and self.pairs is not None:
             raise ValueError("pairs chooses the modules of a shallow network. Set depth=1 with it.")
         given = None if self.pairs is None else [_read_pair(pair, table) for pair in self.pairs]

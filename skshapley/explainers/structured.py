@@ -10,9 +10,14 @@ import pandas as pd
 from skshapley.explainers.engine import Engine
 from skshapley.explainers.game import BaseGameExplainer, GameEngine, rows_per_block
 from skshapley.explainers.reference import ScoredAgainstSampling
-from skshapley.games.graphs import read_graph
-from skshapley.games.hierarchy import TreeSolver, read_tree
-from skshapley.games.local import NeighbourhoodSolver, Pattern, connected_patterns, local_patterns
+from skshapley.games.structured.graphs import read_graph
+from skshapley.games.structured.hierarchy import TreeSolver, read_tree
+from skshapley.games.structured.local import (
+    NeighbourhoodSolver,
+    Pattern,
+    connected_patterns,
+    local_patterns,
+)
 from skshapley.models.problem import Problem
 from skshapley.removal.base import GameFactory
 from skshapley.utils.persistence import public

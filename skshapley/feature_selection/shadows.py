@@ -1,7 +1,6 @@
 """Selection of the features that beat shuffled copies of themselves."""
 
 import warnings
-from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -25,7 +24,7 @@ from skshapley.tables import Players
 from skshapley.utils.parallel import run_tasks
 from skshapley.utils.persistence import public
 from skshapley.utils.typing import Array, Seed
-from skshapley.utils.validation import check_count, check_option, draw_seed
+from skshapley.utils.validation import check_count, check_number, check_option, draw_seed
 
 # Features this significant in earlier folds, after Bonferroni's correction, are taken out of the
 # outcome. Taking out all features would let correlated noise columns vouch for each other.
@@ -187,8 +186,7 @@ class ShapleyShadowSelector(BaseSelector):
         return self
 
     def _check_parameters(self) -> None:
-        if not isinstance(self.alpha, Real) or not 0 < float(self.alpha) < 1:
-            raise ValueError(f"alpha must lie between 0 and 1; got {self.alpha!r}.")
+        check_number(self.alpha, "alpha", below=1)
         check_option(self.correction, "correction", CORRECTIONS)
         check_count(self.n_shadows, "n_shadows")
         model = self.explainer.estimator

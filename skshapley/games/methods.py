@@ -4,23 +4,22 @@ import warnings
 from collections.abc import Callable
 from functools import partial
 from inspect import signature
-from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from skshapley.games.budget import Method, enumeration_budget, minimum_budget, solve
+from skshapley.games.contributions.multilinear import GRIDS, multilinear_method
+from skshapley.games.contributions.permutation import permutation_method
+from skshapley.games.contributions.semivalue import semivalue_method
 from skshapley.games.exact import check_enumerable, exact
 from skshapley.games.game import Estimate, Game
-from skshapley.games.graphs import read_graph
-from skshapley.games.hierarchy import TreeSolver, read_tree
-from skshapley.games.kernel import kernel_method
-from skshapley.games.local import NeighbourhoodSolver, connected_patterns, local_patterns
-from skshapley.games.multilinear import GRIDS, multilinear_method
-from skshapley.games.permutation import permutation_method
-from skshapley.games.semivalue import semivalue_method
-from skshapley.games.sgd import sgd_method
-from skshapley.utils.validation import check_count, check_option, listing
+from skshapley.games.regression.kernel import kernel_method
+from skshapley.games.regression.sgd import sgd_method
+from skshapley.games.sampling.budget import Method, enumeration_budget, minimum_budget, solve
+from skshapley.games.structured.graphs import read_graph
+from skshapley.games.structured.hierarchy import TreeSolver, read_tree
+from skshapley.games.structured.local import NeighbourhoodSolver, connected_patterns, local_patterns
+from skshapley.utils.validation import check_count, check_number, check_option, listing
 
 
 class Plan(NamedTuple):
@@ -40,10 +39,8 @@ def plan(method: str, n_players: int, options: dict[str, Any]) -> Plan:
     _check_names(method, options, ["tol", *signature(SAMPLERS[method]).parameters])
     own = dict(options)
     tol = own.pop("tol", None)
-    if tol is not None and (
-        isinstance(tol, bool) or not (isinstance(tol, Real) and float(tol) > 0)
-    ):
-        raise ValueError(f"tol must be a positive number or None; got {tol!r}.")
+    if tol is not None:
+        check_number(tol, "tol, unless it is None,")
     if tol is not None and (method == "sgd" or own.get("sampling") in GRIDS):
         raise ValueError("tol needs standard errors, and this method has none. Leave tol unset.")
     sampler = SAMPLERS[method](**own)

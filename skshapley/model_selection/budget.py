@@ -11,7 +11,7 @@ from sklearn.pipeline import Pipeline
 
 from skshapley.utils.persistence import Versioned, public
 from skshapley.utils.typing import Array
-from skshapley.utils.validation import listing
+from skshapley.utils.validation import check_number, listing
 
 
 @public
@@ -91,8 +91,7 @@ class cheapest_within(Versioned):
     cost: str | None = None
 
     def __post_init__(self) -> None:
-        if isinstance(self.tol, bool) or not (isinstance(self.tol, Real) and self.tol >= 0):
-            raise ValueError(f"tol must be a number of at least 0; got {self.tol!r}.")
+        check_number(self.tol, "tol", allow_zero=True)
 
     def __call__(self, cv_results: dict[str, Any]) -> int:
         """The position in ``cv_results_`` of the candidate to refit."""

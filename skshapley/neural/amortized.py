@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skshapley.games.game import Game
+from skshapley.games.sampling.parts import spread_parts
 from skshapley.neural.dense import forward, initial_weights
 from skshapley.neural.training import Batch, Trained, Trainer
 from skshapley.tables import Players, Table, as_table
@@ -126,7 +127,7 @@ def with_mixtures(
     if not n_copies:
         return rows, weights
     mix, blocks = rows.mixer(rows), row_blocks(len(rows), max(8, len(rows) // 32))
-    partners = _spread_parts(weights, len(blocks) * n_copies, rng).reshape(len(blocks), -1)
+    partners = spread_parts(weights, len(blocks) * n_copies, rng).reshape(len(blocks), -1)
     order, result = rng.permutation(len(rows)), rows
     for block, chosen in zip(blocks, partners, strict=True):
         masks = rng.random((len(order[block]), n_copies, len(players))) < 2 / 3
@@ -171,7 +172,7 @@ def _draw_pairs(game: Game, rows: Array, n_pairs: int, rng: np.random.Generator)
     contrasts = np.empty((len(rows), n_pairs, game.n_outputs))
     per_call = min(_MODEL_ROWS_PER_CALL // (2 * n_pairs), len(rows) // _FEWEST_CALLS)
     calls = row_blocks(len(rows), max(per_call, 8))
-    spread = _spread_parts(game.weights, len(calls) * n_pairs, rng).reshape(len(calls), -1)
+    spread = spread_parts(game.weights, len(calls) * n_pairs, rng).reshape(len(calls), -1)
     for block, chosen in zip(calls, spread, strict=True):
         size = rng.choice(sizes, (len(rows[block]), n_pairs, 1), p=chances / chances.sum())
         masks[block], parts[block] = rng.permuted(np.arange(d) < size, axis=2), chosen
@@ -179,9 +180,3 @@ def _draw_pairs(game: Game, rows: Array, n_pairs: int, rng: np.random.Generator)
         worth = game.take(rows[block]).evaluate(both, np.tile(chosen, 2))
         contrasts[block] = (worth[:, :n_pairs] - worth[:, n_pairs:]) / 2
     return _Pairs(rows, masks, parts, contrasts)
-
-
-def _spread_parts(weights: Array, n_draws: int, rng: np.random.Generator) -> Array:
-    """Draw parts systematically, so that each comes up about as often as its weight says."""
-    points = (np.arange(n_draws) + rng.random()) / n_draws
-    return rng.permutation(np.searchsorted(weights.cumsum(), points).clip(max=len(weights) - 1))

@@ -6,13 +6,12 @@ PyTorch's global generator is never touched, and what was learned is stored and 
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from skshapley.utils.typing import Array
-from skshapley.utils.validation import check_count, require
+from skshapley.utils.validation import check_count, check_number, count_or_auto, require
 
 Batch = tuple[Array, ...]  # arrays over the same rows; the first holds their weights
 Draw = Callable[[list[Array]], Batch]  # from the weights so far
@@ -56,15 +55,16 @@ class Trainer:
                 f"device={estimator.device!r} cannot be used ({error}). Use 'cpu', or a device "
                 "that this build of PyTorch has."
             ) from error
-        automatic = isinstance(estimator.batch_size, str) and estimator.batch_size == "auto"
         return cls(
             name=name,
-            learning_rate=_check_number(estimator, "learning_rate", np.inf, positive=True),
-            weight_decay=_check_number(estimator, "weight_decay", np.inf),
-            batch_size=None if automatic else check_count(estimator.batch_size, "batch_size"),
+            learning_rate=check_number(estimator.learning_rate, "learning_rate"),
+            weight_decay=check_number(estimator.weight_decay, "weight_decay", allow_zero=True),
+            batch_size=count_or_auto(estimator.batch_size, "batch_size"),
             max_epochs=check_count(estimator.max_epochs, "max_epochs", minimum=0),
             patience=check_count(estimator.patience, "patience"),
-            validation_fraction=_check_number(estimator, "validation_fraction", 1.0),
+            validation_fraction=check_number(
+                estimator.validation_fraction, "validation_fraction", below=1, allow_zero=True
+            ),
             device=estimator.device,
             verbose=estimator.verbose,
         )
@@ -155,12 +155,3 @@ class Trainer:
 def _move_toward(averaged: list[Any], weights: list[Any], share: float) -> None:
     for mean, weight in zip(averaged, weights, strict=True):
         mean.lerp_(weight.detach(), share)
-
-
-def _check_number(estimator: Any, name: str, below: float, *, positive: bool = False) -> float:
-    value = getattr(estimator, name)
-    is_number = isinstance(value, Real) and not isinstance(value, bool)
-    if not is_number or not 0 <= value < below or (positive and value == 0):
-        interval = f"{'(' if positive else '['}0, {below:g})"
-        raise ValueError(f"{name} must be a number in {interval}; got {value!r}.")
-    return float(value)

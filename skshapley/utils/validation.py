@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from importlib import import_module
-from numbers import Integral
+from numbers import Integral, Real
 from types import ModuleType
 from typing import Any
 
@@ -29,6 +29,25 @@ def check_count(value: Any, name: str, minimum: int = 1) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < minimum:
         raise ValueError(f"{name} must be an integer of at least {minimum}; got {value!r}.")
     return int(value)
+
+
+def count_or_auto(value: Any, name: str, minimum: int = 1) -> int | None:
+    """Like :func:`check_count`, but ``"auto"`` gives None."""
+    if isinstance(value, str) and value == "auto":
+        return None
+    return check_count(value, f"{name}, unless it is 'auto',", minimum)
+
+
+def check_number(
+    value: Any, name: str, *, below: float = np.inf, allow_zero: bool = False
+) -> float:
+    """Return ``value`` as a float, or raise unless it is positive and less than ``below``."""
+    is_number = isinstance(value, Real) and not isinstance(value, bool)
+    if not is_number or not 0 <= value < below or (value == 0 and not allow_zero):
+        kind = "a number of at least 0" if allow_zero else "a positive number"
+        limit = f" and below {below:g}" if below < np.inf else ""
+        raise ValueError(f"{name} must be {kind}{limit}; got {value!r}.")
+    return float(value)
 
 
 def check_weights(sample_weight: Any, n_rows: int) -> Array:

@@ -4,7 +4,6 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import takewhile
-from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -18,7 +17,7 @@ from skshapley.models.inputs import input_tags
 from skshapley.utils.parallel import run_tasks
 from skshapley.utils.persistence import public
 from skshapley.utils.typing import Array, Seed
-from skshapley.utils.validation import check_count, draw_seed
+from skshapley.utils.validation import check_count, check_number, count_or_auto, draw_seed
 from skshapley.valuation.base import BaseValuer
 from skshapley.valuation.utility import Failure, Utility
 
@@ -167,17 +166,11 @@ class DataShapley(BaseValuer):
         return self
 
     def _check_parameters(self, n_rows: int) -> None:
-        if self.max_iter != "auto":
-            check_count(self.max_iter, "max_iter, unless it is 'auto',", minimum=2)
+        count_or_auto(self.max_iter, "max_iter", minimum=2)
         if check_count(self.min_rows, "min_rows") > n_rows:
             raise ValueError(f"min_rows={self.min_rows}, but X has {n_rows} rows. Lower min_rows.")
-        for name, value in ("truncation", self.truncation), ("tol", self.tol or 0):
-            if (
-                isinstance(value, bool)
-                or not isinstance(value, Real)
-                or not 0 <= float(value) < np.inf
-            ):
-                raise ValueError(f"{name} must be a number of at least 0; got {value!r}.")
+        check_number(self.truncation, "truncation", allow_zero=True)
+        check_number(self.tol or 0, "tol", allow_zero=True)
 
     def _run(self, function: Callable[[Any], Any], tasks: Iterable[Any], n: int) -> Iterator[Any]:
         # Small fits hold the GIL, and liblinear and libsvm share one generator among threads.

@@ -10,7 +10,7 @@ from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.metrics import check_scoring
 from sklearn.pipeline import Pipeline
 
-from skshapley.games.truncated import truncated_gains
+from skshapley.games.contributions.truncated import truncated_gains
 from skshapley.models.training import check_is_model, is_frozen, seeded_clone
 from skshapley.utils.typing import Array
 from skshapley.valuation.base import Labelled, check_shared_classes

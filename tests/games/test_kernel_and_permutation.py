@@ -11,14 +11,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from skshapley.games import caching, parts
-from skshapley.games import kernel as kernel_module
-from skshapley.games import permutation as permutation_module
-from skshapley.games.budget import solve
-from skshapley.games.design import spread_design
+from skshapley.games.contributions import permutation as permutation_module
 from skshapley.games.game import Game
-from skshapley.games.kriging import kernel_values, kriging, prior_variances
-from skshapley.games.regression import least_squares, unbiased
+from skshapley.games.regression import caching
+from skshapley.games.regression import kernel as kernel_module
+from skshapley.games.regression.classic import least_squares, unbiased
+from skshapley.games.regression.design import spread_design
+from skshapley.games.regression.kriging import kernel_values, kriging, prior_variances
+from skshapley.games.sampling import parts
+from skshapley.games.sampling.budget import solve
 from tests.oracles import all_coalitions, brute_force_shapley, shapley_of_table
 
 METHODS = {name: kernel_module.kernel_method(name) for name in kernel_module.SOLVERS} | {

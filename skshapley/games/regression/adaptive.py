@@ -1,6 +1,6 @@
 """Kriging that learns, for one game, which players interact and which triples stand out.
 
-The notation is that of :mod:`skshapley.games.kriging`.
+The notation is that of :mod:`skshapley.games.regression.kriging`.
 """
 
 from itertools import combinations
@@ -9,8 +9,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
-from skshapley.games.design import Design
-from skshapley.games.kriging import RIDGE, THETA_SUM, inverse, kernel_values, prior_variances
+from skshapley.games.regression.design import Design
+from skshapley.games.regression.kriging import (
+    RIDGE,
+    THETA_SUM,
+    inverse,
+    kernel_values,
+    prior_variances,
+)
 from skshapley.utils.typing import Array
 
 _TUNING_PAIRS = 512

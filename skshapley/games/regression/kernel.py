@@ -11,15 +11,15 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from skshapley.games.adaptive import adaptive_estimate
-from skshapley.games.budget import Method
-from skshapley.games.caching import cached
-from skshapley.games.design import Design, spread_design
+from skshapley.games.contributions.permutation import permutation_method, random_places
 from skshapley.games.game import Estimate, Game
-from skshapley.games.kriging import Kriging, kriging
-from skshapley.games.parts import Draws, averaged, draws_per_call, student_factor
-from skshapley.games.permutation import permutation_method, random_places
-from skshapley.games.regression import Regression, least_squares, unbiased
+from skshapley.games.regression.adaptive import adaptive_estimate
+from skshapley.games.regression.caching import cached
+from skshapley.games.regression.classic import Regression, least_squares, unbiased
+from skshapley.games.regression.design import Design, spread_design
+from skshapley.games.regression.kriging import Kriging, kriging
+from skshapley.games.sampling.budget import Method
+from skshapley.games.sampling.parts import Draws, averaged, draws_per_call, student_factor
 from skshapley.utils.typing import Array
 from skshapley.utils.validation import check_option
 

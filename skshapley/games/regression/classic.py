@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skshapley.games.design import Design, random_design
+from skshapley.games.regression.design import Design, random_design
 from skshapley.utils.typing import Array
 
 

@@ -13,7 +13,7 @@ from scipy import sparse
 from scipy.special import beta
 
 from skshapley.games.game import Estimate, Game
-from skshapley.games.graphs import links_of, neighbourhood
+from skshapley.games.structured.graphs import links_of, neighbourhood
 from skshapley.utils.typing import Array
 
 # The limit is on coalitions times the size of their neighbourhood, summed over the players.

@@ -1,18 +1,16 @@
 """Shapley values by projected stochastic gradient descent on their least-squares form."""
 
 from functools import partial
-from numbers import Real
 
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from skshapley.games.budget import Method
-from skshapley.games.contributions import spread_parts
+from skshapley.games.contributions.permutation import random_places
 from skshapley.games.game import Estimate, Game
-from skshapley.games.parts import draws_per_call
-from skshapley.games.permutation import random_places
+from skshapley.games.sampling.budget import Method
+from skshapley.games.sampling.parts import draws_per_call, spread_parts
 from skshapley.utils.typing import Array
-from skshapley.utils.validation import check_option
+from skshapley.utils.validation import check_number, check_option
 
 _DECAY = {"inverse_sqrt": 0.5, "constant": 0.0, "inverse": 1.0}
 _STEPS_AT_ONCE = 64
@@ -21,8 +19,7 @@ _STEPS_AT_ONCE = 64
 def sgd_method(*, step_size: float = 0.1, schedule: str = "inverse_sqrt") -> Method:
     """SGD-Shapley (Grah and Thouvenot, 2020). Its standard errors are NaN."""
     check_option(schedule, "schedule", _DECAY)
-    if isinstance(step_size, bool) or not (isinstance(step_size, Real) and 0 < step_size < np.inf):
-        raise ValueError(f"step_size must be a positive number; got {step_size!r}.")
+    check_number(step_size, "step_size")
     return Method(partial(_descend, step_size, _DECAY[schedule]), lambda d, n_parts: d)
 
 

@@ -13,7 +13,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from skshapley.games.permutation import random_places
+from skshapley.games.contributions.permutation import random_places
 from skshapley.utils.typing import Array
 
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from skshapley.games.budget import Method
 from skshapley.games.game import Game
-from skshapley.games.narrowing import narrowed
-from skshapley.games.parts import Draws, averaged, draws_per_call
+from skshapley.games.sampling.budget import Method
+from skshapley.games.sampling.narrowing import narrowed
+from skshapley.games.sampling.parts import Draws, averaged, draws_per_call
 from skshapley.utils.typing import Array
 
 # The variance of a pair's mean over its squared half difference, where no repeat can measure it.

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from skshapley.games.coalitions import Sweep
+from skshapley.games.contributions.coalitions import Sweep
 from skshapley.games.game import Game
-from skshapley.games.parts import draws_per_call
+from skshapley.games.sampling.parts import draws_per_call
 from skshapley.utils.typing import Array
 
 
@@ -63,11 +63,3 @@ def _worth(game: Game, masks: Array, parts: Array) -> Array:
     between = some & ~every
     worth[:, between] = game.evaluate(masks[between], parts[between])
     return worth
-
-
-def spread_parts(weights: Array, n: int, rng: np.random.Generator) -> Array:
-    """``n`` parts in random order, each as often as its weight says, to within one."""
-    # Rounded, so that weights and repeated rows, which differ in the last bit, choose alike.
-    ends = np.cumsum(weights.astype(np.float32), dtype=np.float64)
-    points = (np.arange(n) + rng.random()) * ends[-1] / n
-    return rng.permutation(np.searchsorted(ends[:-1], points))

@@ -11,9 +11,16 @@ from math import isqrt
 
 import numpy as np
 
-from skshapley.games.budget import Method
 from skshapley.games.game import Estimate, Game
-from skshapley.games.parts import Allocation, Draw, Draws, allocate, combine, draws_per_call
+from skshapley.games.sampling.budget import Method
+from skshapley.games.sampling.parts import (
+    Allocation,
+    Draw,
+    Draws,
+    allocate,
+    combine,
+    draws_per_call,
+)
 from skshapley.utils.typing import Array
 
 _CELLS_PER_ROUND = 1 << 21

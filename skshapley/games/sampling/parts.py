@@ -10,13 +10,13 @@ A sampler supplies one thing: a *draw*, an unbiased estimate of the values of a 
 
 
     method = averaged(draw, coalitions=lambda d: 2 * d, efficient=False)
-    estimate = solve(game, method, budget=budget, seed=seed, tol=tol)  # from games.budget
+    estimate = solve(game, method, budget=budget, seed=seed, tol=tol)  # from budget.py
 
 The rest happens here. If there are enough draws, every part gets some, in proportion to its weight.
 If not, parts are sampled systematically and the draws are regressed on ``game.ranks``, whose
 distribution over all parts is known. The standard errors count both the noise of the draws and the
 choice of parts. A sampler that is not a mean of equal draws writes its own
-:class:`~skshapley.games.budget.Method`, and may still use :func:`allocate` and :func:`combine`.
+:class:`Method`, and may still use :func:`allocate` and :func:`combine`.
 """
 
 from collections.abc import Callable
@@ -26,9 +26,9 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from scipy.special import stdtrit
 
-from skshapley.games.budget import Method
-from skshapley.games.calibration import calibrated_mean
 from skshapley.games.game import Estimate, Game
+from skshapley.games.sampling.budget import Method
+from skshapley.games.sampling.calibration import calibrated_mean
 from skshapley.utils.typing import Array
 
 _MASK_CELLS = 1 << 23
@@ -131,6 +131,14 @@ def allocate(weights: Array, n_draws: int, rng: np.random.Generator) -> Allocati
     spare = n_draws - len(parts)
     owed = np.maximum(n_draws * rounded[parts] / rounded[parts].sum() - 1, 0) + 1e-9
     return Allocation(parts, 1 + _systematic(owed, spare, rng), shares, chances)
+
+
+def spread_parts(weights: Array, n: int, rng: np.random.Generator) -> Array:
+    """``n`` parts in random order, each as often as its weight says, to within one."""
+    # Rounded, so that weights and repeated rows, which differ in the last bit, choose alike.
+    ends = np.cumsum(weights.astype(np.float32), dtype=np.float64)
+    points = (np.arange(n) + rng.random()) * ends[-1] / n
+    return rng.permutation(np.searchsorted(ends[:-1], points))
 
 
 def _sample(weights: Array, size: int, rng: np.random.Generator) -> tuple[Array, Array]:

@@ -5,11 +5,11 @@ from functools import partial
 
 import numpy as np
 
-from skshapley.games.budget import Method
-from skshapley.games.coalitions import Scheme, Sweep, by_size, single
-from skshapley.games.contributions import own_sweeps, shared_sweeps
+from skshapley.games.contributions.coalitions import Scheme, Sweep, by_size, single
+from skshapley.games.contributions.gains import own_sweeps, shared_sweeps
 from skshapley.games.game import Estimate, Game
-from skshapley.games.parts import Draws, allocate, averaged, combine
+from skshapley.games.sampling.budget import Method
+from skshapley.games.sampling.parts import Draws, allocate, averaged, combine
 from skshapley.utils.typing import Array
 from skshapley.utils.validation import check_option
 

@@ -1,0 +1,1 @@
+"""Samplers that average marginal contributions."""

@@ -1,0 +1,1 @@
+"""Samplers that fit the values to evaluated coalitions."""

@@ -1,0 +1,1 @@
+"""What every sampler shares: spending a budget over a game's parts, and telling the error."""

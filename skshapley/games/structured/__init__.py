@@ -1,0 +1,1 @@
+"""Solvers for players on a graph or a tree."""
