@@ -70,9 +70,9 @@ def _address(context: Any, builder: Any, signature: Any, args: Any, vector: Vect
     return builder.bitcast(builder.gep(data, [args[1]]), vector.llvm.as_pointer())
 
 
-def _shuffle(builder: Any, vector: Any, lanes: Any) -> Any:
+def _shuffle(builder: Any, vector: Any, lanes: Any, following: Any = None) -> Any:
     order = ir.Constant(ir.VectorType(_I32, len(lanes)), list(lanes))
-    return builder.shuffle_vector(vector, vector, order)
+    return builder.shuffle_vector(vector, vector if following is None else following, order)
 
 
 def _call(builder: Any, name: str, *args: Any) -> Any:
@@ -153,6 +153,20 @@ def total(typing: Any, vector: Any) -> Any:
         return builder.extract_element(sums, _I32(0))
 
     return types.float64(vector), emit
+
+
+@intrinsic
+def totals(typing: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+    """The sums of four vectors of four lanes, as one vector; cheaper than four sums apart."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        def fold(one: Any, other: Any, *picks: list[int]) -> Any:
+            return builder.fadd(*(_shuffle(builder, one, lanes, other) for lanes in picks))
+
+        halves = (fold(*two, [0, 4, 2, 6], [1, 5, 3, 7]) for two in (args[:2], args[2:]))
+        return fold(*halves, [0, 1, 4, 5], [2, 3, 6, 7])
+
+    return a(a, b, c, d), emit
 
 
 @intrinsic

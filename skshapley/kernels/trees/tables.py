@@ -30,12 +30,12 @@ from skshapley.kernels.vectors import (
     multiply_add,
     splat,
     store,
-    total,
+    totals,
 )
 from skshapley.utils.typing import Array
 
 _NODES = 4  # per round of the quadrature; one round serves 8 slots, and two more serve 16
-_MOMENTS = ((1, 0), (1, 1), (2, 0), (2, 1), (2, 2), (2, 2))  # padded to whole pairs
+_MOMENTS = ((1, 0), (1, 1), (2, 0), (2, 1), (2, 2))
 
 
 class Bench(NamedTuple):
@@ -46,7 +46,8 @@ class Bench(NamedTuple):
     weights: Array  # (2**k,) c
     sums: Array  # (2**k, node) Z
     moments: Array  # (moment, 2**k) M
-    entries: Array  # (2**(k + splits),) those of the unit's table that are to be filled
+    all_entries: Array  # (2**(k + splits),) 0, 1, 2, ...
+    entries: Array  # those of the unit's table that are in demand
     failed: Array  # (2**splits,) the leaf's slots that each set of decisions in the unit fails
     players: Array  # (k,)
     shares: Array  # (k,)
@@ -67,8 +68,9 @@ def make_bench(n_entries: int) -> Bench:
     return Bench(
         *_quadrature(),
         weights=np.zeros(n_entries),
-        sums=aligned_zeros((n_entries, _NODES)),
+        sums=aligned_zeros((max(4, n_entries), _NODES)),
         moments=np.zeros((len(_MOMENTS), n_entries + LANES)),
+        all_entries=np.arange(n_entries, dtype=np.int64),
         entries=np.zeros(n_entries, dtype=np.int64),
         failed=np.zeros(n_entries, dtype=np.int64),
         players=np.zeros(MAX_BITS, dtype=np.int64),
@@ -133,16 +135,19 @@ def _sum_over_supersets(sums: Array, k: int) -> None:
 
 
 @helper
-def _add_moments(bench: Bench, turn: int, moment: int, size: int, add: bool) -> None:
-    """Write or add one round's part of two moments, which share most of the work."""
-    ones, others = bench.factors[turn, moment], bench.factors[turn, moment + 1]
-    one, other = bench.moments[moment], bench.moments[moment + 1]
-    for pattern in range(size):
-        sums, at = load(bench.sums, pattern * _NODES, _NODES), count_bits(pattern) * _NODES
-        a, b = total(load(ones, at, _NODES) * sums), total(load(others, at, _NODES) * sums)
-        if add:
-            a, b = a + one[pattern], b + other[pattern]
-        one[pattern], other[pattern] = a, b
+def _add_moment(bench: Bench, turn: int, moment: int, size: int, add: bool) -> None:
+    """Write or add one round's part of a moment, four patterns at a time."""
+    factors, sums, out = bench.factors[turn, moment], bench.sums, bench.moments[moment]
+    for pattern in range(0, size, 4):
+        at, of_size = pattern * _NODES, count_bits(pattern) * _NODES
+        middle = load(factors, of_size + _NODES, _NODES)  # the four have 0, 1, 1 and 2 more slots
+        four = totals(
+            load(sums, at, _NODES) * load(factors, of_size, _NODES),
+            load(sums, at + _NODES, _NODES) * middle,
+            load(sums, at + 2 * _NODES, _NODES) * middle,
+            load(sums, at + 3 * _NODES, _NODES) * load(factors, of_size + 2 * _NODES, _NODES),
+        )
+        store(out, pattern, four + load(out, pattern, 4) if add else four)
 
 
 @helper
@@ -156,8 +161,8 @@ def _integrate(bench: Bench, k: int, n_moments: int) -> None:
             weighted = power * splat(bench.weights[pattern], _NODES)
             store(sums, (size - 1 - pattern) * _NODES, weighted)
         _sum_over_supersets(sums, k)
-        for moment in range(0, n_moments, 2):
-            _add_moments(bench, turn, moment, size, turn > first)
+        for moment in range(n_moments):
+            _add_moment(bench, turn, moment, size, turn > first)
 
 
 @helper
@@ -183,11 +188,11 @@ def _describe_lanes(
 
 @helper
 def _list_entries(demand: Array, n_entries: int, entries: Array) -> int:
-    """List the entries that are in demand, or all of them if none are named, and count them."""
+    """List the entries that are in demand, and count them."""
     count = 0
     for entry in range(n_entries):
         entries[np.uint64(count)] = entry
-        count += demand[np.uint64(entry)] > 0 if len(demand) else True
+        count += demand[np.uint64(entry)] > 0
     return count
 
 
@@ -228,7 +233,9 @@ def build_tables(
     nodes = trees.nodes
     for unit in units:
         first = unit.first_count - units[0].first_count
-        entries = bench.entries[: _list_entries(demand[first:], unit.n_entries, bench.entries)]
+        entries = bench.all_entries[: unit.n_entries]
+        if len(demand):
+            entries = bench.entries[: _list_entries(demand[first:], unit.n_entries, bench.entries)]
         own_counts, n_above = counts[first:][: unit.n_entries], np.int64(nodes[unit.top].n_slots)
         is_first = True
         for leaf in range(unit.top, subtree_end(nodes, unit.top)):
