@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from sklearn.ensemble import RandomForestRegressor
 
 import skshapley
 from skshapley import InterventionalTreeShapley, KernelShapley, PathDependentTreeShapley
+from skshapley.games.regression.caching import cached
 
 X, y = make_friedman1(600, 14, random_state=0)
 
@@ -43,19 +45,41 @@ def test_worker_processes_give_the_same_results(explainer):
     assert_allclose(spread, explainer.transform(X[:40]), atol=1e-11)
 
 
-@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
-@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-def test_a_forked_child_gives_the_same_results(explainer):
-    expected = explainer.transform(X[:40])
+def in_a_forked_child(function):
+    if not hasattr(os, "fork"):
+        pytest.skip("needs fork")
     context = multiprocessing.get_context("fork")
     receiver, sender = context.Pipe(duplex=False)
-    child = context.Process(target=lambda: sender.send(explainer.transform(X[:40])))
+    child = context.Process(target=lambda: sender.send(function()))
     child.start()
     try:
         assert receiver.poll(120)
-        assert_array_equal(receiver.recv(), expected)
+        return receiver.recv()
     finally:
         child.kill()
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_child_gives_the_same_results(explainer):
+    expected = explainer.transform(X[:40])
+    assert_array_equal(in_a_forked_child(lambda: explainer.transform(X[:40])), expected)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_child_forked_while_a_thread_builds_a_design_does_not_wait_for_it():
+    building, forked = threading.Event(), threading.Event()
+
+    def slow_build():
+        building.set()
+        return forked.wait()
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(cached, slow_build)
+        try:
+            building.wait()
+            assert_array_equal(in_a_forked_child(lambda: cached(np.ones, 2)), [1, 1])
+        finally:
+            forked.set()
 
 
 INTERRUPTED = """
