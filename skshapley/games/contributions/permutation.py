@@ -10,6 +10,8 @@ from skshapley.utils.typing import Array
 
 # The variance of a pair's mean over its squared half difference, where no repeat can measure it.
 _PAIR_HINT = 0.2
+# A player's two contributions may agree by chance, so this share goes by the size of its value.
+_BY_SIZE = 0.3
 
 
 def permutation_method(antithetic: bool = True) -> Method:
@@ -31,7 +33,10 @@ def _pairs(game: Game, parts: Array, rng: np.random.Generator) -> Draws:
     places = random_places(len(parts), game.n_players, rng)
     places = np.concatenate([places, game.n_players - 1 - places])
     forward, backward = np.split(_contributions(game, np.tile(parts, 2), places), 2, axis=1)
-    return Draws((forward + backward) / 2, _PAIR_HINT * ((forward - backward) / 2) ** 2)
+    means, gaps = (forward + backward) / 2, ((forward - backward) / 2) ** 2
+    sizes = means**2 / ((means**2).sum(axis=2, keepdims=True) + 1e-300)
+    by_size = sizes * gaps.sum(axis=2, keepdims=True)
+    return Draws(means, _PAIR_HINT * (gaps + _BY_SIZE * (by_size - gaps)))
 
 
 def random_places(n_orders: int, n_players: int, rng: np.random.Generator) -> Array:

@@ -188,7 +188,9 @@ def combine(game: Game, plan: Allocation, draws: Draws, *, efficient: bool) -> E
             errors -= gap_shares[:, None] * errors.sum(axis=2, keepdims=True)
         variances += _variance_of_sum(errors)
     # A player that rarely matters may do nothing in every draw, and still not be worth exactly 0.
-    variances += _UNSEEN / np.sqrt(plan.counts.sum()) * variances.mean(axis=1, keepdims=True)
+    # With sampled parts it has two ways to hide: in the coalitions, and in the parts left out.
+    unseen = _UNSEEN * (1 + sampled.any()) / np.sqrt(plan.counts.sum())
+    variances += unseen * variances.mean(axis=1, keepdims=True)
     return Estimate(values, np.sqrt(variances))
 
 
@@ -214,7 +216,7 @@ def _variance_within_parts(plan: Allocation, draws: Draws, means: Array) -> Arra
         hints = np.broadcast_to(draws.values.var(axis=1, keepdims=True), means.shape)
     else:
         hints = _per_part(draws.hints, plan)
-    hinted = _weighted(factors, hints)
+    hinted = _tempered(_weighted(factors, hints), int(plan.counts.sum()))
     if not repeated.any():
         return hinted
     repeated *= factors.sum() / repeated.sum()  # the repeated parts stand for all
@@ -228,7 +230,13 @@ def _variance_within_parts(plan: Allocation, draws: Draws, means: Array) -> Arra
     pooled = np.where(total > _TINY, seen.sum(axis=1, keepdims=True) * (hinted / total), seen)
     blend = (freedom * seen + _PRIOR_DRAWS * pooled) / (freedom + _PRIOR_DRAWS)
     # Contributions have heavy tails, so a repeat counts half; pooling the players adds a few.
-    return blend * student_factor(freedom / 2 + 4)
+    return blend * student_factor(freedom / 2 + 6)
+
+
+def _tempered(variances: Array, n_draws: int) -> Array:
+    """The same total, shared more evenly: few draws exaggerate how much the players differ."""
+    shares = variances ** max(0.5, n_draws / (n_draws + 3))
+    return variances.sum(axis=1, keepdims=True) * shares / (shares.sum(1, keepdims=True) + _TINY)
 
 
 def _variance_of_sum(errors: Array) -> Array:
