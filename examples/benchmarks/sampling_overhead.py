@@ -33,6 +33,12 @@ class Timed:
         return predictions
 
 
+def in_new_process(function, *args):
+    """So that no measurement finds the matrices or the memory of an earlier one."""
+    with ProcessPoolExecutor(1, mp_context=get_context("spawn")) as fresh:
+        return fresh.submit(function, *args).result()
+
+
 def own_share(model, X, n_background, n_rows):
     """Of ``fit`` and one ``explain``, the building of matrices included, and of a second one."""
     timed, shares = Timed(model), []
@@ -53,7 +59,8 @@ def measure_time(scale):
         for table in (X, pd.DataFrame(X).add_prefix("x")):
             model = XGBRegressor(n_jobs=1).fit(table, y)
             for n_background, n_rows in ((1, 240), (50, 30), (2000, 30)):
-                shares = own_share(model, table, n_background, max(1, int(scale * n_rows)))
+                n_rows = max(1, int(scale * n_rows))
+                shares = in_new_process(own_share, model, table, n_background, n_rows)
                 kind = type(table).__name__
                 print(f"{n_features:3} features, {kind:9}, background {n_background:4}: {shares}")
 
@@ -70,8 +77,7 @@ def peak_memory(n_background, n_rows):
 def measure_memory(scale):
     for n_background, n_rows in ((1, 16), (2000, 16), (2000, 64)):
         n_rows = max(1, int(scale * n_rows))
-        with ProcessPoolExecutor(1, mp_context=get_context("spawn")) as fresh:
-            peak = fresh.submit(peak_memory, n_background, n_rows).result()
+        peak = in_new_process(peak_memory, n_background, n_rows)
         print(f"1,000 features, background {n_background:4}, {n_rows:3} rows: {peak:.0f} MiB")
 
 
