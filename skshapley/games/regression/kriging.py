@@ -38,10 +38,13 @@ class Kriging(NamedTuple):
 
 
 def inverse(covariance: Array) -> Array:
-    """The inverse of a positive definite matrix."""
-    factor = linalg.cholesky(covariance, lower=True, check_finite=False)
-    lower = linalg.lapack.dpotri(factor, lower=True, overwrite_c=True)[0]
-    return lower + np.tril(lower, -1).T
+    """The inverse of a positive definite matrix, which is overwritten."""
+    # The transpose is the same matrix in LAPACK's order, which saves copying it.
+    factor = linalg.cholesky(covariance.T, lower=True, overwrite_a=True, check_finite=False)
+    upper = linalg.lapack.dpotri(factor, lower=True, overwrite_c=True)[0].T
+    for i in range(1, len(upper)):
+        upper[i, :i] = upper[:i, i]
+    return upper
 
 
 def kernel_values(signs: Array, theta: Array) -> Array:
@@ -62,16 +65,24 @@ def prior_variances(theta: Array) -> Array:
     return np.cosh(theta).prod() * np.tanh(theta) * total - 4 * theta
 
 
+def _equal_covariance(signs: Array) -> Array:
+    """With equal ``theta``, the covariance depends only on how many players two rows agree on."""
+    d = signs.shape[1]
+    gram = THETA_SUM / d * np.arange(-d, d + 1)
+    single = signs.astype(np.float32)  # its products are whole numbers, and exact
+    return (np.sinh(gram) - gram)[(single @ single.T).astype(np.int32) + d]
+
+
 def kriging(d: int, m: int, debiased: bool) -> Kriging:
     """Design ``m`` pairs for ``d`` players and derive their matrices, in ``O(m**3)``."""
     design = cached(spread_design, d, m)
     signs = design.signs
     theta = np.full(d, THETA_SUM / d)
-    gram = (signs * theta) @ signs.T
-    covariance = np.sinh(gram) - gram
+    covariance = _equal_covariance(signs)
     # The full coalition has no ridge, so the fit passes through it and the values add up.
-    ridge = np.diag(np.r_[np.full(m, RIDGE * covariance[0, 0]), 0])
-    precision = inverse(covariance + ridge)
+    ridged = covariance.copy()
+    ridged[np.diag_indices(m)] *= 1 + RIDGE
+    precision = inverse(ridged)
     whitened = precision @ signs
     trend = linalg.solve(signs.T @ whitened, whitened.T, assume_a="pos")
     precision -= whitened @ trend
@@ -83,5 +94,5 @@ def kriging(d: int, m: int, debiased: bool) -> Kriging:
     scales = np.sqrt(np.maximum(np.diag(precision)[:m], 1e-12))
     influence = matrix[:, :m] ** 2 * (1 - design.fractions + 1e-9)
     influence /= influence.sum(axis=1, keepdims=True)
-    residuals = precision[:m] / scales[:, None]
+    residuals = np.divide(precision[:m], scales[:, None], out=precision[:m])
     return Kriging(design, matrix, residuals, np.maximum(variances, 0), influence)
