@@ -60,10 +60,18 @@ class TabledPaths:
             self._keep_tables(n_table_rows, n_jobs)
             self.background = None
         elif background is not None:
-            for s, section in enumerate(self.sections):
-                fits = 8 * section[-1]["first_count"] <= KEPT_COUNT_BYTES
-                if fits and background.n_rows > _ROWS_PER_KEPT_COUNT * section["n_entries"].mean():
-                    self.counts[s] = self._count(s, n_jobs)
+            self._keep_counts(background.n_rows, n_jobs)
+
+    def _keep_counts(self, n_background: int, n_jobs: int | None) -> None:
+        kept = [
+            s
+            for s, section in enumerate(self.sections)
+            if 8 * section[-1]["first_count"] <= KEPT_COUNT_BYTES
+            and n_background > _ROWS_PER_KEPT_COUNT * section["n_entries"].mean()
+        ]
+        count = partial(self._count, n_jobs=1)
+        counts = run_tasks(count, kept, len(kept), n_jobs=n_jobs, shares_memory=True)
+        self.counts = dict(zip(kept, counts, strict=True))
 
     def _keep_tables(self, n_table_rows: int, n_jobs: int | None) -> None:
         self.tables = aligned_zeros((n_table_rows, LANES))
