@@ -14,7 +14,7 @@ from skshapley.plot.style import cell_text
 from skshapley.plot.summary import as_html, as_text
 from skshapley.tables import as_table
 from skshapley.tables.players import output_feature_names
-from skshapley.utils.persistence import Versioned, public
+from skshapley.utils.persistence import Versioned
 from skshapley.utils.typing import Array
 from skshapley.utils.validation import check_count, check_option, listing, require
 
@@ -22,7 +22,6 @@ _PER_OUTPUT = ("values", "base_values", "predictions", "std_errors")
 _PER_ROW = (*_PER_OUTPUT, "n_evaluations", "folds")
 
 
-@public
 @dataclass(kw_only=True, eq=False, repr=False)
 class Explanation(Versioned):
     """Shapley values of some rows, with what is needed to read them.

@@ -14,7 +14,6 @@ from skshapley.games.sampling.budget import enumeration_budget
 from skshapley.models.problem import Problem
 from skshapley.models.unsupported import UnsupportedModelError
 from skshapley.removal import Gaussian, Marginal, resolve_removal
-from skshapley.utils.persistence import public
 from skshapley.utils.typing import Seed
 from skshapley.utils.validation import count_or_auto
 
@@ -23,7 +22,6 @@ Explainer = TypeVar("Explainer", bound=BaseExplainer)
 _SHARED = ("estimator_", "n_features_in_", "feature_names_in_", "_background", "_weights", "_seed")
 
 
-@public
 class AutoShapley(BaseExplainer):
     """The best explainer for a model, chosen in ``fit`` and shown in ``explainer_``.
 

@@ -10,13 +10,11 @@ from skshapley.models.networks.moments import MomentPropagation
 from skshapley.models.networks.reading import read_network
 from skshapley.models.problem import Problem
 from skshapley.models.unsupported import UnsupportedModelError
-from skshapley.utils.persistence import public
 from skshapley.utils.validation import check_count
 
 _MAX_TERMS = 1 << 26
 
 
-@public
 class DASPShapley(BaseNetworkExplainer):
     """Approximate Shapley values of a neural network, by propagating means and variances.
 

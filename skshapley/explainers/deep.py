@@ -10,11 +10,9 @@ from skshapley.models.networks.deeplift import DeepLift
 from skshapley.models.networks.reading import read_network
 from skshapley.models.problem import Problem
 from skshapley.models.unsupported import UnsupportedModelError
-from skshapley.utils.persistence import public
 from skshapley.utils.validation import check_option
 
 
-@public
 class DeepShapley(BaseNetworkExplainer):
     """Approximate Shapley values of a neural network, by DeepLIFT against each reference row.
 

@@ -9,10 +9,8 @@ from skshapley.explainers.interactions import ExplainsInteractions
 from skshapley.games.exact import check_enumerable, exact, exact_interactions
 from skshapley.models.problem import Problem
 from skshapley.removal.base import GameFactory
-from skshapley.utils.persistence import public
 
 
-@public
 class ExactShapley(BaseGameExplainer, ExplainsInteractions):
     """Exact Shapley values of any model, from all coalitions of its features.
 

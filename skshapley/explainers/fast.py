@@ -19,7 +19,6 @@ from skshapley.removal.base import GameFactory
 from skshapley.removal.marginal import Marginal, ReferenceGames
 from skshapley.removal.weights import merged_background
 from skshapley.tables import Table
-from skshapley.utils.persistence import public
 from skshapley.utils.typing import Array, Seed
 from skshapley.utils.validation import check_count, count_or_auto
 
@@ -66,7 +65,6 @@ class _FastEngine(Engine):
         return Attribution(values, full, None, base, np.ones(len(rows), dtype=np.int64))
 
 
-@public
 class FastShapley(TakesTensors):
     """Approximate Shapley values of any model, from a network that ``fit`` trains to give them.
 

@@ -5,11 +5,9 @@ from typing import Any
 from skshapley.explainers.sampling import BaseSamplingExplainer
 from skshapley.games.regression.kernel import kernel_method
 from skshapley.games.sampling.budget import Method
-from skshapley.utils.persistence import public
 from skshapley.utils.typing import Seed
 
 
-@public
 class KernelShapley(BaseSamplingExplainer):
     """Shapley values of any model, by regression on coalitions (Lundberg and Lee, 2017).
 

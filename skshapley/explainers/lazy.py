@@ -10,12 +10,10 @@ import pandas as pd
 
 from skshapley.explanation import Explanation, join_explanations
 from skshapley.tables.reading import check_columns, is_dask_frame
-from skshapley.utils.persistence import public
 
 T = TypeVar("T", bound=type)
 
 
-@public
 class LazyExplanation:
     """What ``explain`` returns for a Dask DataFrame. Nothing is computed until asked for.
 

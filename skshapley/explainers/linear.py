@@ -20,12 +20,10 @@ from skshapley.models.unsupported import UnsupportedModelError
 from skshapley.removal import Baseline, Marginal, resolve_removal
 from skshapley.removal.gaussian import Gaussian
 from skshapley.tables import as_table
-from skshapley.utils.persistence import public
 from skshapley.utils.typing import Seed
 from skshapley.utils.validation import count_or_auto
 
 
-@public
 class LinearShapley(BaseExplainer):
     """Exact Shapley values of a linear model's score, also behind a pipeline.
 

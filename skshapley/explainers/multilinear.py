@@ -11,11 +11,9 @@ from skshapley.games.sampling.budget import Method
 from skshapley.models.problem import Problem
 from skshapley.removal.base import GameFactory
 from skshapley.tables import Table
-from skshapley.utils.persistence import public
 from skshapley.utils.typing import Seed
 
 
-@public
 class MultilinearShapley(ScoredAgainstSampling, BaseSamplingExplainer):
     """Shapley values of any model by Owen sampling (Okhrati and Lipani, 2020).
 

@@ -5,12 +5,10 @@ from typing import Any
 from skshapley.explainers.sampling import BaseSamplingExplainer
 from skshapley.games.contributions.permutation import permutation_method
 from skshapley.games.sampling.budget import Method
-from skshapley.utils.persistence import public
 from skshapley.utils.typing import Seed
 from skshapley.utils.validation import check_option
 
 
-@public
 class PermutationShapley(BaseSamplingExplainer):
     """Shapley values of any model, averaged over random feature orders (Castro et al., 2009).
 

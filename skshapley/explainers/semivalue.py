@@ -5,11 +5,9 @@ from typing import Any
 from skshapley.explainers.sampling import BaseSamplingExplainer
 from skshapley.games.contributions.semivalue import semivalue_method
 from skshapley.games.sampling.budget import Method
-from skshapley.utils.persistence import public
 from skshapley.utils.typing import Seed
 
 
-@public
 class SemivalueShapley(BaseSamplingExplainer):
     """Shapley values of any model, as each feature's mean contribution to random coalitions.
 

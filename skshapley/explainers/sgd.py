@@ -10,11 +10,9 @@ from skshapley.games.regression.sgd import sgd_method
 from skshapley.games.sampling.budget import Method
 from skshapley.models.problem import Problem
 from skshapley.removal.base import GameFactory
-from skshapley.utils.persistence import public
 from skshapley.utils.typing import Seed
 
 
-@public
 class SGDShapley(ScoredAgainstSampling, BaseSamplingExplainer):
     """Shapley values of any model by projected gradient descent (Grah and Thouvenot, 2020).
 

@@ -9,12 +9,10 @@ from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
 
 from skshapley.explainers.shapnet_base import BaseShapNet, column_deviations
-from skshapley.utils.persistence import public
 from skshapley.utils.typing import Array
 from skshapley.utils.validation import listing
 
 
-@public
 class ShapNetRegressor(RegressorMixin, BaseShapNet):
     """A neural regressor that computes its own baseline Shapley values (Wang et al., 2021).
 
@@ -118,7 +116,6 @@ class ShapNetRegressor(RegressorMixin, BaseShapNet):
         return tags
 
 
-@public
 class ShapNetClassifier(ClassifierMixin, BaseShapNet):
     """A neural classifier that computes the Shapley values of its logits (Wang et al., 2021).
 

@@ -20,7 +20,6 @@ from skshapley.games.structured.local import (
 )
 from skshapley.models.problem import Problem
 from skshapley.removal.base import GameFactory
-from skshapley.utils.persistence import public
 from skshapley.utils.validation import check_count, check_option, listing
 
 
@@ -60,7 +59,6 @@ def _check_graph_labels(graph: Any, names: list[str]) -> None:
             )
 
 
-@public
 class LocalShapley(BaseGraphExplainer):
     """L-Shapley: each feature's exact Shapley value among its neighbours on a graph.
 
@@ -156,7 +154,6 @@ class LocalShapley(BaseGraphExplainer):
         return local_patterns(self.graph_, self.order)
 
 
-@public
 class ConnectedShapley(BaseGraphExplainer):
     """C-Shapley: each feature's contributions to the connected sets around it on a graph.
 
@@ -259,7 +256,6 @@ class ConnectedShapley(BaseGraphExplainer):
         return connected_patterns(self.graph_, self.order, published=self.weights == "published")
 
 
-@public
 class LSTree(ScoredAgainstSampling, BaseGameExplainer):
     """LS-Tree: the additive values that best fit the model on the nodes of a tree of features.
 

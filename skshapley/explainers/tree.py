@@ -10,7 +10,6 @@ from skshapley.models.pipeline import read_preprocessing
 from skshapley.models.problem import Problem
 from skshapley.models.trees import read_trees
 from skshapley.models.unsupported import UnsupportedModelError
-from skshapley.utils.persistence import public
 
 if TYPE_CHECKING:
     from skshapley.explainers.engines.trees import TreeEngine
@@ -63,7 +62,6 @@ class BaseTreeExplainer(ExplainsInteractions):
         return cast("TreeEngine", self._engine).with_pairs(self.n_jobs)
 
 
-@public
 class InterventionalTreeShapley(BaseTreeExplainer):
     """Exact marginal Shapley values of a tree ensemble, against the whole background.
 
@@ -115,7 +113,6 @@ class InterventionalTreeShapley(BaseTreeExplainer):
     _interventional = True
 
 
-@public
 class PathDependentTreeShapley(BaseTreeExplainer):
     """Exact Shapley values of the game in which absent features follow the training weight.
 

@@ -20,7 +20,6 @@ from skshapley.model_selection.folds import Sample, Split, fit_clone, make_split
 from skshapley.models.training import is_trained, train_clone
 from skshapley.tables import Players, Table, as_table
 from skshapley.utils.parallel import run_tasks
-from skshapley.utils.persistence import public
 from skshapley.utils.typing import Array
 from skshapley.utils.validation import check_count, check_option
 
@@ -82,7 +81,6 @@ def _model_has(method: str) -> Callable[[Any], bool]:
     return check
 
 
-@public
 class ShapleyRFECV(BaseSelector):
     """Drop the least important features step by step, and keep the number that scores best.
 

@@ -22,7 +22,6 @@ from skshapley.model_selection.folds import Sample, Split, class_labels, fit_clo
 from skshapley.models.training import is_frozen, is_trained
 from skshapley.tables import Players
 from skshapley.utils.parallel import run_tasks
-from skshapley.utils.persistence import public
 from skshapley.utils.typing import Array, Seed
 from skshapley.utils.validation import check_count, check_number, check_option, draw_seed
 
@@ -66,7 +65,6 @@ class _FoldTest:
         return np.bincount(self.ring_of_row, by_row * weights)
 
 
-@public
 class ShapleyShadowSelector(BaseSelector):
     """Keep the features that beat shuffled copies of themselves, at a chosen error rate.
 

@@ -10,12 +10,10 @@ from skshapley.feature_selection.base import BaseSelector
 from skshapley.feature_selection.importance import IMPORTANCES, held_out_importances
 from skshapley.model_selection.folds import Split, make_splits, warn_if_trained
 from skshapley.models.training import is_trained
-from skshapley.utils.persistence import public
 from skshapley.utils.typing import Array
 from skshapley.utils.validation import check_count, check_option
 
 
-@public
 class ShapleySelector(BaseSelector):
     """Keep the features whose out-of-fold Shapley values matter most.
 

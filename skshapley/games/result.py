@@ -2,11 +2,10 @@
 
 from dataclasses import dataclass
 
-from skshapley.utils.persistence import Versioned, public
+from skshapley.utils.persistence import Versioned
 from skshapley.utils.typing import Array
 
 
-@public
 @dataclass(kw_only=True, eq=False)
 class GameValues(Versioned):
     """The value of each player of a cooperative game.

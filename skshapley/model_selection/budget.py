@@ -52,7 +52,6 @@ def model_rows_scorer(estimator: Any, X: Any, y: Any = None) -> float:
     return 0.0 - float(estimator.explain(X).n_evaluations.mean())
 
 
-@public
 @dataclass(frozen=True)
 class cheapest_within(Versioned):
     """A ``refit`` rule that picks the smallest budget whose error is within ``tol``.

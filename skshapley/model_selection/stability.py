@@ -32,7 +32,6 @@ from skshapley.utils.validation import check_count, check_option
 MAX_BYTES = 4 << 30
 
 
-@public
 @dataclass(kw_only=True, eq=False, repr=False)
 class AttributionStability(Versioned):
     """The result of :func:`attribution_stability`.

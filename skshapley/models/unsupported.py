@@ -1,9 +1,6 @@
 """The error of an explainer that cannot read a model."""
 
-from skshapley.utils.persistence import public
 
-
-@public
 class UnsupportedModelError(TypeError, ValueError):
     """The model, or a step in front of it, is not one that this explainer can explain exactly.
 

@@ -17,7 +17,7 @@ from skshapley.tables import Players, Table, as_table
 from skshapley.tables.dense import DenseTable
 from skshapley.tables.narwhals_frame import NarwhalsTable
 from skshapley.utils.parallel import row_blocks
-from skshapley.utils.persistence import Versioned, public
+from skshapley.utils.persistence import Versioned
 from skshapley.utils.typing import Array, Seed
 from skshapley.utils.validation import check_count, check_weights, draw_seed
 
@@ -27,7 +27,6 @@ _LOG_DEVIATIONS = (-5.0, 3.0)  # without a floor, a repeated value has infinite 
 _ROWS_PER_PASS = 1024
 
 
-@public
 class ConditionalAutoencoder(Versioned, BaseEstimator):
     """Learns to draw the absent cells of a row given the present ones, for ``Generative``.
 

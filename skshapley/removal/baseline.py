@@ -11,11 +11,9 @@ from skshapley.models.problem import Problem
 from skshapley.removal.marginal import Marginal
 from skshapley.tables import Table, as_table, check_columns
 from skshapley.tables.sparse import SparseTable
-from skshapley.utils.persistence import public
 from skshapley.utils.typing import Array
 
 
-@public
 class Baseline(Marginal):
     """Replace absent features by the values of one reference row.
 

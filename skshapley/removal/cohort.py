@@ -16,7 +16,6 @@ from skshapley.removal.cells import Cells, equal
 from skshapley.removal.conditioning import distinct_masks
 from skshapley.removal.weights import merged_background, row_counts
 from skshapley.tables import Table
-from skshapley.utils.persistence import public
 from skshapley.utils.typing import Array
 from skshapley.utils.validation import check_option, listing
 
@@ -52,7 +51,6 @@ class BaseCohort(BaseRemoval):
         return CohortGames(problem, type(self).__name__, self.radii_)
 
 
-@public
 class Empirical(BaseCohort):
     """Average the model over the background rows that equal the explained row where it is present.
 
@@ -94,7 +92,6 @@ class Empirical(BaseCohort):
         return cells.location_and_scale(weights)[1]
 
 
-@public
 class Cohort(BaseCohort):
     """Average the model over the background rows that are near the explained row where present.
 

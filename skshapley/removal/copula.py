@@ -13,11 +13,9 @@ from skshapley.removal.numbers import finite_numbers, writer
 from skshapley.removal.weights import row_counts
 from skshapley.tables import Table
 from skshapley.tables.dense import blend
-from skshapley.utils.persistence import public
 from skshapley.utils.typing import Array
 
 
-@public
 class Copula(BaseRemoval):
     """Condition on the present features through a Gaussian copula.
 

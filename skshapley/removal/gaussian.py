@@ -14,14 +14,12 @@ from skshapley.removal.numbers import finite_numbers, moments, writer
 from skshapley.removal.weights import unweighted_background
 from skshapley.tables import Table, check_columns
 from skshapley.tables.dense import blend
-from skshapley.utils.persistence import public
 from skshapley.utils.typing import Array
 from skshapley.utils.validation import listing
 
 _ROUNDING = 1e-6  # in correlations; a covariance may have been computed in float32
 
 
-@public
 class Gaussian(BaseRemoval):
     """Condition on the present features, taking the data to be jointly normal.
 

@@ -14,7 +14,6 @@ from skshapley.removal.draws import DrawnGames, Filler, check_draws, normal_draw
 from skshapley.removal.mixture import MixtureGames, fit_mixture
 from skshapley.removal.weights import fit_on_background
 from skshapley.tables import Table, as_table, check_columns
-from skshapley.utils.persistence import public
 from skshapley.utils.typing import Array
 from skshapley.utils.validation import check_count, listing
 
@@ -22,7 +21,6 @@ _PROBES = 16
 _FLOAT32_SLACK = 1e-4
 
 
-@public
 class Generative(BaseRemoval):
     """Draw the absent features from a generative model, given the present ones.
 

@@ -12,14 +12,12 @@ from skshapley.removal.cells import Cells, equal
 from skshapley.removal.conditioning import Factorisations, mask_batches, standardise
 from skshapley.removal.weights import merged_background
 from skshapley.tables import Table
-from skshapley.utils.persistence import public
 from skshapley.utils.typing import Array
 from skshapley.utils.validation import check_count
 
 _CELLS_PER_BATCH = 1 << 21
 
 
-@public
 class KernelWeighted(BaseRemoval):
     """Fill absent features from background rows, weighted by their nearness on the present ones.
 

@@ -8,11 +8,9 @@ from skshapley.models.problem import Problem
 from skshapley.removal.base import BaseRemoval, GameFactory
 from skshapley.tables import Table
 from skshapley.tables.sparse import SparseTable
-from skshapley.utils.persistence import public
 from skshapley.utils.typing import Array
 
 
-@public
 class Marginal(BaseRemoval):
     """Average the model over the background, which supplies the absent features.
 

@@ -17,7 +17,6 @@ from skshapley.removal.cells import Cells, equal
 from skshapley.removal.numbers import MAX_COLUMNS, moments
 from skshapley.removal.weights import merged_background, row_counts, systematic
 from skshapley.tables import Table
-from skshapley.utils.persistence import public
 from skshapley.utils.typing import Array
 from skshapley.utils.validation import check_count
 
@@ -25,7 +24,6 @@ _ROWS_PER_STEP = 4000
 _MAX_TRAINING_CELLS = 1 << 28
 
 
-@public
 class Surrogate(BaseRemoval):
     """Train a regressor to predict the model's output from any subset of the features.
 

@@ -1,30 +1,58 @@
 """What keeps pickles loadable while the internals move."""
 
-from typing import Any, ClassVar, TypeVar
+import sys
+from collections.abc import Callable
+from pkgutil import resolve_name
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 STATE_VERSION = 1
 
 _VERSION_KEY = "_skshapley_state_version"
 _PUBLIC_SUBPACKAGES = ("skshapley.games", "skshapley.removal")
 
-T = TypeVar("T")
+F = TypeVar("F", bound=Callable[..., Any])
 
 
-def public(definition: T) -> T:
-    """Give a class or function its public import path, which is what pickles then record."""
+def _public_module(definition: Any) -> str:
     home = ".".join(definition.__module__.split(".")[:2])
-    definition.__module__ = home if home in _PUBLIC_SUBPACKAGES else "skshapley"
-    return definition
+    return home if home in _PUBLIC_SUBPACKAGES else "skshapley"
+
+
+def public(function: F) -> F:
+    """Give a function its public import path, which is what pickles then record."""
+    function.__module__ = _public_module(function)
+    return function
+
+
+class _ClassByName(NamedTuple):
+    """Is unpickled as the class at this path."""
+
+    path: str
+
+    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
+        return resolve_name, (self.path,)
 
 
 class Versioned:
-    """Stamp pickles with the state version, and leave out what can be rebuilt.
+    """Pickles under the public path and the state version, without what can be rebuilt.
 
-    A change to what any subclass stores raises ``STATE_VERSION`` and migrates older states in
-    ``__setstate__``.
+    A class that gains a parameter or attribute after a release lists it in ``_added``, with the
+    value that gives the old behaviour. ``STATE_VERSION`` rises once per release that does so.
     """
 
+    _added: ClassVar[dict[str, Any]] = {}  # merged along the MRO
     _derived: ClassVar[tuple[str, ...]] = ()
+
+    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
+        kind, home = type(self), _public_module(type(self))
+        is_public = getattr(sys.modules[home], kind.__name__, None) is kind
+        named = _ClassByName(f"{home}:{kind.__name__}") if is_public else kind
+        return object.__new__, (named,), self.__getstate__()
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        twin.__setstate__(self.__getstate__())
+        return twin
 
     def __getstate__(self) -> dict[str, Any]:
         state = {key: value for key, value in vars(self).items() if key not in self._derived}
@@ -38,4 +66,10 @@ class Versioned:
                 f"This {type(self).__name__} was stored with state version {version}, and this "
                 f"release reads versions up to {STATE_VERSION}. Upgrade skshapley to load it."
             )
-        vars(self).update(state)
+        added: dict[str, Any] = {}
+        for kind in reversed(type(self).__mro__):
+            added |= vars(kind).get("_added", {})
+        if "_fit_params" in state:  # engines are rebuilt from these
+            new = {name: value for name, value in added.items() if name not in state}
+            state["_fit_params"] = new | state["_fit_params"]
+        vars(self).update(added | state)

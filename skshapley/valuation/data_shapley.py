@@ -15,7 +15,6 @@ from skshapley.games.exact import exact
 from skshapley.games.user import user_game
 from skshapley.models.inputs import input_tags
 from skshapley.utils.parallel import run_tasks
-from skshapley.utils.persistence import public
 from skshapley.utils.typing import Array, Seed
 from skshapley.utils.validation import check_count, check_number, count_or_auto, draw_seed
 from skshapley.valuation.base import BaseValuer
@@ -26,7 +25,6 @@ _MAX_ENUMERATED = 16
 _ROWS_EXPECTED_TO_FAIL = 10
 
 
-@public
 class DataShapley(BaseValuer):
     """Shapley values of training rows for any model, by truncated Monte Carlo.
 

@@ -14,7 +14,6 @@ from sklearn.utils.multiclass import check_classification_targets
 from skshapley.models.inputs import input_tags
 from skshapley.tables import as_table
 from skshapley.utils.parallel import row_blocks, run_tasks
-from skshapley.utils.persistence import public
 from skshapley.utils.typing import Array
 from skshapley.utils.validation import check_count
 from skshapley.valuation.base import BaseValuer, check_shared_classes
@@ -22,7 +21,6 @@ from skshapley.valuation.base import BaseValuer, check_shared_classes
 _DISTANCES_PER_BLOCK = 1 << 20
 
 
-@public
 class KNNShapley(BaseValuer):
     """Exact Shapley values of training rows for a nearest-neighbour classifier.
 

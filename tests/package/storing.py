@@ -5,10 +5,17 @@ Existing files are never rewritten: they stand for what users have stored.
 
 import pickle
 from inspect import signature
+from itertools import product
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.compose import make_column_transformer
+from sklearn.linear_model import Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
+from sklearn.tree import DecisionTreeRegressor
 
 import skshapley
 from skshapley.utils.persistence import STATE_VERSION
@@ -17,6 +24,14 @@ from tests.package.public import ESTIMATORS, model_for, small
 FOLDER = Path(__file__).with_name("stored")
 X = np.arange(90.0).reshape(30, 3) ** 2 % 7
 y = X[:, 0] * X[:, 1] + X[:, 2]
+WIDE = np.sin(np.arange(1440.0) ** 2).reshape(120, 12)
+LOANS = pd.DataFrame(
+    {"home": ["rent", "own", None] * 10, "job": pd.Categorical(["a", "b"] * 15), "debt": y},
+    index=range(100, 130),
+)
+SAMPLERS = [
+    f"{name}Shapley" for name in ("Kernel", "Permutation", "Semivalue", "Multilinear", "SGD")
+]
 _READS_THE_MODEL = ("Linear", "Interventional", "PathDependent", "Deep", "DASP")
 
 
@@ -38,6 +53,17 @@ def redraw(X, mask, noise):
     return np.where(mask, X, noise)
 
 
+def tangled(X):
+    """A model that no sampler gets right by luck."""
+    return np.tanh(X[:, :4].sum(axis=1)) * np.cos(X[:, 2:].sum(axis=1))
+
+
+def loans_pipeline(name):
+    encode = make_column_transformer((OneHotEncoder(), ["home", "job"]), remainder="passthrough")
+    model = Ridge() if name.startswith("Linear") else DecisionTreeRegressor(random_state=0)
+    return make_pipeline(encode, model).fit(LOANS, y + 9 * (LOANS["home"] == "own"))
+
+
 class Storer(pickle.Pickler):
     """Leaves out scikit-learn's models, whose pickles depend on its version."""
 
@@ -52,9 +78,11 @@ class Loader(pickle.Unpickler):
 
     def __init__(self, file, name):
         super().__init__(file)
-        self.name = name
+        self.name, _, self.case = name.partition("-")
 
     def persistent_load(self, pid):
+        if self.case == "text":
+            return loans_pipeline(self.name)
         return model_for(getattr(skshapley, self.name)).fit(X, y)
 
 
@@ -73,18 +101,47 @@ def fitted(kind):
     return small(kind, **options).fit(X, labels)
 
 
-def main():
+def sampling(name, removal):
+    """A sampler whose budget is far too small to enumerate, so that its seed matters."""
+    kind = getattr(skshapley, name)
+    return kind(tangled, removal=removal, budget=600, random_state=0).fit(WIDE)
+
+
+def with_text(name):
+    return getattr(skshapley, name)(loans_pipeline(name)).fit(LOANS)
+
+
+def results(estimator, rows):
+    methods = [name for name in ("explain", "transform", "predict") if hasattr(estimator, name)]
+    return {"estimator": estimator} | {name: getattr(estimator, name)(rows) for name in methods}
+
+
+def grouped_explanation():
+    def model(X):
+        return np.column_stack([X["debt"] * (X["home"] == "own"), X["debt"] + (X["job"] == "a")])
+
+    explainer = skshapley.ExactShapley(model, feature_groups={"life": ["home", "job"]})
+    return {"explain": explainer.fit(LOANS).explain(LOANS[:3])}
+
+
+def contents():
+    """The name of each file, and the function that makes what it holds."""
     for kind in ESTIMATORS:
-        path = FOLDER / f"{kind.__name__}.v{STATE_VERSION}.pkl"
-        if path.exists():
-            continue
-        estimator = fitted(kind)
-        stored = {"estimator": estimator}
-        for method in ("explain", "transform", "predict"):
-            if hasattr(estimator, method):
-                stored[method] = getattr(estimator, method)(X[:3])
-        with path.open("wb") as file:
-            Storer(file, protocol=4).dump(stored)
+        yield kind.__name__, lambda kind=kind: results(fitted(kind), X[:3])
+    for name, removal in product(SAMPLERS, ("marginal", "baseline")):
+        yield f"{name}-{removal}", lambda n=name, r=removal: results(sampling(n, r), WIDE[:3])
+    for name in ("LinearShapley", "InterventionalTreeShapley", "AutoShapley", "KernelShapley"):
+        yield f"{name}-text", lambda name=name: results(with_text(name), LOANS[:3])
+    yield "Explanation-groups", grouped_explanation
+
+
+def main():
+    for name, make in contents():
+        path = FOLDER / f"{name}.v{STATE_VERSION}.pkl"
+        if not path.exists():
+            stored = make()
+            with path.open("wb") as file:
+                Storer(file, protocol=4).dump(stored)
 
 
 if __name__ == "__main__":
