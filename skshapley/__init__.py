@@ -3,18 +3,17 @@
 from skshapley import games as games
 from skshapley import removal as removal
 from skshapley.explainers.auto import AutoShapley
+from skshapley.explainers.base.lazy import LazyExplanation
 from skshapley.explainers.dasp import DASPShapley
 from skshapley.explainers.deep import DeepShapley
 from skshapley.explainers.exact import ExactShapley
 from skshapley.explainers.fast import FastShapley
 from skshapley.explainers.kernel import KernelShapley
-from skshapley.explainers.lazy import LazyExplanation
 from skshapley.explainers.linear import LinearShapley
 from skshapley.explainers.multilinear import MultilinearShapley
 from skshapley.explainers.permutation import PermutationShapley
 from skshapley.explainers.semivalue import SemivalueShapley
 from skshapley.explainers.sgd import SGDShapley
-from skshapley.explainers.shapnet import ShapNetClassifier, ShapNetRegressor
 from skshapley.explainers.structured import ConnectedShapley, LocalShapley, LSTree
 from skshapley.explainers.tree import InterventionalTreeShapley, PathDependentTreeShapley
 from skshapley.explanation import Explanation
@@ -24,6 +23,7 @@ from skshapley.model_selection.cross_validation import cross_val_explain
 from skshapley.model_selection.stability import AttributionStability, attribution_stability
 from skshapley.models.unsupported import UnsupportedModelError
 from skshapley.neural.autoencoder import ConditionalAutoencoder
+from skshapley.neural.shapnet import ShapNetClassifier, ShapNetRegressor
 from skshapley.valuation import DataShapley, KNNShapley
 
 __version__ = "0.1.0"

@@ -1,1 +1,1 @@
-"""Explainers: the base class, then one thin module per family."""
+"""One module per public method."""

@@ -3,8 +3,8 @@
 from contextlib import suppress
 from typing import Any, TypeVar
 
-from skshapley.explainers.base import BaseExplainer
-from skshapley.explainers.engine import Engine
+from skshapley.engines.base import Engine
+from skshapley.explainers.base.explainer import BaseExplainer
 from skshapley.explainers.exact import ExactShapley
 from skshapley.explainers.kernel import KernelShapley
 from skshapley.explainers.linear import LinearShapley

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from skshapley.explainers.engine import Engine
-from skshapley.explainers.engines.network import NetworkEngine, NetworkInputs
-from skshapley.explainers.network import BaseNetworkExplainer
+from skshapley.engines.base import Engine
+from skshapley.engines.networks.engine import NetworkEngine, NetworkInputs
+from skshapley.engines.networks.moments import MomentPropagation
+from skshapley.explainers.base.network import BaseNetworkExplainer
 from skshapley.models.networks.layers import Softmax
-from skshapley.models.networks.moments import MomentPropagation
 from skshapley.models.networks.reading import read_network
 from skshapley.models.problem import Problem
 from skshapley.models.unsupported import UnsupportedModelError

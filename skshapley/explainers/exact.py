@@ -3,9 +3,10 @@
 from dataclasses import replace
 from typing import Any, cast
 
-from skshapley.explainers.engine import Engine
-from skshapley.explainers.game import BaseGameExplainer, GameEngine, rows_per_block
-from skshapley.explainers.interactions import ExplainsInteractions
+from skshapley.engines.base import Engine
+from skshapley.engines.games import GameEngine, rows_per_block
+from skshapley.explainers.base.game import BaseGameExplainer
+from skshapley.explainers.base.interactions import ExplainsInteractions
 from skshapley.games.exact import check_enumerable, exact, exact_interactions
 from skshapley.models.problem import Problem
 from skshapley.removal.base import GameFactory

@@ -5,9 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from skshapley.explainers.base import BaseExplainer
-from skshapley.explainers.engine import Attribution, Engine
-from skshapley.explainers.network import TakesTensors
+from skshapley.engines.base import Attribution, Engine
+from skshapley.explainers.base.explainer import BaseExplainer
+from skshapley.explainers.base.network import TakesTensors
 from skshapley.models.networks.calling import is_mlp, is_module
 from skshapley.models.problem import Problem
 from skshapley.models.response import Response

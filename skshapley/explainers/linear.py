@@ -4,15 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from skshapley.explainers.base import BaseExplainer
-from skshapley.explainers.engine import Engine
-from skshapley.explainers.engines.gaussian_linear import (
+from skshapley.engines.base import Engine
+from skshapley.engines.linear.engine import CentredTerm, LinearEngine
+from skshapley.engines.linear.gaussian import (
     MIN_ORDERS,
     check_size,
     condition,
     default_orders,
 )
-from skshapley.explainers.engines.linear import CentredTerm, LinearEngine
+from skshapley.explainers.base.explainer import BaseExplainer
 from skshapley.models.linear import Term, read_affine, read_terms
 from skshapley.models.pipeline import Preprocessing
 from skshapley.models.problem import Problem

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from skshapley.explainers.sampling import BaseSamplingExplainer
+from skshapley.explainers.base.sampling import BaseSamplingExplainer
 from skshapley.games.contributions.semivalue import semivalue_method
 from skshapley.games.sampling.budget import Method
 from skshapley.utils.typing import Seed

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from skshapley.explainers.engine import Engine
-from skshapley.explainers.reference import ScoredAgainstSampling
-from skshapley.explainers.sampling import BaseSamplingExplainer
-from skshapley.explainers.unknown_error import without_std_errors
+from skshapley.engines.base import Engine
+from skshapley.explainers.base.sampling import BaseSamplingExplainer
+from skshapley.explainers.base.scoring import ScoredAgainstSampling
+from skshapley.explainers.base.unknown_error import without_std_errors
 from skshapley.games.regression.sgd import sgd_method
 from skshapley.games.sampling.budget import Method
 from skshapley.models.problem import Problem

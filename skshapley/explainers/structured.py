@@ -7,9 +7,10 @@ from typing import Any, cast
 import numpy as np
 import pandas as pd
 
-from skshapley.explainers.engine import Engine
-from skshapley.explainers.game import BaseGameExplainer, GameEngine, rows_per_block
-from skshapley.explainers.reference import ScoredAgainstSampling
+from skshapley.engines.base import Engine
+from skshapley.engines.games import GameEngine, rows_per_block
+from skshapley.explainers.base.game import BaseGameExplainer
+from skshapley.explainers.base.scoring import ScoredAgainstSampling
 from skshapley.games.structured.graphs import read_graph
 from skshapley.games.structured.hierarchy import TreeSolver, read_tree
 from skshapley.games.structured.local import (

@@ -4,15 +4,15 @@ from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 import numpy as np
 
-from skshapley.explainers.engine import Engine
-from skshapley.explainers.interactions import ExplainsInteractions
+from skshapley.engines.base import Engine
+from skshapley.explainers.base.interactions import ExplainsInteractions
 from skshapley.models.pipeline import read_preprocessing
 from skshapley.models.problem import Problem
 from skshapley.models.trees import read_trees
 from skshapley.models.unsupported import UnsupportedModelError
 
 if TYPE_CHECKING:
-    from skshapley.explainers.engines.trees import TreeEngine
+    from skshapley.engines.trees import TreeEngine
 
 
 class BaseTreeExplainer(ExplainsInteractions):
@@ -48,7 +48,7 @@ class BaseTreeExplainer(ExplainsInteractions):
                 "of its nodes, which path-dependent values need. Use InterventionalTreeShapley."
             )
 
-        from skshapley.explainers.engines.trees import TreeEngine
+        from skshapley.engines.trees import TreeEngine
 
         return TreeEngine.of(
             problem,

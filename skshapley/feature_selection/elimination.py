@@ -11,7 +11,7 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from skshapley.explainers.base import BaseExplainer
+from skshapley.explainers.base.explainer import BaseExplainer
 from skshapley.feature_selection.base import BaseSelector
 from skshapley.feature_selection.columns import filler_row, hold_constant, take_columns
 from skshapley.feature_selection.importance import IMPORTANCES, held_out_importances, measure

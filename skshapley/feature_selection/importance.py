@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skshapley.explainers.base import BaseExplainer
+from skshapley.explainers.base.explainer import BaseExplainer
 from skshapley.feature_selection.outcome import per_output, read_outcome
 from skshapley.model_selection.folds import Sample, Split, fit_clone
 from skshapley.utils.parallel import run_tasks

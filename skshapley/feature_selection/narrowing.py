@@ -11,7 +11,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.preprocessing import FunctionTransformer, TargetEncoder
 
-from skshapley.explainers.base import BaseExplainer
+from skshapley.explainers.base.explainer import BaseExplainer
 from skshapley.tables import Players, Table
 from skshapley.utils.typing import Array
 

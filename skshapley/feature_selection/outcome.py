@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import expit, softmax
 
-from skshapley.explainers.base import BaseExplainer
+from skshapley.explainers.base.explainer import BaseExplainer
 from skshapley.explanation import Explanation
 from skshapley.model_selection.outputs import final_model_and_probe
 from skshapley.models.scales import as_matrix, classes_of, default_scale, scale_method

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import ndtr
 
-from skshapley.explainers.base import BaseExplainer
+from skshapley.explainers.base.explainer import BaseExplainer
 from skshapley.explanation import Explanation
 from skshapley.feature_selection.base import BaseSelector
 from skshapley.feature_selection.columns import replace_columns, take_columns

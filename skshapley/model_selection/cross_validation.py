@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from skshapley.explanation import Explanation, join_explanations
+from skshapley.explanation.result import Explanation, join_explanations
 from skshapley.model_selection.folds import (
     Split,
     check_explainer,

@@ -19,7 +19,7 @@ from sklearn.model_selection import (
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.multiclass import type_of_target
 
-from skshapley.explainers.base import BaseExplainer
+from skshapley.explainers.base.explainer import BaseExplainer
 from skshapley.explanation import Explanation
 from skshapley.model_selection.outputs import with_all_classes
 from skshapley.models.training import check_is_model, is_frozen, is_trained

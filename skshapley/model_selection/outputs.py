@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from skshapley.explainers.base import BaseExplainer
+from skshapley.explainers.base.explainer import BaseExplainer
 from skshapley.explanation import Explanation
 from skshapley.models.scales import classes_of, equals_raw
 from skshapley.models.training import is_trained

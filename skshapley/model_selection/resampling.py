@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skshapley.explainers.base import BaseExplainer
+from skshapley.explainers.base.explainer import BaseExplainer
 from skshapley.model_selection.folds import Sample, Split, class_labels, make_splits
 from skshapley.utils.typing import Array, Seed
 from skshapley.utils.validation import check_count, check_option, draw_seed

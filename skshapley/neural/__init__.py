@@ -1,1 +1,1 @@
-"""What needs PyTorch: training, and DeepLIFT through arbitrary modules."""
+"""What is trained here, with PyTorch: FastSHAP's network, the autoencoder and ShapNets."""

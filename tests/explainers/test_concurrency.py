@@ -123,7 +123,7 @@ def test_kernels_run_where_no_cache_can_be_written(tmp_path):
     environment = os.environ | {"HOME": nowhere, "XDG_CACHE_HOME": nowhere, "NUMBA_CACHE_DIR": ""}
     script = """
 import numpy as np
-from skshapley.kernels.trees.layout import NODE, weigh_nodes
+from skshapley.engines.trees.kernels.layout import NODE, weigh_nodes
 nodes, reach = np.zeros(2, NODE), np.zeros(2)
 nodes["parent"], nodes["share"] = [-1, 0], [0.5, 0.5]
 weigh_nodes(nodes, reach)

@@ -9,8 +9,8 @@ from scipy import sparse
 from sklearn.neural_network import MLPClassifier
 
 from skshapley import DASPShapley, DeepShapley, ExactShapley
+from skshapley.engines.networks.moments import MomentPropagation, _pooled
 from skshapley.models.networks.layers import Activation, Affine, MaxPool, Network
-from skshapley.models.networks.moments import MomentPropagation, _pooled
 from tests.neural.networks import (
     dasp_by_loops,
     fit_quietly,

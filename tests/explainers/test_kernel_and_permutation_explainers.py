@@ -15,7 +15,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.svm import SVR
 
 from skshapley import KernelShapley, PermutationShapley
-from skshapley.explainers.reference import ScoredAgainstSampling
+from skshapley.explainers.base.scoring import ScoredAgainstSampling
 from skshapley.games.game import Estimate
 from skshapley.removal import Baseline
 from tests.oracles import marginal_shapley

@@ -12,7 +12,7 @@ from sklearn.tree import DecisionTreeRegressor
 import skshapley
 import skshapley.games
 import skshapley.removal
-from skshapley.explainers.base import BaseExplainer
+from skshapley.explainers.base.explainer import BaseExplainer
 
 PUBLIC = {
     f"{module.__name__}.{name}": getattr(module, name)

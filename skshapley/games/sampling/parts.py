@@ -28,7 +28,7 @@ from scipy.special import stdtrit
 
 from skshapley.games.game import Estimate, Game
 from skshapley.games.sampling.budget import Method
-from skshapley.games.sampling.calibration import calibrated_mean
+from skshapley.games.sampling.control_variate import calibrated_mean
 from skshapley.utils.typing import Array
 
 _MASK_CELLS = 1 << 23

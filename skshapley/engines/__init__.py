@@ -1,0 +1,1 @@
+"""The working parts of fitted explainers: derived state that explains blocks of rows."""

@@ -1,0 +1,170 @@
+"""The values of a linear model: coefficient times distance from the mean, summed by player."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.linear_model import GammaRegressor, PoissonRegressor, TweedieRegressor
+
+from skshapley.engines.base import Attribution, Engine
+from skshapley.engines.linear.gaussian import Conditioning
+from skshapley.models.agreement import check_agreement
+from skshapley.models.linear import Term
+from skshapley.models.linear.coefficients import rounding_of
+from skshapley.models.problem import Problem
+from skshapley.models.response import Response
+from skshapley.tables import Table
+from skshapley.tables.sparse import SparseTable
+from skshapley.utils.parallel import row_blocks
+from skshapley.utils.typing import Array
+
+_GLMS = (GammaRegressor, PoissonRegressor, TweedieRegressor)
+_CELLS_PER_BLOCK = 1 << 21
+_FIRST_ROWS = 1024  # from which the centre is taken
+
+
+class CentredTerm:
+    """A term of the model, with the weighted mean of its columns over some reference rows.
+
+    The mean is held as ``centre + remainder``, and the centre is taken off first. So a column
+    equal to the references gets exactly 0, and one with a large offset loses no digits. Sparse
+    columns that hold a zero have no such offset, and stay sparse.
+    """
+
+    def __init__(self, term: Term, problem: Problem, references: Table, weights: Array) -> None:
+        self.response = problem.response
+        self.preprocessing, self.coefficients = term
+        self.n_players = len(problem.players)
+        self.one_to_one = np.array_equal(self.preprocessing.player_of, np.arange(self.n_players))
+        first = self.columns(references.take(slice(_FIRST_ROWS)))
+        self.centre = _centre(first, weights[:_FIRST_ROWS])
+        self.width = 4 * first.nnz // first.shape[0] if sparse.issparse(first) else first.shape[1]
+
+        self.remainder = np.zeros(len(self.centre))
+        step = max(_FIRST_ROWS, _CELLS_PER_BLOCK // (self.width + 1))
+        for block in row_blocks(len(references), step):
+            is_whole = len(references) <= _FIRST_ROWS
+            cells = first if is_whole else self.columns(references.take(block))
+            self.remainder += weights[block] @ self._less_centre(cells)
+
+        n_columns, n_outputs = self.coefficients.values.shape
+        places = self.preprocessing.player_of[:, None] * n_outputs + np.arange(n_outputs)
+        self.by_player = sparse.csr_array(
+            (self.coefficients.values.ravel(), places.ravel(), n_outputs * np.r_[: n_columns + 1]),
+            shape=(n_columns, self.n_players * n_outputs),
+        )
+        self.mean_values = self.remainder @ self.by_player
+
+    def columns(self, rows: Table) -> Any:
+        """The term's columns for these rows, as a finite float64 array or CSR array."""
+        return _finite_cells(self.preprocessing.transform(rows), rows, self.response)
+
+    def _less_centre(self, cells: Any) -> Any:
+        if not sparse.issparse(cells):
+            return cells - self.centre
+        every_row = sparse.csr_array(np.ones((cells.shape[0], 1)))
+        return cells - every_row @ sparse.csr_array(self.centre[None])
+
+    def deviations(self, cells: Any) -> Array:
+        """The columns less their means, dense."""
+        deviations = (cells.toarray() if sparse.issparse(cells) else cells) - self.centre
+        deviations -= self.remainder
+        return deviations
+
+    def values(self, cells: Any) -> Array:
+        """The term's share of the marginal values, ``(n_rows, n_players, n_outputs)``."""
+        if self.one_to_one:
+            return self.deviations(cells)[:, :, None] * self.coefficients.values
+        values = self._less_centre(cells) @ self.by_player
+        values = (values.toarray() if sparse.issparse(values) else values) - self.mean_values
+        return values.reshape(len(values), self.n_players, -1)
+
+    def totals(self, rows: Table) -> tuple[Array, Array]:
+        """The sum of :meth:`values` over the players, and how far the model may round it."""
+        table, (slopes, bounds, rounding) = self.preprocessing.transform(rows), self.coefficients
+        cells = _finite_cells(table, rows, self.response)
+        sizes = abs(cells) @ bounds + np.abs(self.centre + self.remainder) @ bounds
+        totals = self._less_centre(cells) @ slopes - self.remainder @ slopes
+        return totals, sizes * max(rounding, rounding_of(table.native))
+
+
+class LinearEngine(Engine):
+    """Explains a sum of terms, with the change that Gaussian conditioning makes if it is given."""
+
+    def __init__(
+        self, problem: Problem, terms: list[CentredTerm], conditioning: Conditioning | None = None
+    ) -> None:
+        self.response, self.terms, self.conditioning = problem.response, terms, conditioning
+        self.is_exact = conditioning is None or conditioning.is_exact
+        per_row = len(problem.players) * problem.response.n_outputs
+        per_row *= 1 if conditioning is None else len(conditioning.forms)
+        self.block_rows = max(1, _CELLS_PER_BLOCK // max(per_row, *(t.width for t in terms)))
+
+        # The constant of the model is read off the background row that it rounds least.
+        probe = problem.background.take(problem.background.probe_rows())
+        own, outputs = self.response.predict(probe), np.arange(self.response.n_outputs)
+        totals, rounding = self._totals(probe, own)
+        best = rounding.argmin(axis=0), outputs
+        self.base_value, self.base_rounding = (own - totals)[best], rounding[best]
+        check_agreement(self.response, self.base_value + totals, own, rounding + rounding[best])
+
+    def explain(self, rows: Table) -> Attribution:
+        cells = self.terms[0].columns(rows)
+        values = self.terms[0].values(cells)
+        for term in self.terms[1:]:
+            values += term.values(term.columns(rows))
+        predictions = self.base_value + values.sum(axis=1)
+        if not np.isfinite(predictions).all():
+            raise ValueError("The model's score overflows float64 on some rows. Rescale them.")
+        std_errors = None
+        if self.conditioning is not None:
+            change, std_errors = self.conditioning(self.terms[0].deviations(cells))
+            values += change
+        values += 0.0  # turns -0.0 into 0.0
+        return Attribution(values, predictions, std_errors)
+
+    def verify(self, rows: Table, result: Attribution) -> None:
+        chosen = rows.probe_rows()
+        probe = rows.take(chosen)
+        ours, own = result.predictions[chosen], self.response.predict(probe)
+        # The tolerance is at least base_rounding, and the rest of it costs another transform.
+        if (np.abs(ours - own) > self.base_rounding).any():
+            tolerance = self._totals(probe, own)[1] + self.base_rounding
+            check_agreement(self.response, ours, own, tolerance)
+
+    def _totals(self, rows: Table, own: Array) -> tuple[Array, Array]:
+        totals, rounding = np.sum([term.totals(rows) for term in self.terms], axis=0)
+        share = max(rounding_of(rows.native), *(term.coefficients.rounding for term in self.terms))
+        # A log link is read back through exp and log, which round relative to 1.
+        floor = float(isinstance(self.response.model, _GLMS))
+        return totals, rounding + (np.abs(own) + floor) * share
+
+
+def _centre(cells: Any, weights: Array) -> Array:
+    """The mean of each column, within its range; 0 for sparse columns that hold a zero."""
+    if not sparse.issparse(cells):
+        return np.clip(weights @ cells / weights.sum(), cells.min(axis=0), cells.max(axis=0))
+    centre = np.zeros(cells.shape[1])
+    full = np.flatnonzero(np.bincount(cells.indices) == cells.shape[0])
+    centre[full] = _centre(cells[:, full].toarray(), weights)
+    return centre
+
+
+def _finite_cells(table: Table, rows: Table, response: Response) -> Any:
+    """``table``, which was made from ``rows``, in float64. Raises as the model does on NaN."""
+    if isinstance(table, SparseTable):
+        cells = sparse.csr_array(table.native, dtype=np.float64)
+        if np.isfinite(cells.data).all():
+            return cells
+        bad = cells.tocoo().row[~np.isfinite(cells.data)]
+    else:
+        is_ready = isinstance(table.native, np.ndarray) and table.native.dtype == np.float64
+        cells = table.native if is_ready else table.to_float()
+        if np.isfinite(cells).all():
+            return cells
+        bad = np.flatnonzero(~np.isfinite(cells).all(axis=1))
+    response.predict(rows.take(bad[:1]))
+    raise ValueError(
+        "X holds NaN or infinity, on which a Gaussian cannot be conditioned. Impute the missing "
+        "values before the explainer, or use removal='marginal'."
+    )

@@ -1,0 +1,1 @@
+"""DeepLIFT and DASP: methods that pass through the layers of a network."""

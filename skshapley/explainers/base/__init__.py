@@ -1,0 +1,1 @@
+"""The contract that explainers follow, and what their families share."""

@@ -1,0 +1,113 @@
+"""Explaining a Dask DataFrame partition by partition. Dask is imported only if one is given."""
+
+import copy
+from functools import wraps
+from typing import Any, TypeVar
+from uuid import uuid4
+
+import numpy as np
+import pandas as pd
+
+from skshapley.explanation.result import Explanation, join_explanations
+from skshapley.tables.reading import check_columns, is_dask_frame
+
+T = TypeVar("T", bound=type)
+
+
+class LazyExplanation:
+    """What ``explain`` returns for a Dask DataFrame. Nothing is computed until asked for.
+
+    Attributes
+    ----------
+    partitions : list of dask.delayed.Delayed
+        Each computes to the :class:`Explanation` of one partition, or None if that is empty.
+
+    Examples
+    --------
+    >>> import dask.dataframe as dd
+    >>> import pandas as pd
+    >>> from skshapley import ExactShapley
+    >>> X = pd.DataFrame({"a": [1.0, 3.0], "b": [4.0, 2.0]})
+    >>> explainer = ExactShapley(lambda X: 3 * X.a - X.b).fit(X)
+    >>> lazy = explainer.explain(dd.from_pandas(X, npartitions=2))
+    >>> lazy.to_frame().abs().mean().compute().tolist()
+    [3.0, 1.0]
+    >>> lazy.compute().values
+    array([[-3., -1.],
+           [ 3.,  1.]])
+    """
+
+    def __init__(self, explainer: Any, frame: Any) -> None:
+        import dask
+
+        background = explainer._problem.background
+        if background.labels is not None:
+            check_columns(frame.columns.tolist(), background.labels)
+        self._frame, self._names = frame, explainer.get_feature_names_out()
+        # One node of the graph, so it is sent once; named, so it is not pickled to be hashed.
+        name = f"explainer-{uuid4().hex}"
+        self._explainer = dask.delayed(_Shipped(explainer), name=name, traverse=False)
+
+    @property
+    def partitions(self) -> list[Any]:
+        import dask
+
+        explain = dask.delayed(_explain_partition)
+        return [explain(part, self._explainer) for part in self._frame.to_delayed()]
+
+    def to_frame(self) -> Any:
+        """The values as a lazy Dask DataFrame, with the index and partitions of the input."""
+        # Dask's stand-in for a partition: no rows, and the right kind of index.
+        meta = pd.DataFrame(index=self._frame._meta.index, columns=self._names, dtype=np.float64)
+        return self._frame.map_partitions(_partition_values, self._explainer, meta=meta)
+
+    def compute(self, **options: Any) -> Explanation:
+        """Explain all partitions and join them in memory; ``options`` go to ``dask.compute``."""
+        import dask
+
+        parts = [part for part in dask.compute(*self.partitions, **options) if part is not None]
+        if not parts:
+            raise ValueError("X has 0 rows. Pass at least one row.")
+        return join_explanations(parts, pd.concat([part.data for part in parts]))
+
+
+class _Shipped:
+    """An explainer as it is now, with its engine, so that workers do not rebuild that."""
+
+    def __init__(self, explainer: Any) -> None:
+        self.built, self.explainer = explainer._ready(), copy.copy(explainer)
+        vars(self.explainer).update(n_jobs=1, verbose=0)  # Dask does the spreading and reporting
+
+    def unpack(self) -> Any:
+        self.explainer._built = self.built
+        return self.explainer
+
+
+def _explain_partition(rows: pd.DataFrame, shipped: _Shipped) -> Explanation | None:
+    return shipped.unpack().explain(rows) if len(rows) else None
+
+
+def _partition_values(rows: pd.DataFrame, shipped: _Shipped) -> pd.DataFrame:
+    explainer = shipped.unpack()
+    if len(rows):
+        return explainer.explain(rows).to_frame()
+    return pd.DataFrame(index=rows.index, columns=explainer.get_feature_names_out(), dtype=float)
+
+
+def lazy_on_dask_frames(cls: T) -> T:
+    """Divert Dask frames in ``explain`` and ``transform``, before ``set_output`` computes them."""
+
+    def divert(name: str, finish: Any) -> None:
+        eager = getattr(cls, name)
+
+        @wraps(eager)
+        def method(self: Any, X: Any) -> Any:
+            if is_dask_frame(X):
+                return finish(LazyExplanation(self, X))
+            return eager(self, X)
+
+        setattr(cls, name, method)
+
+    divert("explain", lambda lazy: lazy)
+    divert("transform", LazyExplanation.to_frame)
+    return cls

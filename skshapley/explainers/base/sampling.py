@@ -1,0 +1,45 @@
+"""What the sampling explainers share: ``budget``, ``tol`` and the wiring of a method.
+
+A subclass stores its parameters (``tol`` is optional) and returns its
+:class:`~skshapley.games.sampling.budget.Method` from ``_method``.
+:mod:`skshapley.games.sampling.parts` makes such a method from an estimator for a single background
+row.
+"""
+
+from abc import abstractmethod
+from typing import Any
+
+from skshapley.engines.base import Engine
+from skshapley.engines.games import resolve_budget, sampling_engine
+from skshapley.explainers.base.game import BaseGameExplainer
+from skshapley.games.sampling.budget import (
+    Method,
+)
+from skshapley.models.problem import Problem
+from skshapley.removal.base import GameFactory
+from skshapley.utils.validation import check_number, count_or_auto
+
+
+class BaseSamplingExplainer(BaseGameExplainer):
+    """An explainer that spends a ``budget`` of model rows on each explained row."""
+
+    budget: Any
+    budget_: int
+
+    @abstractmethod
+    def _method(self) -> Method:
+        """Check the subclass's own parameters, and return the method that they describe."""
+
+    def _learn(self, problem: Problem) -> None:
+        self._method()
+        count_or_auto(self.budget, "budget", minimum=0)
+        if (tol := getattr(self, "tol", None)) is not None:
+            check_number(tol, "tol, unless it is None,")
+        super()._learn(problem)
+
+    def _solve_with(self, problem: Problem, games: GameFactory) -> Engine:
+        method = self._method()
+        if "budget_" not in vars(self):  # in fit; an unpickled explainer keeps the budget it had
+            given = None if isinstance(self.budget, str) else int(self.budget)
+            self.budget_ = resolve_budget(problem, games, method, given)
+        return sampling_engine(problem, games, method, self.budget_, getattr(self, "tol", None))

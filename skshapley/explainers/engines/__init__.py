@@ -1,1 +1,0 @@
-"""Engines of the explainers that read a model and do not just call it."""

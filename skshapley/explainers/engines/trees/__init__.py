@@ -1,8 +1,0 @@
-"""Drives the tree kernels: what to keep from ``fit``, in which pieces to work, and the checks.
-
-Importing this loads numba.
-"""
-
-from skshapley.explainers.engines.trees.engine import TreeEngine
-
-__all__ = ["TreeEngine"]
