@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from joblib import effective_n_jobs
 
+from skshapley.games.quantities import SHAPLEY
 from skshapley.tables import Table
 from skshapley.utils.parallel import row_blocks, run_tasks
 from skshapley.utils.typing import Array
@@ -33,6 +34,7 @@ class Engine(ABC):
     base_value: Array  # (n_outputs,)
     block_rows: int  # the most rows per call of ``explain``, which bounds memory
     is_exact: bool = False
+    quantity: str = SHAPLEY.name
 
     @abstractmethod
     def explain(self, rows: Table) -> Attribution:

@@ -6,15 +6,25 @@ from typing import Any
 from zlib import crc32
 
 from numba import njit
-from numba.core.compiler import CompilerBase, DefaultPassBuilder
-from numba.core.compiler_machinery import register_pass
-from numba.core.lowering import Lower
-from numba.core.typed_passes import NativeLowering
+
+try:
+    from skshapley.engines.lean import OPTIONS as _LEAN
+except (
+    ImportError,
+    AttributeError,
+    TypeError,
+):  # numba changed; kernels only compile longer
+    _LEAN = {}
 
 # numba's cache notices edits to a kernel's own file only, and kernels inline helpers from others.
-_SOURCES = crc32(
-    b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
-)
+_HERE = Path(__file__).parent
+_FILES = [
+    _HERE / "compiling.py",
+    _HERE / "lean.py",
+    *_HERE.rglob("kernels.py"),
+    *_HERE.rglob("kernels/*.py"),
+]
+_SOURCES = crc32(b"".join(path.read_bytes() for path in sorted(_FILES)))
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
@@ -28,34 +38,6 @@ def kernel(function: Callable[..., Any], **options: Any) -> Any:
         return njit(function, cache=True, **_OPTIONS, **options)
     except RuntimeError:  # numba found no writable cache folder
         return njit(function, **_OPTIONS, **options)
-
-
-class _CompactLowering(NativeLowering):
-    """Tells LLVM not to unroll or vectorise loops, which explicit vectors make a waste of time."""
-
-    @property
-    def lowering_class(self) -> type:
-        class Lowering(Lower):
-            def setup_function(self, fndesc: Any) -> None:
-                super().setup_function(fndesc)
-                self.function.attributes.add("optsize")
-
-        return Lowering
-
-
-class _CompactCompiler(CompilerBase):
-    def define_pipelines(self) -> list[Any]:
-        pipeline = DefaultPassBuilder.define_nopython_pipeline(self.state)
-        pipeline.passes = [
-            (_COMPACT if step is NativeLowering else step, text) for step, text in pipeline.passes
-        ]
-        pipeline.finalize()
-        return [pipeline]
-
-
-_CompactLowering._name = "skshapley_compact_lowering"
-_COMPACT = register_pass(mutates_CFG=True, analysis_only=False)(_CompactLowering)
-_LEAN = {"_nrt": False, "pipeline_class": _CompactCompiler}
 
 
 def lean_kernel(function: Callable[..., Any]) -> Any:

@@ -13,7 +13,7 @@ from skshapley.games.exact import MAX_PLAYERS
 from skshapley.games.sampling.budget import enumeration_budget
 from skshapley.models.problem import Problem
 from skshapley.models.unsupported import UnsupportedModelError
-from skshapley.removal import Gaussian, Marginal, resolve_removal
+from skshapley.removal import Gaussian, resolve_removal
 from skshapley.utils.typing import Seed
 from skshapley.utils.validation import count_or_auto
 
@@ -100,6 +100,14 @@ class AutoShapley(BaseExplainer):
         self.verbose = verbose
         self.random_state = random_state
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        chosen = state.get("explainer_")
+        if chosen is not None and chosen._background is not self._background:
+            # State version 1 gave the tree explainer the reference rows as its background.
+            chosen._references = chosen._background, chosen._weights / chosen._weights.sum()
+            chosen._background, chosen._weights = self._background, self._weights
+
     def _pose(self) -> Problem:
         if "explainer_" not in vars(self):
             self.explainer_ = self._choose()
@@ -111,15 +119,16 @@ class AutoShapley(BaseExplainer):
     def _choose(self) -> BaseExplainer:
         count_or_auto(self.budget, "budget")
         removal = resolve_removal(self.removal)
-        if isinstance(removal, Marginal | Gaussian):
+        if removal.has_references or isinstance(removal, Gaussian):
             with suppress(UnsupportedModelError):
                 return self._candidate(LinearShapley)._fit_background()
-        if isinstance(removal, Marginal):
+        if removal.has_references:
             tree = self._candidate(InterventionalTreeShapley)
             with suppress(UnsupportedModelError):
                 problem = tree._pose()
-                references, tree._weights = removal.learn(problem).references(problem)
-                tree._background = references.native
+                references, weights = removal.learn(problem).references(problem)
+                if references is not problem.background or weights is not problem.weights:
+                    tree._references = references.native, weights
                 return tree._fit_background()
         return self._choose_agnostic()
 

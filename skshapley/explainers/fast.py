@@ -10,13 +10,12 @@ from skshapley.explainers.base.explainer import BaseExplainer
 from skshapley.explainers.base.network import TakesTensors
 from skshapley.models.networks.calling import is_mlp, is_module
 from skshapley.models.problem import Problem
-from skshapley.models.response import Response
 from skshapley.neural.amortized import Amortization, check_epoch_size, explain_rows, with_mixtures
 from skshapley.neural.dense import check_layer_sizes
 from skshapley.neural.encoding import Encoder, describe_columns
 from skshapley.neural.training import Trainer
 from skshapley.removal.base import GameFactory
-from skshapley.removal.marginal import Marginal, ReferenceGames
+from skshapley.removal.marginal import Marginal
 from skshapley.removal.weights import merged_background
 from skshapley.tables import Table
 from skshapley.utils.typing import Array, Seed
@@ -45,7 +44,6 @@ class _Inputs:
 
 @dataclass
 class _FastEngine(Engine):
-    response: Response
     games: GameFactory
     inputs: _Inputs
     weights: list[Array]
@@ -55,11 +53,7 @@ class _FastEngine(Engine):
         self.block_rows = max(1, (1 << 21) // max(self.weights[-1].shape))
 
     def explain(self, rows: Table) -> Attribution:
-        if isinstance(self.games, ReferenceGames):  # no need to prepare for mixing rows
-            full, base = self.response.predict(rows), None
-        else:
-            game = self.games(rows)
-            full, base = game.full, game.base
+        full, base = self.games.ends(rows)
         gains = full - (self.base_value if base is None else base)
         values = explain_rows(self.weights, self.inputs(rows, gains), gains)
         return Attribution(values, full, None, base, np.ones(len(rows), dtype=np.int64))
@@ -206,7 +200,7 @@ class FastShapley(TakesTensors):
         self.removal_ = self._fresh_removal().learn(problem)
         self._columns = describe_columns(rows, weights, most_levels=_MOST_LEVELS, n_bins=n_bins)
         rng = np.random.default_rng(problem.seed)
-        if isinstance(self.removal_, Marginal):  # whose games consist of mixed rows anyway
+        if self.removal_.has_references:  # whose games consist of mixed rows anyway
             rows, weights = with_mixtures(rows, weights, problem.players, rng)
         game = self.removal_.games(problem)(rows)
         gains = game.full - game.base
@@ -235,4 +229,4 @@ class FastShapley(TakesTensors):
 
     def _build(self, problem: Problem) -> Engine:
         games = self.removal_.games(problem)
-        return _FastEngine(problem.response, games, self._inputs(), self.weights_)
+        return _FastEngine(games, self._inputs(), self.weights_)

@@ -17,7 +17,7 @@ from skshapley.models.linear import Term, read_affine, read_terms
 from skshapley.models.pipeline import Preprocessing
 from skshapley.models.problem import Problem
 from skshapley.models.unsupported import UnsupportedModelError
-from skshapley.removal import Baseline, Marginal, resolve_removal
+from skshapley.removal import resolve_removal
 from skshapley.removal.gaussian import Gaussian
 from skshapley.tables import as_table
 from skshapley.utils.typing import Seed
@@ -120,7 +120,7 @@ class LinearShapley(BaseExplainer):
             read_affine(problem)  # an encoder is a better reason to give than a column of text
             removal.learn(problem)
             orders = orders or default_orders(removal.covariance_, problem.players, n_outputs)
-        elif type(removal) in (Marginal, Baseline):
+        elif removal.has_references:
             removal.learn(problem)
         else:
             raise UnsupportedModelError(

@@ -2,19 +2,13 @@
 
 from typing import Any
 
-from skshapley.engines.base import Engine
 from skshapley.explainers.base.sampling import BaseSamplingExplainer
-from skshapley.explainers.base.scoring import ScoredAgainstSampling
-from skshapley.explainers.base.unknown_error import without_std_errors
-from skshapley.games.contributions.multilinear import GRIDS, multilinear_method
+from skshapley.games.contributions.multilinear import multilinear_method
 from skshapley.games.sampling.budget import Method
-from skshapley.models.problem import Problem
-from skshapley.removal.base import GameFactory
-from skshapley.tables import Table
 from skshapley.utils.typing import Seed
 
 
-class MultilinearShapley(ScoredAgainstSampling, BaseSamplingExplainer):
+class MultilinearShapley(BaseSamplingExplainer):
     """Shapley values of any model by Owen sampling (Okhrati and Lipani, 2020).
 
     Each feature is present with probability ``q``, and the marginal contributions are averaged
@@ -127,24 +121,9 @@ class MultilinearShapley(ScoredAgainstSampling, BaseSamplingExplainer):
         self.random_state = random_state
 
     def _method(self) -> Method:
-        method = multilinear_method(
+        return multilinear_method(
             sampling=self.sampling,
             antithetic=self.antithetic,
             joint=self.joint,
             adaptive=self.adaptive,
         )
-        if self.sampling in GRIDS and self.tol is not None:
-            raise ValueError(
-                f"tol needs standard errors, and sampling={self.sampling!r} has none. "
-                "Use sampling='stratified', or leave tol unset."
-            )
-        return method
-
-    def _solve_with(self, problem: Problem, games: GameFactory) -> Engine:
-        engine = super()._solve_with(problem, games)
-        return without_std_errors(engine) if self.sampling in GRIDS else engine
-
-    def _mean_squared_error(self, rows: Table) -> float:
-        if self._as_fitted().sampling in GRIDS:
-            return super()._mean_squared_error(rows)
-        return BaseSamplingExplainer._mean_squared_error(self, rows)

@@ -2,18 +2,13 @@
 
 from typing import Any
 
-from skshapley.engines.base import Engine
 from skshapley.explainers.base.sampling import BaseSamplingExplainer
-from skshapley.explainers.base.scoring import ScoredAgainstSampling
-from skshapley.explainers.base.unknown_error import without_std_errors
 from skshapley.games.regression.sgd import sgd_method
 from skshapley.games.sampling.budget import Method
-from skshapley.models.problem import Problem
-from skshapley.removal.base import GameFactory
 from skshapley.utils.typing import Seed
 
 
-class SGDShapley(ScoredAgainstSampling, BaseSamplingExplainer):
+class SGDShapley(BaseSamplingExplainer):
     """Shapley values of any model by projected gradient descent (Grah and Thouvenot, 2020).
 
     Each step takes one model row and ``O(d)`` memory, and the result is the mean of all iterates.
@@ -106,6 +101,3 @@ class SGDShapley(ScoredAgainstSampling, BaseSamplingExplainer):
 
     def _method(self) -> Method:
         return sgd_method(step_size=self.step_size, schedule=self.schedule)
-
-    def _solve_with(self, problem: Problem, games: GameFactory) -> Engine:
-        return without_std_errors(super()._solve_with(problem, games))

@@ -345,7 +345,7 @@ class LSTree(ScoredAgainstSampling, BaseGameExplainer):
     def _solve_with(self, problem: Problem, games: GameFactory) -> Engine:
         evaluations = len(games.weights) * games.cost * len(self._spans)
         solver = TreeSolver(self._leaves, self._spans)
-        return GameEngine(games, solver, rows_per_block(problem, evaluations))
+        return GameEngine(games, solver, rows_per_block(problem, evaluations), quantity="LS-Tree")
 
     def interaction_scores(self, X: Any) -> pd.DataFrame:
         """How far each node of the tree departs from the sum of its parts.

@@ -10,6 +10,8 @@ from skshapley.models.pipeline import read_preprocessing
 from skshapley.models.problem import Problem
 from skshapley.models.trees import read_trees
 from skshapley.models.unsupported import UnsupportedModelError
+from skshapley.tables import as_table
+from skshapley.utils.typing import Array
 
 if TYPE_CHECKING:
     from skshapley.engines.trees import TreeEngine
@@ -20,6 +22,7 @@ class BaseTreeExplainer(ExplainsInteractions):
 
     _additive = True
     _interventional: ClassVar[bool]
+    _references: tuple[Any, Array] | None = None  # rows and weights, if not the background's
 
     def __init__(
         self,
@@ -50,13 +53,10 @@ class BaseTreeExplainer(ExplainsInteractions):
 
         from skshapley.engines.trees import TreeEngine
 
-        return TreeEngine.of(
-            problem,
-            ensemble,
-            preprocessing,
-            interventional=self._interventional,
-            n_jobs=self.n_jobs,
-        )
+        references = (problem.background, problem.weights) if self._interventional else None
+        if self._references is not None:
+            references = as_table(self._references[0]), self._references[1]
+        return TreeEngine.of(problem, ensemble, preprocessing, references, self.n_jobs)
 
     def _interaction_engine(self) -> Engine:
         return cast("TreeEngine", self._engine).with_pairs(self.n_jobs)

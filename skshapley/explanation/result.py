@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -53,6 +53,12 @@ class Explanation(Versioned):
         With ``feature_groups``, the positions in ``data`` of each feature's columns.
     folds : ndarray of shape (n,), or None
         From :func:`cross_val_explain`, the fold that explained each row.
+    quantity : str
+        What the values are, such as ``"Shapley"`` or ``"LS-Tree"``.
+    link : {"identity", "logit", "log", "softmax"} or None
+        How the scale of the values maps to the prediction; None if in none of these ways.
+    unit : str or None
+        The scale in words, such as ``"log-odds of bad"``.
 
     Examples
     --------
@@ -81,6 +87,11 @@ class Explanation(Versioned):
     target: Any = None
     feature_columns: list[list[int]] | None = None
     folds: Array | None = None
+    quantity: str = "Shapley"
+    link: str | None = None
+    unit: str | None = None
+
+    _added: ClassVar[dict[str, Any]] = {"quantity": "Shapley", "link": None, "unit": None}
 
     def __len__(self) -> int:
         return len(self.values)
@@ -136,7 +147,9 @@ class Explanation(Versioned):
         if not self.has_interactions:
             return self
         values = self.values.sum(axis=2)
-        return replace(self, values=values, std_errors=np.zeros_like(values))
+        is_exact = self.std_errors is not None and not self.std_errors.any()
+        # The errors of a row's sampled interactions are dependent, so that of their sum is unknown.
+        return replace(self, values=values, std_errors=np.zeros_like(values) if is_exact else None)
 
     def feature_data(self, feature: int) -> pd.Series:
         """The data behind the feature at a position; a group has a tuple per row."""

@@ -8,18 +8,24 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from skshapley.games.contributions.multilinear import GRIDS, multilinear_method
+from skshapley.games.contributions.multilinear import multilinear_method
 from skshapley.games.contributions.permutation import permutation_method
 from skshapley.games.contributions.semivalue import semivalue_method
 from skshapley.games.exact import check_enumerable, exact
 from skshapley.games.game import Estimate, Game
 from skshapley.games.regression.kernel import kernel_method
 from skshapley.games.regression.sgd import sgd_method
-from skshapley.games.sampling.budget import Method, enumeration_budget, minimum_budget, solve
+from skshapley.games.sampling.budget import (
+    Method,
+    check_tol,
+    enumeration_budget,
+    minimum_budget,
+    solve,
+)
 from skshapley.games.structured.graphs import read_graph
 from skshapley.games.structured.hierarchy import TreeSolver, read_tree
 from skshapley.games.structured.local import NeighbourhoodSolver, connected_patterns, local_patterns
-from skshapley.utils.validation import check_count, check_number, check_option, listing
+from skshapley.utils.validation import check_count, check_option, listing
 
 
 class Plan(NamedTuple):
@@ -39,14 +45,11 @@ def plan(method: str, n_players: int, options: dict[str, Any]) -> Plan:
     _check_names(method, options, ["tol", *signature(SAMPLERS[method]).parameters])
     own = dict(options)
     tol = own.pop("tol", None)
-    if tol is not None:
-        check_number(tol, "tol, unless it is None,")
-    if tol is not None and (method == "sgd" or own.get("sampling") in GRIDS):
-        raise ValueError("tol needs standard errors, and this method has none. Leave tol unset.")
     sampler = SAMPLERS[method](**own)
+    check_tol(tol, sampler)
     fewest = minimum_budget(sampler, n_players, 1) - 1
     usual = min(max(2046, 32 * n_players, 2 * fewest), enumeration_budget(n_players, 1) - 1)
-    return Plan(partial(_sample, sampler, options.get("tol")), fewest, int(usual))
+    return Plan(partial(_sample, sampler, tol), fewest, int(usual))
 
 
 def _check_names(method: str, options: dict[str, Any], known: list[str]) -> None:
@@ -60,15 +63,14 @@ def _check_names(method: str, options: dict[str, Any], known: list[str]) -> None
 
 def _sample(method: Method, tol: float | None, game: Game, coalitions: int, seed: int) -> Estimate:
     values, std_errors, converged = solve(game, method, budget=coalitions + 1, seed=seed, tol=tol)
-    assert std_errors is not None
-    if converged is not None and not converged.all():
+    if std_errors is not None and converged is not None and not converged.all():
         warnings.warn(
             f"The budget ran out with a standard error of {std_errors.max():.3g}, above tol={tol}. "
             "Raise budget or tol.",
             RuntimeWarning,
             stacklevel=3,
         )
-    return Estimate(values, None if np.isnan(std_errors).any() else std_errors)
+    return Estimate(values, std_errors)
 
 
 def _fixed(solver: Callable[[Game], Estimate], coalitions: int) -> Plan:

@@ -2,19 +2,18 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, is_regressor
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skshapley.explanation import Explanation
-from skshapley.models.problem import Problem
 from skshapley.neural import pairs as modules
 from skshapley.neural.dense import check_layer_sizes
 from skshapley.neural.training import Trainer
-from skshapley.removal import Baseline
-from skshapley.tables import Players, Table, as_table
+from skshapley.removal.baseline import reference_row
+from skshapley.tables import Table, as_table
 from skshapley.utils.parallel import row_blocks
 from skshapley.utils.persistence import Versioned
 from skshapley.utils.typing import Array, Seed
@@ -150,9 +149,7 @@ class BaseShapNet(Versioned, BaseEstimator, ABC):
 
     def _choose_baseline(self, table: Table, numbers: Array, weights: Array) -> Array:
         labelled = table.with_numbers(numbers) if table.labels else as_table(numbers)
-        # A baseline depends on the rows alone, so the problem needs no model.
-        problem = Problem(cast(Any, None), labelled, weights, Players.from_groups(table, None), 0)
-        baseline = as_table(Baseline(self.baseline).learn(problem).reference_).to_float()[0]
+        baseline = reference_row(self.baseline, labelled, weights).to_float()[0]
         if not np.isfinite(baseline).all():
             raise ValueError("baseline contains NaN or infinity. Give every feature a number.")
         # The mean of a constant column must be that constant, not a rounding away from it.

@@ -18,6 +18,7 @@ class GameFactory(ABC):
     weights: Array  # (n_parts,), summing to 1
     empty: Array  # (n_parts, n_outputs) each part's value with every feature removed
     cost: int = 1  # model rows per coalition and part
+    cells_per_row: int = 0  # that a sampler holds for each game, however small its budget
 
     @property
     def base_value(self) -> Array:
@@ -27,6 +28,19 @@ class GameFactory(ABC):
     def __call__(self, rows: Table) -> Game:
         """One game per row; the background has conformed the rows."""
 
+    def ends(self, rows: Table) -> tuple[Array, Array | None]:
+        """Each row's value with all features, and with none unless that is ``base_value``."""
+        game = self(rows)
+        return game.full, game.base
+
+    def for_sampling(self) -> "GameFactory":
+        """These games, with whatever else a sampler can use to choose among their parts."""
+        return self
+
+    def part_width(self, rows: Table) -> int | None:
+        """The most players that matter in one part for rows like these; None if all may."""
+        return None
+
 
 class BaseRemoval(Versioned, BaseEstimator, ABC):
     """A rule for what the model outputs when some features are absent.
@@ -34,6 +48,15 @@ class BaseRemoval(Versioned, BaseEstimator, ABC):
     An explainer clones its removal, calls ``learn`` once in ``fit`` and keeps the result as
     ``removal_``. It calls ``games`` then, and again after unpickling.
     """
+
+    @property
+    def has_references(self) -> bool:
+        """Whether the games only mix rows with ``references``, as the shortcuts assume."""
+        return False
+
+    def references(self, problem: Problem) -> tuple[Table, Array]:
+        """The rows that stand in for absent features, and their weights."""
+        raise NotImplementedError
 
     def learn(self, problem: Problem) -> Self:
         """Estimate what should be stored, as arrays and public estimators only."""

@@ -43,16 +43,19 @@ class Baseline(Marginal):
         self.reference = reference
 
     def learn(self, problem: Problem) -> Self:
-        background = problem.background
-        if isinstance(self.reference, str) and self.reference in ("mean", "median"):
-            row = _typical_row(background, problem.weights, self.reference)
-        else:
-            row = _given_row(self.reference, background)
-        self.reference_ = background.conform(row).copy().native
+        self.reference_ = reference_row(self.reference, problem.background, problem.weights).native
         return self
 
     def references(self, problem: Problem) -> tuple[Table, Array]:
         return as_table(self.reference_), np.ones(1)
+
+
+def reference_row(reference: Any, background: Table, weights: Array) -> Table:
+    """The row that a ``reference`` of :class:`Baseline` stands for."""
+    is_statistic = isinstance(reference, str) and reference in ("mean", "median")
+    if is_statistic:
+        return background.conform(_typical_row(background, weights, reference)).copy()
+    return background.conform(_given_row(reference, background)).copy()
 
 
 def _typical_row(background: Table, weights: Array, statistic: str) -> Table:

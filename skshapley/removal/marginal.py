@@ -1,12 +1,17 @@
 """Absent features take their values from background rows."""
 
+import copy
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
 from scipy import sparse
 
 from skshapley.games.game import Game
+from skshapley.games.sampling.control_variate import N_RANKS
 from skshapley.models.problem import Problem
 from skshapley.removal.base import BaseRemoval, GameFactory
-from skshapley.tables import Table
+from skshapley.tables import Players, Table
 from skshapley.tables.sparse import SparseTable
 from skshapley.utils.typing import Array
 
@@ -27,8 +32,11 @@ class Marginal(BaseRemoval):
     array([[4., 2.]])
     """
 
+    @property
+    def has_references(self) -> bool:
+        return type(self).games is Marginal.games
+
     def references(self, problem: Problem) -> tuple[Table, Array]:
-        """The rows that stand in for absent features, and their weights."""
         return problem.background, problem.weights
 
     def games(self, problem: Problem) -> GameFactory:
@@ -37,6 +45,9 @@ class Marginal(BaseRemoval):
 
 class ReferenceGames(GameFactory):
     """Games with one part per distinct reference row."""
+
+    ranks: Array | None = None  # as in ``Game``, once ``for_sampling`` has set them
+    support: Any = None
 
     def __init__(self, problem: Problem, references: Table, weights: Array) -> None:
         self.response, self.players = problem.response, problem.players
@@ -55,7 +66,7 @@ class ReferenceGames(GameFactory):
             mixed = mix(games, parts, self.players.column_masks(masks))
             return self.response(mixed).reshape(len(games), len(parts), -1)
 
-        return Game.of(
+        game = Game.of(
             worth,
             n_players=len(self.players),
             full=self.response.predict(rows),
@@ -64,6 +75,30 @@ class ReferenceGames(GameFactory):
             active=self._active(rows),
             width=self._width(rows),
         )
+        if self.support is None:
+            return replace(game, ranks=self.ranks)
+        return replace(game, support=(_support(self.players, rows), self.support))
+
+    def ends(self, rows: Table) -> tuple[Array, None]:
+        return self.response.predict(rows), None
+
+    def for_sampling(self) -> GameFactory:
+        if len(self.weights) == 1:
+            return self
+        described = copy.copy(self)
+        if not isinstance(self.references, SparseTable):
+            described.ranks = _ranks(self)
+        elif _is_sparse(support := _support(self.players, self.references)):
+            described.support, described.cells_per_row = support, len(self.weights)
+        return described
+
+    def part_width(self, rows: Table) -> int | None:
+        if not isinstance(self.references, SparseTable):
+            return None
+        stored = [_support(self.players, table) for table in (rows, self.references)]
+        if len(self.weights) > 1 and not _is_sparse(stored[1]):
+            return None
+        return min(len(self.players), sum(int(np.diff(each.indptr).max()) for each in stored))
 
     def _active(self, rows: Table) -> Array:
         """A player whose columns equal those of every reference cannot change the model's input."""
@@ -78,3 +113,26 @@ class ReferenceGames(GameFactory):
             return rows.n_columns
         stored = sum(np.diff(table.native.indptr).max() for table in (rows, self.references))
         return rows.n_columns // 8 + 4 * int(stored) + 1  # a byte of mask per column, and entries
+
+
+def _support(players: Players, table: Table) -> Any:
+    """A sparse 0/1 matrix: whether each row stores any of each player's columns."""
+    cells = table.native
+    ones = sparse.csr_array((np.ones(cells.nnz), cells.indices, cells.indptr), cells.shape)
+    return (sparse.csr_array(players.sum_columns(ones), copy=True) > 0).astype(np.int32)
+
+
+def _is_sparse(support: Any) -> bool:
+    """Whether two rows together lack most of the players that the others hold."""
+    return 4 * support.nnz < support.shape[0] * len(np.unique(support.indices))
+
+
+def _ranks(games: ReferenceGames) -> Array:
+    """Each reference row's weighted quantile in each player's first column."""
+    codes = games.references.codes() + 1  # missing values come first
+    ranks = np.empty((len(codes), len(games.players)), dtype=np.uint8, order="F")
+    for player, columns in enumerate(games.players.columns):
+        shares = np.bincount(codes[:, columns[0]], games.weights)
+        middles = (shares.cumsum() - shares / 2).round(9)
+        ranks[:, player] = np.rint(middles * (N_RANKS - 1))[codes[:, columns[0]]]
+    return ranks

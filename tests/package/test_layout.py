@@ -52,6 +52,12 @@ def test_imports_point_down_the_layers():
         assert (layer, package) != ("games", "sklearn"), path
 
 
+def test_kernels_import_only_what_their_cache_is_keyed_on():
+    for path, _, module in all_imports():
+        if "kernels" in path.with_suffix("").parts and module[0] == "skshapley":
+            assert {"kernels", "compiling", "utils"} & set(module), f"{path} imports {module}"
+
+
 def test_only_public_scikit_learn_is_imported():
     for path, _, (package, *rest) in all_imports():
         private = {part for part in rest if part.startswith("_")} - {"_safe_indexing"}  # documented

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 NEEDS_TORCH = re.compile(r"\btorch\b|FastShapley\(|ShapNet\w+\(|ConditionalAutoencoder\(")
 
 pytestmark = pytest.mark.manual
@@ -17,6 +17,10 @@ pytestmark = pytest.mark.manual
 
 def code_of(page):
     return re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S)
+
+
+def has_code(page):
+    return "```py" in page.read_text(encoding="utf-8")
 
 
 @pytest.fixture(autouse=True)
@@ -31,13 +35,14 @@ def skip_if_it_needs_torch(code):
         pytest.skip("needs the torch extra")
 
 
-@pytest.mark.parametrize("page", list(filter(code_of, PAGES)), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(has_code, PAGES)), ids=lambda page: page.name)
 def test_the_code_of_a_page_runs(page):
     namespace = {"__name__": "__main__"}
     for block in code_of(page):
         skip_if_it_needs_torch(block)
         exec(compile(block, page.name, "exec"), namespace)
-    assert len(namespace) > 2
+    fences = re.findall(r"^\s*(?:```|~~~)+ *(?:py|\{code)", page.read_text(encoding="utf-8"), re.M)
+    assert len(code_of(page)) == len(fences) > 0, "a block is fenced so that it does not run"
 
 
 @pytest.mark.parametrize("script", sorted((ROOT / "examples").glob("*.py")), ids=lambda p: p.name)

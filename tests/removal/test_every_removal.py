@@ -28,7 +28,8 @@ from skshapley.removal import (
 
 NUMERIC = [Gaussian(n_draws=16), Copula(16), Generative(GaussianMixture(2), n_draws=16)]
 GENERAL = [KernelWeighted(0.5), Empirical(0.7), Cohort(0.3), Surrogate(Ridge(), n_samples=500)]
-SAMPLERS = ["Kernel", "Permutation", "Semivalue", "Multilinear", "SGD"]
+# Relative error, just above each one's worst case here. The smallest budget is under 400 rows.
+SAMPLERS = {"Kernel": 0.05, "Permutation": 0.35, "Semivalue": 0.5, "Multilinear": 0.25, "SGD": 0.55}
 
 rng = np.random.default_rng(0)
 X = (rng.normal(size=(24, 6)) + rng.normal(size=(24, 1))).round(2)
@@ -79,8 +80,7 @@ def test_every_sampler_approaches_enumeration_within_its_budget(each, name):
     )
     got, expected = sampler.fit(wide).explain(wide[:2]), exact.transform(wide[:2])
     assert got.n_evaluations.max() <= budget
-    slack = 0.6 if name == "SGD" else 0.5  # a few hundred steps leave it far from converged
-    assert np.linalg.norm(got.values - expected) < slack * np.linalg.norm(expected)
+    assert np.linalg.norm(got.values - expected) < SAMPLERS[name] * np.linalg.norm(expected)
 
 
 @pytest.mark.parametrize("name", ["LocalShapley", "ConnectedShapley"])

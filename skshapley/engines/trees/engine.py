@@ -59,8 +59,7 @@ class TreeEngine(Engine):
         problem: Problem,
         ensemble: TreeEnsemble,
         preprocessing: Preprocessing,
-        *,
-        interventional: bool,
+        references: tuple[Table, Array] | None,
         n_jobs: int | None,
     ) -> Self:
         """Lay out an imported model, check it on background rows, and prepare its tables."""
@@ -69,7 +68,7 @@ class TreeEngine(Engine):
         probe = rows.take(rows.probe_rows()[: forest.block_rows])
         imported = forest.intercept + forest.predict(forest.bin(probe), len(probe))
         check_agreement(response, imported, response.predict(probe), forest.tolerance)
-        background = Background(forest, rows, problem.weights, n_jobs) if interventional else None
+        background = Background(forest, *references, n_jobs) if references else None
         return cls(forest, response, len(problem.players), background, n_jobs=n_jobs)
 
     def with_pairs(self, n_jobs: int | None) -> Self:

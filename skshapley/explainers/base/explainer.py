@@ -50,6 +50,10 @@ class BaseExplainer(Versioned, TransformerMixin, ModelWrapper, ABC):
     def _build(self, problem: Problem) -> Engine:
         """Derive the engine, in ``fit`` and again after unpickling, without changing ``self``."""
 
+    def _fit_engine(self, problem: Problem) -> Engine:
+        """``_build`` as ``fit`` calls it, for what is learned from a part of the engine."""
+        return self._build(problem)
+
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Take ``X`` as the background, and train a clone of the model if it is untrained.
 
@@ -89,7 +93,7 @@ class BaseExplainer(Versioned, TransformerMixin, ModelWrapper, ABC):
         }
         problem = self._pose()
         self._learn(problem)
-        self._built = problem, self._build(problem)
+        self._built = problem, self._fit_engine(problem)
         base_value = self._built[1].base_value.copy()
         self.base_value_ = base_value if problem.response.output_names else float(base_value[0])
         return self
@@ -142,12 +146,16 @@ class BaseExplainer(Versioned, TransformerMixin, ModelWrapper, ABC):
         float
         """
         rows = self._read(X)
-        return 0.0 if self._engine.is_exact else -self._mean_squared_error(rows)
+        if self._engine.is_exact:
+            return 0.0
+        found = self._attribute(rows, self._engine)
+        if found.std_errors is None:
+            return -self._measure_error(rows, found.values)
+        return -float(np.mean(found.std_errors**2))
 
-    def _mean_squared_error(self, rows: Table) -> float:
-        std_errors = self._attribute(rows, self._engine).std_errors
-        assert std_errors is not None, "a method without standard errors overrides this"
-        return float(np.mean(std_errors**2))
+    def _measure_error(self, rows: Table, values: Array) -> float:
+        """The mean squared error of values that have no standard errors."""
+        raise NotImplementedError
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """Name the columns of :meth:`transform`.
@@ -282,5 +290,6 @@ class BaseExplainer(Versioned, TransformerMixin, ModelWrapper, ABC):
             response=response.scale,
             n_evaluations=np.zeros(len(rows), dtype=np.int64) if spent is None else spent,
             target=response.target,
+            quantity=engine.quantity,
             feature_columns=players.columns if players.has_groups else None,
         )

@@ -13,7 +13,7 @@ from skshapley.models.networks.calling import is_module
 from skshapley.models.networks.reading import check_is_network
 from skshapley.models.problem import Problem
 from skshapley.models.wrappers import library_of, unwrap
-from skshapley.removal import Baseline, Marginal, resolve_removal
+from skshapley.removal import Baseline, resolve_removal
 from skshapley.removal.base import BaseRemoval
 from skshapley.tables import Table, as_table
 from skshapley.utils.typing import Array
@@ -98,7 +98,7 @@ class BaseNetworkExplainer(TakesTensors):
 
     def _learn(self, problem: Problem) -> None:
         removal = self._fresh_removal()
-        if not isinstance(removal, Marginal):
+        if not removal.has_references:
             raise ValueError(
                 f"{type(self).__name__} compares rows with reference rows, so it cannot use "
                 f"removal={self.removal!r}. Use 'marginal' or 'baseline', or KernelShapley."

@@ -12,15 +12,17 @@ from typing import Any
 from skshapley.engines.base import Engine
 from skshapley.engines.games import resolve_budget, sampling_engine
 from skshapley.explainers.base.game import BaseGameExplainer
+from skshapley.explainers.base.scoring import ScoredAgainstSampling
 from skshapley.games.sampling.budget import (
     Method,
+    check_tol,
 )
 from skshapley.models.problem import Problem
 from skshapley.removal.base import GameFactory
-from skshapley.utils.validation import check_number, count_or_auto
+from skshapley.utils.validation import count_or_auto
 
 
-class BaseSamplingExplainer(BaseGameExplainer):
+class BaseSamplingExplainer(ScoredAgainstSampling, BaseGameExplainer):
     """An explainer that spends a ``budget`` of model rows on each explained row."""
 
     budget: Any
@@ -31,15 +33,16 @@ class BaseSamplingExplainer(BaseGameExplainer):
         """Check the subclass's own parameters, and return the method that they describe."""
 
     def _learn(self, problem: Problem) -> None:
-        self._method()
+        check_tol(getattr(self, "tol", None), self._method())
         count_or_auto(self.budget, "budget", minimum=0)
-        if (tol := getattr(self, "tol", None)) is not None:
-            check_number(tol, "tol, unless it is None,")
         super()._learn(problem)
 
+    def _fit_engine(self, problem: Problem) -> Engine:
+        games = self.removal_.games(problem)
+        given = None if isinstance(self.budget, str) else int(self.budget)
+        self.budget_ = resolve_budget(problem, games, self._method(), given)
+        return self._solve_with(problem, games)
+
     def _solve_with(self, problem: Problem, games: GameFactory) -> Engine:
-        method = self._method()
-        if "budget_" not in vars(self):  # in fit; an unpickled explainer keeps the budget it had
-            given = None if isinstance(self.budget, str) else int(self.budget)
-            self.budget_ = resolve_budget(problem, games, method, given)
-        return sampling_engine(problem, games, method, self.budget_, getattr(self, "tol", None))
+        tol = getattr(self, "tol", None)
+        return sampling_engine(problem, games, self._method(), self.budget_, tol)

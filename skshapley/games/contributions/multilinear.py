@@ -23,7 +23,7 @@ def multilinear_method(
     joint: bool | str = "auto",
     adaptive: bool = False,
 ) -> Method:
-    """Owen sampling (Okhrati and Lipani, 2020). On a grid, the standard errors are NaN."""
+    """Owen sampling (Okhrati and Lipani, 2020). A grid has no standard errors."""
     check_option(sampling, "sampling", ("stratified", "random", *GRIDS))
     check_option(antithetic, "antithetic", (True, False))
     check_option(joint, "joint", ("auto", True, False))
@@ -37,7 +37,7 @@ def multilinear_method(
             "Use sampling='stratified'."
         )
     run = partial(_on_grid, sampling == "trapezoid", bool(antithetic), shared)
-    return Method(run, lambda d, n_parts: 6 * (d + 1 if shared else 2 * d))
+    return Method(run, lambda d, n_parts: 6 * (d + 1 if shared else 2 * d), has_std_errors=False)
 
 
 def grid_nodes(n_nodes: int, trapezoid: bool) -> tuple[Array, Array]:
@@ -70,5 +70,4 @@ def _on_grid(
             gains = own_contributions(game, np.tile(np.arange(d), len(own)), own.repeat(d), masks)
         gains = gains.reshape(game.n_games, 2, len(q), d, -1).mean(axis=1)
         values += np.einsum("n,gndk->gdk", weights[some], gains)
-    # The spread of the samples would miss the grid's bias.
-    return Estimate(values, np.full(values.shape, np.nan))
+    return Estimate(values, None)

@@ -17,10 +17,12 @@ _STEPS_AT_ONCE = 64
 
 
 def sgd_method(*, step_size: float = 0.1, schedule: str = "inverse_sqrt") -> Method:
-    """SGD-Shapley (Grah and Thouvenot, 2020). Its standard errors are NaN."""
+    """SGD-Shapley (Grah and Thouvenot, 2020)."""
     check_option(schedule, "schedule", _DECAY)
     check_number(step_size, "step_size")
-    return Method(partial(_descend, step_size, _DECAY[schedule]), lambda d, n_parts: d)
+    return Method(
+        partial(_descend, step_size, _DECAY[schedule]), lambda d, n_parts: d, has_std_errors=False
+    )
 
 
 def size_distribution(d: int) -> tuple[Array, Array]:
@@ -50,7 +52,7 @@ def _descend(step_size: float, decay: float, game: Game, n_steps: int, seed: int
             few = slice(at, at + _STEPS_AT_ONCE)
             _take_steps(masks[few], gains[few], rates[some][few], current, total)
     values = (total / n_steps).reshape(d, game.n_games, -1).transpose(1, 0, 2)
-    return Estimate(values, np.full(values.shape, np.nan))
+    return Estimate(values, None)
 
 
 def _take_steps(masks: Array, gains: Array, rates: Array, current: Array, total: Array) -> None:

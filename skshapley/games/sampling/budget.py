@@ -1,13 +1,15 @@
 """What samplers do with a budget: skip idle players, enumerate if possible, stop at ``tol``."""
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from skshapley.games.exact import MAX_PLAYERS, exact
+from skshapley.games.exact import MAX_PLAYERS
 from skshapley.games.game import Estimate, Game
+from skshapley.games.quantities import SHAPLEY, Quantity
 from skshapley.utils.typing import Array
+from skshapley.utils.validation import check_number
 
 # With a tolerance, the first stage is this many coalitions per player: enough to trust its errors.
 _FIRST_STAGE = 48
@@ -22,6 +24,9 @@ class Method(NamedTuple):
     fewest: Callable[[int, int], int]
     # Whether only the players that matter in a part cost anything there; see ``Game.support``.
     narrows: bool = False
+    quantity: Quantity = SHAPLEY
+    # False where the spread of the samples would miss a bias. ``run`` then returns None for them.
+    has_std_errors: bool = True
 
 
 def enumeration_budget(n_players: int, n_parts: int, cost: int = 1) -> float:
@@ -53,6 +58,17 @@ def check_budget(budget: int, minimum: int, n_players: int) -> None:
         )
 
 
+def check_tol(tol: Any, method: Method) -> None:
+    """Raise unless ``tol`` is None, or a tolerance that this method can stop at."""
+    if tol is not None:
+        check_number(tol, "tol, unless it is None,")
+        if not method.has_std_errors:
+            raise ValueError(
+                "tol needs standard errors, and this method has none with these settings. Leave "
+                "tol unset, or sample at random."
+            )
+
+
 def solve(
     game: Game, method: Method, *, budget: int, seed: int, tol: float | None = None
 ) -> Estimate:
@@ -64,14 +80,22 @@ def solve(
     widest = int(game.active.sum(axis=1).max())
     minimum = minimum_budget(method, widest, game.n_parts, game.cost, _part_width(game))
     check_budget(budget, minimum, widest)
-    values = np.zeros((game.n_games, game.n_players, game.n_outputs))
-    std_errors = np.zeros_like(values)
+    n_axes = method.quantity.n_player_axes
+    shape = game.n_games, *[game.n_players] * n_axes, game.n_outputs
+    values, std_errors = np.zeros(shape), np.zeros(shape)
     for games, players, batch in game.without_inactive():
         if batch.n_players:
             found = _in_stages(batch, method, budget, seed, tol)
-            values[games[:, None], players] = found.values
-            std_errors[games[:, None], players] = found.std_errors
-    return Estimate(values, std_errors, None if tol is None else std_errors.max((1, 2)) <= tol)
+            places: tuple[Array, ...] = games[:, None], players
+            if n_axes == 2:
+                places = games[:, None, None], players[:, :, None], players[:, None]
+            values[places], std_errors[places] = found.values, found.std_errors
+    converged = None if tol is None else _largest(std_errors) <= tol
+    return Estimate(values, std_errors if method.has_std_errors else None, converged)
+
+
+def _largest(per_game: Array) -> Array:
+    return per_game.reshape(len(per_game), -1).max(axis=1)
 
 
 def _part_width(game: Game) -> int | None:
@@ -80,7 +104,7 @@ def _part_width(game: Game) -> int | None:
 
 def _in_stages(game: Game, method: Method, budget: int, seed: int, tol: float | None) -> Estimate:
     d, coalitions = game.n_players, (budget - 1) // game.cost
-    whole = enumeration_budget(d, game.n_parts) - 1
+    whole, exact = enumeration_budget(d, game.n_parts) - 1, method.quantity.enumerate
     if tol is None or d == 1:
         return exact(game) if whole <= coalitions else method.run(game, coalitions, seed)
 
@@ -106,19 +130,20 @@ def _staged(
     game: Game, method: Method, sizes: list[int], seed: int, tol: float
 ) -> tuple[Array, Array, Array]:
     """Values, variances, and the positions of the games that are still above ``tol``."""
-    values = np.zeros((game.n_games, game.n_players, game.n_outputs))
+    axes = tuple(range(1, 1 + method.quantity.n_player_axes))
+    values = np.zeros((game.n_games, *[game.n_players] * len(axes), game.n_outputs))
     variances, running = np.zeros_like(values), np.arange(game.n_games)
     for stage, size in enumerate(sizes):
         found, std_errors, _ = method.run(game.take(running), size, seed + (stage << 32))
         assert std_errors is not None
-        old, new = variances[running].mean(1, keepdims=True), (std_errors**2).mean(1, keepdims=True)
+        old, new = (each.mean(axes, keepdims=True) for each in (variances[running], std_errors**2))
         # One weight for all players keeps their sum. An early stage that merely looks precise
         # gets no more than its share of the rows.
         by_precision = np.divide(old, old + new, out=np.ones_like(old), where=old + new > 0)
         share = np.maximum(by_precision, size / sum(sizes[: stage + 1]))
         values[running] += share * (found - values[running])
         variances[running] = (1 - share) ** 2 * variances[running] + (share * std_errors) ** 2
-        running = running[np.sqrt(variances[running].max(axis=(1, 2))) > tol]
+        running = running[np.sqrt(_largest(variances[running])) > tol]
         if not len(running):
             break
     return values, variances, running

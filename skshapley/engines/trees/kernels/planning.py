@@ -49,6 +49,9 @@ class Workload(NamedTuple):
     n_background: float  # 0 for path-dependent values
 
 
+# The constants below are cycles per row, entry or pair. They were set by hand, not by regression,
+# for the least time on the workloads of examples/benchmarks/trees.py on a Zen 3 core. Only their
+# ratios matter, and a wrong one costs time, never accuracy.
 @helper
 def _table_cycles(work: Workload, bits: int, estimate: Array) -> float:
     planes = estimate["n_planes"]
