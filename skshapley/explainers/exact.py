@@ -1,7 +1,7 @@
 """Shapley values by enumeration."""
 
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any, ClassVar, cast
 
 from skshapley.engines.base import Engine
 from skshapley.engines.games import GameEngine, rows_per_block
@@ -33,6 +33,8 @@ class ExactShapley(BaseGameExplainer, ExplainsInteractions):
         output of other models.
     feature_groups : dict of {name: list of columns}, optional
         Columns that play as one.
+    batch_size : int, optional
+        The most rows in one call of the model, for one that is short of memory.
     n_jobs : int, optional
         Workers over blocks of rows; threads unless joblib is configured otherwise.
     verbose : int, default=0
@@ -59,6 +61,8 @@ class ExactShapley(BaseGameExplainer, ExplainsInteractions):
     array([[ 2.,  5., 35.]])
     """
 
+    _added: ClassVar[dict[str, Any]] = {"batch_size": None}
+
     def __init__(
         self,
         estimator: Any,
@@ -67,6 +71,7 @@ class ExactShapley(BaseGameExplainer, ExplainsInteractions):
         response: str = "auto",
         target: Any = None,
         feature_groups: Any = None,
+        batch_size: int | None = None,
         n_jobs: int | None = None,
         verbose: int = 0,
     ) -> None:
@@ -75,6 +80,7 @@ class ExactShapley(BaseGameExplainer, ExplainsInteractions):
         self.response = response
         self.target = target
         self.feature_groups = feature_groups
+        self.batch_size = batch_size
         self.n_jobs = n_jobs
         self.verbose = verbose
 

@@ -1,6 +1,6 @@
 """Shapley values of any model from random feature orders."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 from skshapley.explainers.base.sampling import BaseSamplingExplainer
 from skshapley.games.contributions.permutation import permutation_method
@@ -41,6 +41,8 @@ class PermutationShapley(BaseSamplingExplainer):
         output of other models.
     feature_groups : dict of {name: list of columns}, optional
         Columns that play as one.
+    batch_size : int, optional
+        The most rows in one call of the model, for one that is short of memory.
     n_jobs : int, optional
         Workers over blocks of rows; threads unless joblib is configured otherwise.
     verbose : int, default=0
@@ -75,6 +77,8 @@ class PermutationShapley(BaseSamplingExplainer):
     array([[4.5, 4.5, 3. , 3. ]])
     """
 
+    _added: ClassVar[dict[str, Any]] = {"batch_size": None}
+
     def __init__(
         self,
         estimator: Any,
@@ -86,6 +90,7 @@ class PermutationShapley(BaseSamplingExplainer):
         response: str = "auto",
         target: Any = None,
         feature_groups: Any = None,
+        batch_size: int | None = None,
         n_jobs: int | None = None,
         verbose: int = 0,
         random_state: Seed = None,
@@ -98,6 +103,7 @@ class PermutationShapley(BaseSamplingExplainer):
         self.response = response
         self.target = target
         self.feature_groups = feature_groups
+        self.batch_size = batch_size
         self.n_jobs = n_jobs
         self.verbose = verbose
         self.random_state = random_state

@@ -1,6 +1,6 @@
 """Shapley values of any model by stochastic gradient descent."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 from skshapley.explainers.base.sampling import BaseSamplingExplainer
 from skshapley.games.regression.sgd import sgd_method
@@ -40,6 +40,8 @@ class SGDShapley(BaseSamplingExplainer):
         output of other models.
     feature_groups : dict of {name: list of columns}, optional
         Columns that play as one.
+    batch_size : int, optional
+        The most rows in one call of the model, for one that is short of memory.
     n_jobs : int, optional
         Workers over blocks of rows; threads unless joblib is configured otherwise.
     verbose : int, default=0
@@ -72,6 +74,8 @@ class SGDShapley(BaseSamplingExplainer):
     array([[ 8.,  9., 10., 11.]])
     """
 
+    _added: ClassVar[dict[str, Any]] = {"batch_size": None}
+
     def __init__(
         self,
         estimator: Any,
@@ -83,6 +87,7 @@ class SGDShapley(BaseSamplingExplainer):
         response: str = "auto",
         target: Any = None,
         feature_groups: Any = None,
+        batch_size: int | None = None,
         n_jobs: int | None = None,
         verbose: int = 0,
         random_state: Seed = None,
@@ -95,6 +100,7 @@ class SGDShapley(BaseSamplingExplainer):
         self.response = response
         self.target = target
         self.feature_groups = feature_groups
+        self.batch_size = batch_size
         self.n_jobs = n_jobs
         self.verbose = verbose
         self.random_state = random_state

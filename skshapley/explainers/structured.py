@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any, ClassVar, cast
 
 import numpy as np
 import pandas as pd
@@ -30,6 +30,7 @@ class BaseGraphExplainer(ScoredAgainstSampling, BaseGameExplainer):
     graph: Any
     order: int
     outside: str
+    _quantity: ClassVar[str]
 
     @abstractmethod
     def _patterns(self) -> list[Pattern]:
@@ -46,7 +47,8 @@ class BaseGraphExplainer(ScoredAgainstSampling, BaseGameExplainer):
     def _solve_with(self, problem: Problem, games: GameFactory) -> Engine:
         solver = NeighbourhoodSolver.of(self._patterns(), outside_present=self.outside == "present")
         evaluations = len(games.weights) * games.cost * solver.listed.shape[0]
-        return GameEngine(games, solver, rows_per_block(problem, evaluations))
+        block_rows = rows_per_block(problem, evaluations)
+        return GameEngine(games, solver, block_rows, quantity=self._quantity)
 
 
 def _check_graph_labels(graph: Any, names: list[str]) -> None:
@@ -93,6 +95,8 @@ class LocalShapley(BaseGraphExplainer):
         output of other models.
     feature_groups : dict of {name: list of columns}, optional
         Columns that play as one.
+    batch_size : int, optional
+        The most rows in one call of the model, for one that is short of memory.
     n_jobs : int, optional
         Workers over blocks of rows; threads unless joblib is configured otherwise.
     verbose : int, default=0
@@ -126,6 +130,9 @@ class LocalShapley(BaseGraphExplainer):
     array([[ 3.,  5., 36.]])
     """
 
+    _added: ClassVar[dict[str, Any]] = {"batch_size": None}
+    _quantity = "L-Shapley"
+
     def __init__(
         self,
         estimator: Any,
@@ -137,6 +144,7 @@ class LocalShapley(BaseGraphExplainer):
         response: str = "auto",
         target: Any = None,
         feature_groups: Any = None,
+        batch_size: int | None = None,
         n_jobs: int | None = None,
         verbose: int = 0,
     ) -> None:
@@ -148,6 +156,7 @@ class LocalShapley(BaseGraphExplainer):
         self.response = response
         self.target = target
         self.feature_groups = feature_groups
+        self.batch_size = batch_size
         self.n_jobs = n_jobs
         self.verbose = verbose
 
@@ -192,6 +201,8 @@ class ConnectedShapley(BaseGraphExplainer):
         output of other models.
     feature_groups : dict of {name: list of columns}, optional
         Columns that play as one.
+    batch_size : int, optional
+        The most rows in one call of the model, for one that is short of memory.
     n_jobs : int, optional
         Workers over blocks of rows; threads unless joblib is configured otherwise.
     verbose : int, default=0
@@ -225,6 +236,9 @@ class ConnectedShapley(BaseGraphExplainer):
     array([[ 3.,  5., 36.]])
     """
 
+    _added: ClassVar[dict[str, Any]] = {"batch_size": None}
+    _quantity = "C-Shapley"
+
     def __init__(
         self,
         estimator: Any,
@@ -237,6 +251,7 @@ class ConnectedShapley(BaseGraphExplainer):
         response: str = "auto",
         target: Any = None,
         feature_groups: Any = None,
+        batch_size: int | None = None,
         n_jobs: int | None = None,
         verbose: int = 0,
     ) -> None:
@@ -249,6 +264,7 @@ class ConnectedShapley(BaseGraphExplainer):
         self.response = response
         self.target = target
         self.feature_groups = feature_groups
+        self.batch_size = batch_size
         self.n_jobs = n_jobs
         self.verbose = verbose
 
@@ -283,6 +299,8 @@ class LSTree(ScoredAgainstSampling, BaseGameExplainer):
         output of other models.
     feature_groups : dict of {name: list of columns}, optional
         Columns that play as one.
+    batch_size : int, optional
+        The most rows in one call of the model, for one that is short of memory.
     n_jobs : int, optional
         Workers over blocks of rows; threads unless joblib is configured otherwise.
     verbose : int, default=0
@@ -317,6 +335,8 @@ class LSTree(ScoredAgainstSampling, BaseGameExplainer):
     1    0      (x0, x1)     2   -4.00  2.828427
     """
 
+    _added: ClassVar[dict[str, Any]] = {"batch_size": None}
+
     def __init__(
         self,
         estimator: Any,
@@ -326,6 +346,7 @@ class LSTree(ScoredAgainstSampling, BaseGameExplainer):
         response: str = "auto",
         target: Any = None,
         feature_groups: Any = None,
+        batch_size: int | None = None,
         n_jobs: int | None = None,
         verbose: int = 0,
     ) -> None:
@@ -335,6 +356,7 @@ class LSTree(ScoredAgainstSampling, BaseGameExplainer):
         self.response = response
         self.target = target
         self.feature_groups = feature_groups
+        self.batch_size = batch_size
         self.n_jobs = n_jobs
         self.verbose = verbose
 

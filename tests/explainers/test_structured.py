@@ -107,3 +107,11 @@ def test_fit_and_scores_match_least_squares():
         above, same = Z[:, z].all(axis=1), (z == Z).all(axis=1)
         change = fit(~above | same) - fit(~above)
         assert_allclose([signed, absolute], [change.sum(), np.linalg.norm(change)], atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("make", "name"),
+    [(LocalShapley, "L-Shapley"), (ConnectedShapley, "C-Shapley"), (LSTree, "LS-Tree")],
+)
+def test_the_result_names_its_quantity(make, name):
+    assert make(model).fit(BACKGROUND).explain(X).quantity == name
