@@ -87,6 +87,7 @@ def _group_of_column(table: Table, groups: Mapping[Any, Any]) -> dict[int, Any]:
     if not isinstance(groups, Mapping):
         raise ValueError(f"feature_groups must be a dict of {{name: [columns]}}; got {groups!r}.")
     positions = {label: j for j, label in enumerate(table.labels or table.names)}
+    by_position = not any(isinstance(label, Integral) for label in positions)
     group_of: dict[int, Any] = {}
     for name, members in groups.items():
         if isinstance(members, str) or not isinstance(members, Iterable) or not list(members):
@@ -94,7 +95,7 @@ def _group_of_column(table: Table, groups: Mapping[Any, Any]) -> dict[int, Any]:
                 f"feature_groups[{name!r}] must be a non-empty list of columns; got {members!r}."
             )
         for member in members:
-            j = _position(member, positions, name)
+            j = _position(member, positions, by_position, name)
             if group_of.setdefault(j, name) != name:
                 raise ValueError(
                     f"Column {member!r} is in the groups {group_of[j]!r} and {name!r}. "
@@ -103,12 +104,11 @@ def _group_of_column(table: Table, groups: Mapping[Any, Any]) -> dict[int, Any]:
     return group_of
 
 
-def _position(member: Any, positions: dict[Any, int], group: Any) -> int:
+def _position(member: Any, positions: dict[Any, int], by_position: bool, group: Any) -> int:
     """Find a column by label or, where no label is an integer, by position."""
     if not isinstance(member, bool | np.bool_):
         if member in positions:
             return positions[member]
-        by_position = not any(isinstance(label, Integral) for label in positions)
         if by_position and isinstance(member, Integral) and 0 <= int(member) < len(positions):
             return int(member)
     raise ValueError(

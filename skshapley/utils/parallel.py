@@ -6,7 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
-from joblib import Parallel, effective_n_jobs
+from joblib import Parallel, effective_n_jobs, wrap_non_picklable_objects
 from joblib.parallel import ThreadingBackend, get_active_backend
 from sklearn import config_context, get_config
 
@@ -77,12 +77,17 @@ _current_job: ContextVar[_Job | None] = ContextVar("job", default=None)
 def _in_parallel(
     job: _Job, tasks: Iterable[Any], n_jobs: int | None, **hints: Any
 ) -> Iterator[Any]:
+    backend = get_active_backend(**hints)[0]
     try:
-        if type(get_active_backend(**hints)[0]) is ThreadingBackend:
+        if type(backend) is ThreadingBackend:
             yield from _on_threads(job, tasks, effective_n_jobs(n_jobs))
-        else:
+        elif backend.supports_return_generator:
             parallel = Parallel(n_jobs, return_as="generator", batch_size=1, **hints)
             yield from parallel((_run, (job, task), {}) for task in tasks)
+        else:  # such as "multiprocessing", whose plain pickle also refuses lambdas and closures
+            sent = wrap_non_picklable_objects(job, keep_wrapper=False)
+            parallel = Parallel(n_jobs, batch_size=1, **hints)
+            yield from parallel((_run, (sent, task), {}) for task in tasks)
     finally:
         job.abandoned = True
 
