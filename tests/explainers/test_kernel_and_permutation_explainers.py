@@ -15,7 +15,6 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.svm import SVR
 
 from skshapley import KernelShapley, PermutationShapley
-from skshapley.explainers.base.scoring import ScoredAgainstSampling
 from skshapley.games.game import Estimate
 from skshapley.removal import Baseline
 from tests.oracles import marginal_shapley
@@ -291,14 +290,14 @@ def test_a_thousand_features_take_little_memory_with_the_automatic_budget():
 
 
 def test_an_approximation_is_scored_by_its_distance_from_a_sampled_reference():
-    class Shifted(ScoredAgainstSampling, PermutationShapley):
+    class Shifted(PermutationShapley):
         def _method(self):
             method = super()._method()
 
             def run(*arguments):
-                return Estimate(method.run(*arguments).values + 0.5, np.zeros((1, 1, 1)))
+                return Estimate(method.run(*arguments).values + 0.5, None)
 
-            return method._replace(run=run)
+            return method._replace(run=run, has_std_errors=False)
 
     explainer = Shifted(network, budget=5000, random_state=0).fit(normal(30, 20))
     assert explainer.score(normal(2, 20, seed=1)) == pytest.approx(-0.25, rel=0.01)
