@@ -60,7 +60,7 @@ def resolve_budget(
         check_budget(budget, minimum, d)
         return budget
     budget = max(min(usual, 16_384), min(32 * (width or d) * cost, 65_536), 2 * minimum)
-    return int(min(budget, enumeration_budget(d, n_parts, cost)))
+    return int(min(budget, enumeration_budget(d, n_parts, cost, method.quantity)))
 
 
 def sampling_engine(
@@ -68,7 +68,7 @@ def sampling_engine(
 ) -> GameEngine:
     """The engine that solves these games with this method."""
     solver = partial(solve, method=method, budget=budget, seed=problem.seed, tol=tol)
-    most = enumeration_budget(len(problem.players), len(games.weights), games.cost)
+    most = enumeration_budget(len(problem.players), len(games.weights), games.cost, method.quantity)
     games = games.for_sampling()
     per_row = max(int(min(budget, most)) // games.cost, games.cells_per_row)
     return GameEngine(

@@ -26,13 +26,18 @@ def permutation_method(antithetic: bool = True) -> Method:
 
 
 def _orders(game: Game, parts: Array, rng: np.random.Generator) -> Draws:
-    return Draws(_contributions(game, parts, random_places(len(parts), game.n_players, rng)))
+    return Draws(contributions(game, parts, random_places(len(parts), game.n_players, rng)))
 
 
 def _pairs(game: Game, parts: Array, rng: np.random.Generator) -> Draws:
     places = random_places(len(parts), game.n_players, rng)
-    places = np.concatenate([places, game.n_players - 1 - places])
-    forward, backward = np.split(_contributions(game, np.tile(parts, 2), places), 2, axis=1)
+    return paired(game, parts, places, game.n_players - 1 - places)
+
+
+def paired(game: Game, parts: Array, places: Array, opposite: Array) -> Draws:
+    """One draw in each of ``parts``: the mean over an order and its opposite."""
+    places = np.concatenate([places, opposite])
+    forward, backward = np.split(contributions(game, np.tile(parts, 2), places), 2, axis=1)
     means, gaps = (forward + backward) / 2, ((forward - backward) / 2) ** 2
     sizes = means**2 / ((means**2).sum(axis=2, keepdims=True) + 1e-300)
     by_size = sizes * gaps.sum(axis=2, keepdims=True)
@@ -45,7 +50,7 @@ def random_places(n_orders: int, n_players: int, rng: np.random.Generator) -> Ar
     return rng.permuted(np.tile(places, (n_orders, 1)), axis=1)
 
 
-def _contributions(game: Game, parts: Array, places: Array) -> Array:
+def contributions(game: Game, parts: Array, places: Array) -> Array:
     """What each player adds on joining, in each order: ``(n_games, n_orders, d, k)``."""
     n_orders, d = places.shape
     walks = np.empty((game.n_games, n_orders, d + 1, game.n_outputs))

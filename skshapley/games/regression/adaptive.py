@@ -45,7 +45,7 @@ def adaptive_estimate(design: Design, odd: Array, even: Array) -> tuple[Array, A
     if np.abs(odd - signs @ slopes).max() <= 1e-12 * scale:  # no interaction beyond pairs
         return 2 * slopes, np.zeros_like(slopes)
     odd, even = odd / scale, (even - even[-1]) / scale
-    theta = _relevances(signs, odd, even, np.abs(slopes))
+    theta = relevances(signs, odd, even, np.abs(slopes))
     precision, values, posterior = _process(signs, odd, theta)
     triples = _select_triples(signs, odd, theta, precision)
 
@@ -67,7 +67,7 @@ def adaptive_estimate(design: Design, odd: Array, even: Array) -> tuple[Array, A
     return scale * estimate, scale**2 * variances
 
 
-def _relevances(signs: Array, odd: Array, even: Array, sizes: Array) -> Array:
+def relevances(signs: Array, odd: Array, even: Array, sizes: Array) -> Array:
     """``theta`` by multiplicative steps up the likelihood of the odd and the even part."""
     rows = np.unique(np.linspace(0, len(signs) - 1, _TUNING_PAIRS + 1).astype(np.intp))
     signs, odd, even = signs[rows], odd[rows], even[rows]

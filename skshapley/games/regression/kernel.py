@@ -25,7 +25,7 @@ from skshapley.utils.validation import check_option
 
 SOLVERS = ("auto", "least_squares", "unbiased", "adaptive")
 
-_MAX_PAIRS = 2048  # the matrices cost its cube; a larger budget repeats the design
+MAX_PAIRS = 2048  # the matrices cost its cube; a larger budget repeats the design
 
 
 class _Adaptive(NamedTuple):
@@ -48,8 +48,8 @@ def _kriged(adaptive: bool, game: Game, coalitions: int, seed: int) -> Estimate:
     d = game.n_players
     # The rows of a sparse table differ in width, and each width needs its own matrices.
     varying = game.whole_width > max(256, 2 * d) and not adaptive
-    most_pairs = min(_MAX_PAIRS, max(512, 4 * d)) if varying else _MAX_PAIRS
-    copies, n_pairs = _copies(game, coalitions, most_pairs)
+    most_pairs = min(MAX_PAIRS, max(512, 4 * d)) if varying else MAX_PAIRS
+    copies, n_pairs = design_copies(game, coalitions, most_pairs)
     # With few pairs beyond the d that the linear trend takes, orders beat the fixed matrix.
     too_few = n_pairs < d + max(3, 0 if adaptive else d * min(0.5, d / 200))
     too_few |= n_pairs < 3 * d and coalitions // 2 > most_pairs * game.n_parts and not adaptive
@@ -73,7 +73,7 @@ def _fewest(d: int, n_parts: int) -> int:
 
 def _classic(prepare: _Prepare, game: Game, coalitions: int, seed: int) -> Estimate:
     d = game.n_players
-    copies, n_pairs = _copies(game, coalitions, max(_MAX_PAIRS, 3 * d))
+    copies, n_pairs = design_copies(game, coalitions, max(MAX_PAIRS, 3 * d))
     if n_pairs >= _fewest_pairs(d):
         return _in_every_part(game, prepare, copies, n_pairs, seed)
     n_pairs = max(_fewest_pairs(d), min(2 * d, 2 ** (d - 1) - 1, coalitions // 32))
@@ -86,7 +86,7 @@ def _draw(fit: _Fit, game: Game, parts: Array, rng: np.random.Generator) -> Draw
     return Draws(*_apply(fit, game, parts, rng))
 
 
-def _copies(game: Game, coalitions: int, most_pairs: int) -> tuple[Array, int]:
+def design_copies(game: Game, coalitions: int, most_pairs: int) -> tuple[Array, int]:
     """How often each part gets the design, heavy parts more often, and the design's pairs."""
     copies = np.maximum(1, (game.weights * game.n_parts).round(6).astype(np.intp))
     copies *= max(1, -(-(coalitions // 2 // copies.sum()) // most_pairs))
@@ -117,7 +117,7 @@ def _apply(fit: _Fit, game: Game, parts: Array, rng: np.random.Generator) -> Arr
     """Values, then one or more estimates of their variance, each ``(g, len(parts), d, k)``."""
     places = random_places(len(parts), game.n_players, rng)
     masks = fit.design.masks.take(places, axis=1).transpose(1, 0, 2)
-    odd, even = (half.reshape(-1, half.shape[-1]) for half in _evaluate_pairs(game, parts, masks))
+    odd, even = (half.reshape(-1, half.shape[-1]) for half in evaluate_pairs(game, parts, masks))
     if isinstance(fit, _Adaptive):
         each = [adaptive_estimate(fit.design, *halves) for halves in zip(odd, even, strict=True)]
         by_place = np.stack(each, axis=1)
@@ -127,7 +127,7 @@ def _apply(fit: _Fit, game: Game, parts: Array, rng: np.random.Generator) -> Arr
     return np.moveaxis(by_place[..., np.arange(len(parts))[:, None], places], 2, -1)
 
 
-def _evaluate_pairs(game: Game, parts: Array, masks: Array) -> tuple[Array, Array]:
+def evaluate_pairs(game: Game, parts: Array, masks: Array) -> tuple[Array, Array]:
     """Evaluate ``masks`` ``(len(parts), m, d)`` and their complements, each in its part.
 
     Returns half the difference and half the sum of each pair, as ``(n_games, n_outputs,

@@ -18,7 +18,7 @@ from skshapley.utils.typing import Array
 THETA_SUM = 1.5
 RIDGE = 1e-4
 
-_NODES, _NODE_WEIGHTS = np.polynomial.legendre.leggauss(12)
+NODES, NODE_WEIGHTS = np.polynomial.legendre.leggauss(12)
 
 
 class Kriging(NamedTuple):
@@ -51,7 +51,7 @@ def kernel_values(signs: Array, theta: Array) -> Array:
     """The Shapley values ``(len(signs), d)`` of the covariance with each coalition."""
     slopes = np.tanh(theta) * signs
     total = np.zeros_like(slopes)
-    for node, weight in zip(_NODES, _NODE_WEIGHTS, strict=True):
+    for node, weight in zip(NODES, NODE_WEIGHTS, strict=True):
         factors = 1 + node * slopes
         total += weight * factors.prod(axis=1, keepdims=True) / factors
     return np.cosh(theta).prod() * slopes * total - 2 * theta * signs
@@ -59,9 +59,9 @@ def kernel_values(signs: Array, theta: Array) -> Array:
 
 def prior_variances(theta: Array) -> Array:
     """The variance of each Shapley value of the process, before any evaluation."""
-    factors = 1 + np.outer(np.outer(_NODES, _NODES), np.tanh(theta))
+    factors = 1 + np.outer(np.outer(NODES, NODES), np.tanh(theta))
     others = factors.prod(axis=1, keepdims=True) / factors
-    total = np.outer(_NODE_WEIGHTS, _NODE_WEIGHTS).ravel() @ others
+    total = np.outer(NODE_WEIGHTS, NODE_WEIGHTS).ravel() @ others
     return np.cosh(theta).prod() * np.tanh(theta) * total - 4 * theta
 
 

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from skshapley.games.exact import MAX_PLAYERS
 from skshapley.games.game import Estimate, Game
 from skshapley.games.quantities import SHAPLEY, Quantity
 from skshapley.utils.typing import Array
@@ -29,9 +28,11 @@ class Method(NamedTuple):
     has_std_errors: bool = True
 
 
-def enumeration_budget(n_players: int, n_parts: int, cost: int = 1) -> float:
+def enumeration_budget(
+    n_players: int, n_parts: int, cost: int = 1, quantity: Quantity = SHAPLEY
+) -> float:
     """The model rows that exact values take; infinite beyond the limit of enumeration."""
-    return np.inf if n_players > MAX_PLAYERS else 1 + max(0, 2**n_players - 2) * n_parts * cost
+    return 1 + quantity.n_coalitions(n_players) * n_parts * cost
 
 
 def minimum_budget(
@@ -46,7 +47,7 @@ def minimum_budget(
     narrow = part_width is not None and (method.narrows or n_parts == 1)
     width = max(2, part_width or 0) if narrow else n_players
     sampled = 1 + method.fewest(width, n_parts) * cost
-    return int(min(sampled, enumeration_budget(n_players, n_parts, cost)))
+    return int(min(sampled, enumeration_budget(n_players, n_parts, cost, method.quantity)))
 
 
 def check_budget(budget: int, minimum: int, n_players: int) -> None:
@@ -81,8 +82,7 @@ def solve(
     minimum = minimum_budget(method, widest, game.n_parts, game.cost, _part_width(game))
     check_budget(budget, minimum, widest)
     n_axes = method.quantity.n_player_axes
-    shape = game.n_games, *[game.n_players] * n_axes, game.n_outputs
-    values, std_errors = np.zeros(shape), np.zeros(shape)
+    values, std_errors = _zeros(game, method.quantity), _zeros(game, method.quantity)
     for games, players, batch in game.without_inactive():
         if batch.n_players:
             found = _in_stages(batch, method, budget, seed, tol)
@@ -92,6 +92,11 @@ def solve(
             values[places], std_errors[places] = found.values, found.std_errors
     converged = None if tol is None else _largest(std_errors) <= tol
     return Estimate(values, std_errors if method.has_std_errors else None, converged)
+
+
+def _zeros(game: Game, quantity: Quantity) -> Array:
+    players = [game.n_players] * quantity.n_player_axes
+    return np.zeros((game.n_games, *players, quantity.n_layers * game.n_outputs))
 
 
 def _largest(per_game: Array) -> Array:
@@ -104,7 +109,7 @@ def _part_width(game: Game) -> int | None:
 
 def _in_stages(game: Game, method: Method, budget: int, seed: int, tol: float | None) -> Estimate:
     d, coalitions = game.n_players, (budget - 1) // game.cost
-    whole, exact = enumeration_budget(d, game.n_parts) - 1, method.quantity.enumerate
+    whole, exact = method.quantity.n_coalitions(d) * game.n_parts, method.quantity.enumerate
     if tol is None or d == 1:
         return exact(game) if whole <= coalitions else method.run(game, coalitions, seed)
 
@@ -131,7 +136,7 @@ def _staged(
 ) -> tuple[Array, Array, Array]:
     """Values, variances, and the positions of the games that are still above ``tol``."""
     axes = tuple(range(1, 1 + method.quantity.n_player_axes))
-    values = np.zeros((game.n_games, *[game.n_players] * len(axes), game.n_outputs))
+    values = _zeros(game, method.quantity)
     variances, running = np.zeros_like(values), np.arange(game.n_games)
     for stage, size in enumerate(sizes):
         found, std_errors, _ = method.run(game.take(running), size, seed + (stage << 32))
