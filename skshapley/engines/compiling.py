@@ -1,20 +1,23 @@
 """How kernels are compiled."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from threading import RLock
 from typing import Any
 from zlib import crc32
 
-from numba import njit
+from numba import config, njit
 
 try:
     from skshapley.engines.lean import OPTIONS as _LEAN
-except (
-    ImportError,
-    AttributeError,
-    TypeError,
-):  # numba changed; kernels only compile longer
+    from skshapley.engines.lean import cache_on_disk
+except (ImportError, AttributeError, TypeError):  # numba changed; kernels only compile longer
     _LEAN = {}
+
+    def cache_on_disk(dispatcher: Any) -> None:
+        dispatcher.enable_caching()
+
 
 # numba's cache notices edits to a kernel's own file only, and kernels inline helpers from others.
 _HERE = Path(__file__).parent
@@ -26,6 +29,8 @@ _FILES = [
 ]
 _SOURCES = crc32(b"".join(path.read_bytes() for path in sorted(_FILES)))
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_JIT_IS_OFF = vars(config)["DISABLE_JIT"]
+_SWITCH = RLock()
 
 
 def kernel(function: Callable[..., Any], **options: Any) -> Any:
@@ -34,10 +39,10 @@ def kernel(function: Callable[..., Any], **options: Any) -> Any:
     Each dtype, layout and read-only flag compiles anew, so callers normalise their arrays.
     """
     function.__qualname__ += f"_{_SOURCES:08x}"
-    try:
-        return njit(function, cache=True, **_OPTIONS, **options)
-    except RuntimeError:  # numba found no writable cache folder
-        return njit(function, **_OPTIONS, **options)
+    dispatcher = _jit(function, **options)
+    with suppress(RuntimeError):  # numba found no writable cache folder
+        cache_on_disk(dispatcher)
+    return dispatcher
 
 
 def lean_kernel(function: Callable[..., Any]) -> Any:
@@ -47,4 +52,28 @@ def lean_kernel(function: Callable[..., Any]) -> Any:
 
 def helper(function: Callable[..., Any]) -> Any:
     """A part of a lean kernel, inlined into it and not callable from Python."""
-    return njit(function, forceinline=True, no_cpython_wrapper=True, **_LEAN, **_OPTIONS)
+    return _jit(function, forceinline=True, no_cpython_wrapper=True, **_LEAN)
+
+
+def _jit(function: Callable[..., Any], **options: Any) -> Any:
+    """``njit``, even under NUMBA_DISABLE_JIT: the kernels' vectors exist in compiled code only."""
+    with _jit_enabled():
+        dispatcher: Any = njit(function, **_OPTIONS, **options)
+    if _JIT_IS_OFF:
+        dispatcher.compile = _jit_enabled()(dispatcher.compile)
+    return dispatcher
+
+
+@contextmanager
+def _jit_enabled() -> Iterator[None]:
+    """Lift the setting for a while only, so that the user's own functions keep it."""
+    settings: Any = config
+    if not _JIT_IS_OFF:
+        yield
+        return
+    with _SWITCH:
+        before, settings.DISABLE_JIT = settings.DISABLE_JIT, False
+        try:
+            yield
+        finally:
+            settings.DISABLE_JIT = before

@@ -1,7 +1,9 @@
-"""A compiler pipeline that compiles kernels sooner. It rests on numba's internals."""
+"""What rests on numba's internals: a quicker compiler, and a cache that survives damage."""
 
+from contextlib import suppress
 from typing import Any
 
+from numba.core.caching import FunctionCache
 from numba.core.compiler import CompilerBase, DefaultPassBuilder
 from numba.core.compiler_machinery import register_pass
 from numba.core.lowering import Lower
@@ -34,3 +36,26 @@ class _CompactCompiler(CompilerBase):
 _CompactLowering._name = "skshapley_compact_lowering"
 _COMPACT = register_pass(mutates_CFG=True, analysis_only=False)(_CompactLowering)
 OPTIONS = {"_nrt": False, "pipeline_class": _CompactCompiler}
+
+
+class _ForgivingCache(FunctionCache):
+    """A file that is cut short, unreadable or cannot be written only costs a compilation."""
+
+    def load_overload(self, *args: Any) -> Any:
+        try:
+            return super().load_overload(*args)
+        except Exception:  # unpickling damaged bytes can raise anything
+            try:
+                self.flush()
+            except OSError:
+                self.disable()
+            return None
+
+    def save_overload(self, *args: Any) -> None:
+        with suppress(OSError):
+            super().save_overload(*args)
+
+
+def cache_on_disk(dispatcher: Any) -> None:
+    """What ``dispatcher.enable_caching()`` does, with the forgiving cache."""
+    dispatcher._cache = _ForgivingCache(dispatcher.py_func)

@@ -246,3 +246,10 @@ def test_a_users_hook_is_part_of_the_model():
     module[0].register_forward_hook(lambda layer, inputs, output: 3 * output)
     expected = 3 * module[0].weight.detach().numpy() * (X - X.mean(axis=0))
     assert_allclose(DeepShapley(module).fit(X).transform(X), expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("export", [lambda x: x.numpy(), np.asarray, lambda x: x.cpu().numpy()])
+def test_a_detour_through_numpy_is_refused_by_name(export):
+    module = nn.Sequential(Function(lambda x: torch.from_numpy(np.tanh(export(x)))))
+    with pytest.raises(ValueError, match=r"'0' \(Function\) uses NumPy.*KernelShapley"):
+        DeepShapley(module).fit(X)

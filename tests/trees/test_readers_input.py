@@ -1,6 +1,7 @@
 """What the readers' encoders take, what they reject, and the formats that they parse."""
 
 import json
+import re
 import tracemalloc
 
 import numpy as np
@@ -290,3 +291,25 @@ def test_random_models_on_their_own_thresholds(name, seed, depth, scale, gaps):
         for side in (-np.inf, np.inf)
     ]
     assert_read_exactly(model, rng.choice(np.concatenate([thresholds, *near, [np.nan]]), (300, 3)))
+
+
+@pytest.mark.parametrize("scale", [0, 1], ids=["alone", "after other trees"])
+def test_lightgbm_4_5_writes_no_count_for_a_tree_of_one_leaf(monkeypatch, scale):
+    lightgbm = require("lightgbm")
+    X, y = zoo._numeric()
+    settings = {"verbose": -1, "num_threads": 1}
+    first = lightgbm.train(settings, lightgbm.Dataset(X, scale * y), 2)
+    stump = lightgbm.train(settings | {"min_gain_to_split": 1e9}, lightgbm.Dataset(X, y), 1)
+    tree = stump.model_to_string().partition("\nTree=")[2].partition("end of trees")[0]
+    text = first.model_to_string().replace("end of trees", f"Tree={tree}end of trees")
+    text = re.sub(r"\ntree_sizes=.*", "", re.sub(r"\nleaf_count=\d+\n", "\nleaf_count=\n", text))
+    booster = lightgbm.Booster(model_str=text)
+    monkeypatch.setattr(booster, "model_to_string", lambda **_: text)
+    assert_read_exactly(booster, X)
+
+
+def test_xgboost_ranker_that_corrects_position_bias():
+    require("xgboost")
+    X, y = zoo._numeric()
+    model = zoo._xgb("XGBRanker", lambdarank_unbiased=True)
+    assert_read_exactly(model.fit(X, y > 3, qid=np.arange(len(X)) // 10), X)

@@ -1,6 +1,5 @@
 """DeepLIFT through any PyTorch module. Importing this module loads PyTorch."""
 
-import copy
 from traceback import walk_tb
 from typing import Any
 
@@ -11,6 +10,7 @@ from torch import Tensor, nn
 
 from skshapley.engines.networks.rules import Rules, UnknownOperation
 from skshapley.models.networks.calling import layer_label, placement
+from skshapley.models.networks.copying import deep_copy
 from skshapley.models.response import Response
 from skshapley.models.unsupported import UnsupportedModelError
 from skshapley.utils.parallel import row_blocks
@@ -53,7 +53,7 @@ class ModuleLift:
         reveal_cancel: bool,
     ) -> None:
         with torch.inference_mode(False):
-            self.module = copy.deepcopy(response.model).eval().requires_grad_(False)
+            self.module = deep_copy(response.model).eval().requires_grad_(False)
         self.columns, self.sign = response.columns.tolist(), response.sign
         self.log_odds = response.scale == "log_odds"
         self.references, self.weights, self.members = references, weights, members

@@ -22,6 +22,7 @@ ACTIVATIONS = _names(
 POWERS = _names("log log10 log2 logit pow rdiv reciprocal rsqrt rtruediv sqrt")
 PRODUCTS = _names("bmm matmul mm mul multiply")
 QUOTIENTS = _names("div divide true_divide truediv")
+EXPORTS = _names("array numpy")
 MAX_POOLS = _names("max_pool adaptive_max_pool", per_dimension=True)
 _AVERAGES = _names("avg_pool adaptive_avg_pool", per_dimension=True)
 _LAYERS = ("linear", *_names("conv conv_transpose", per_dimension=True))

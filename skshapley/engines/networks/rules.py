@@ -56,6 +56,8 @@ class Rules(TorchFunctionMode):
             args = (kwargs.pop("input"),)
         name = ops.name_of(func)
         live = [a for a in (*args, *kwargs.values()) if _is_live(a)]
+        if live and name in ops.EXPORTS:
+            raise UnknownOperation("NumPy")
         if live and args and torch.is_grad_enabled():
             output = self._nonlinear(name, func, args, kwargs, len(live))
             if output is not None:

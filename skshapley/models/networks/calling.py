@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 
+from skshapley.models.networks.copying import deep_copy
 from skshapley.models.raw_scores import Predict
 from skshapley.models.wrappers import library_of
 from skshapley.tables import as_table
@@ -59,7 +60,7 @@ def module_method(module: Any) -> Predict:
 def in_evaluation_mode(module: Any) -> Any:
     """The module if none of it is in training mode, else a copy that is not."""
     training = any(getattr(layer, "training", False) for layer in module.modules())
-    return copy.deepcopy(module).eval() if training else module
+    return deep_copy(module).eval() if training else module
 
 
 def placement(module: Any) -> dict[str, Any]:

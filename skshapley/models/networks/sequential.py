@@ -1,6 +1,5 @@
 """A PyTorch ``Sequential`` as a list of NumPy layers. Importing this module loads PyTorch."""
 
-import copy
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -11,6 +10,7 @@ from scipy import sparse
 from torch import nn
 
 from skshapley.models.networks.calling import layer_label, placement
+from skshapley.models.networks.copying import deep_copy
 from skshapley.models.networks.layers import (
     LOGISTIC,
     RELU,
@@ -70,7 +70,7 @@ def plain_layers(module: Any, *, dense_only: bool = False) -> list[tuple[str, An
 def read_sequential(module: Any, n_inputs: int, *, dense_only: bool) -> Network:
     """Read a module that takes flat rows. With ``dense_only``, nothing spatial is accepted."""
     plain_layers(module, dense_only=dense_only)
-    twin = copy.deepcopy(module).cpu().double().eval().requires_grad_(False)
+    twin = deep_copy(module).cpu().double().eval().requires_grad_(False)
     layers: list[Layer] = []
     row, after_scaling = torch.zeros((1, n_inputs), dtype=torch.float64), False
     for label, source in plain_layers(twin):

@@ -95,12 +95,17 @@ def _nodes(text: str, n_leaves: Array, n_averaged: int, *, is_sparse: bool) -> N
         feature=merged(_numbers(text, "split_feature"), 0),
         threshold=merged(threshold if is_sparse else _around_zero(threshold), 0, float),
         missing_left=merged(missing_left & ~categorical, False, bool),
-        cover=merged(_numbers(text, "internal_count"), _numbers(text, "leaf_count"), float),
+        cover=merged(_numbers(text, "internal_count"), _leaf_counts(text), float),
         value=merged(0, _numbers(text, "leaf_value", float) / n_averaged, float)[:, None],
         reading=merged(reading, NUMERIC),
         sets=sets,
         recoders={_ZERO_AS_MISSING: _zero_as_missing},
     )
+
+
+def _leaf_counts(text: str) -> Array:
+    """Up to version 4.5 a tree of one leaf has no count. Its weight plays no part."""
+    return _numbers(text.replace("\nleaf_count=\n", "\nleaf_count=1\n"), "leaf_count")
 
 
 def _around_zero(threshold: Array) -> Array:

@@ -141,7 +141,8 @@ def _intercept(document: Any) -> Array:
         "learner_model_param": {**learner["learner_model_param"], "num_feature": "1"},
         "objective": learner["objective"],
     }
-    text = json.dumps({"learner": bare, "version": document["version"]})
+    # Some objectives keep arrays, such as the position bias of a ranker.
+    text = json.dumps({"learner": bare, "version": document["version"]}, default=np.ndarray.tolist)
     booster = xgboost.Booster({"nthread": 1}, model_file=bytearray(text.encode()))
     return booster.inplace_predict(np.zeros((1, 1), np.float32), predict_type="margin")
 
