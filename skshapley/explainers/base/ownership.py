@@ -1,15 +1,23 @@
 """How an estimator that wraps the user's model treats it, trained or not."""
 
 import warnings
+from collections.abc import Callable
+from inspect import isclass
 from typing import Any, Self
 
-from sklearn import clone
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
 from skshapley.models.inputs import check_model_columns, input_tags
-from skshapley.models.training import is_frozen, is_trained, snapshot, train_clone
+from skshapley.models.training import (
+    clone_model,
+    is_frozen,
+    is_trained,
+    snapshot,
+    train_clone,
+    why_untrained,
+)
 from skshapley.tables import Table
 from skshapley.utils.typing import Array
 
@@ -20,12 +28,11 @@ class ModelWrapper(BaseEstimator):
     estimator: Any
 
     def __sklearn_clone__(self) -> Self:
-        if not is_trained(self.estimator):
-            return super().__sklearn_clone__()
         shell = object.__new__(type(self))
         shell.__dict__.update(vars(self), estimator=None)
         twin = BaseEstimator.__sklearn_clone__(shell)
-        twin.estimator = self.estimator
+        model = self.estimator
+        twin.estimator = model if isclass(model) or is_trained(model) else clone_model(model)
         return twin
 
     def set_params(self, **params: Any) -> Self:
@@ -37,7 +44,7 @@ class ModelWrapper(BaseEstimator):
                 "changed. Pass sklearn.clone(model) to tune its parameters."
             )
         if nested:  # on a clone, because the user may hold the same object
-            params["estimator"] = clone(params.get("estimator", self.estimator))
+            params["estimator"] = clone_model(params.get("estimator", self.estimator))
         return super().set_params(**params)
 
     def __sklearn_tags__(self) -> Tags:
@@ -47,23 +54,29 @@ class ModelWrapper(BaseEstimator):
         return tags
 
     def _own_model(self, table: Table, y: Any, sample_weight: Array | None) -> Any:
-        """A trained model that nobody else can change."""
+        """A trained model of this table that nobody else can change."""
+        if is_trained(self.estimator):
+            check_model_columns(self.estimator, table)
+        return self._trained_model(lambda: table.copy().native, y, sample_weight)
+
+    def _trained_model(self, rows: Callable[[], Any], y: Any, sample_weight: Array | None) -> Any:
+        """A copy of a trained model, or a clone that is trained on ``rows()``."""
         model, name = self.estimator, type(self).__name__
         if not is_trained(model):
             if y is None:
                 raise NotFittedError(
-                    f"The {type(model).__name__} is not trained, so {name} requires y to be "
-                    "passed, but the target y is None. Train the model first, or call fit(X, y) "
-                    "to train a clone of it."
+                    f"{why_untrained(model)}, so {name} requires y to be passed, but the target y "
+                    "is None. Train the model first, or call fit(X, y) to train a clone of it. "
+                    "If it is trained and does not show it, wrap it in "
+                    "sklearn.frozen.FrozenEstimator."
                 )
-            return train_clone(model, table.copy().native, y, sample_weight)
+            return train_clone(model, rows(), y, sample_weight)
         if y is not None and not is_frozen(model):
             warnings.warn(
                 f"The {type(model).__name__} is already trained, so {name} ignores y. Scores leak "
                 "if the model saw these rows. Wrap it in sklearn.frozen.FrozenEstimator to keep "
                 "it as it is, or pass sklearn.clone(model) to retrain it.",
                 UserWarning,
-                stacklevel=3,
+                stacklevel=4,
             )
-        check_model_columns(model, table)
         return snapshot(model)
