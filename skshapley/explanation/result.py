@@ -2,32 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 
+from skshapley.explanation import combining, for_shap, frames, reasons, scales, selecting
+from skshapley.explanation.axes import PER_OUTPUT, arrays
+from skshapley.explanation.cells import table_of
+from skshapley.explanation.combining import join_explanations  # noqa: F401
 from skshapley.explanation.summary import as_html, as_text
 from skshapley.plot.accessor import Plots
-from skshapley.plot.style import cell_text
-from skshapley.tables import as_table
+from skshapley.plot.words import of_output
 from skshapley.tables.players import output_feature_names
 from skshapley.utils.persistence import Versioned
 from skshapley.utils.typing import Array
-from skshapley.utils.validation import check_count, check_option, listing, require
-
-_PER_OUTPUT = ("values", "base_values", "predictions", "std_errors")
-_PER_ROW = (*_PER_OUTPUT, "n_evaluations", "folds")
+from skshapley.utils.validation import listing
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class Explanation(Versioned):
     """Shapley values of some rows, with what is needed to read them.
 
-    Indexing with a position, slice, list or boolean mask gives the explanation of those rows,
-    always with the row axis kept.
+    ``e[rows]``, ``e[names]`` and ``e[rows, features]`` give a part, with every axis kept. A boolean
+    Series is aligned by label. ``a + b``, ``a - b`` and ``2 * e`` explain that combination of
+    outputs, and ``np.asarray(e)`` is the values.
 
     Attributes
     ----------
@@ -59,6 +61,16 @@ class Explanation(Versioned):
         How the scale of the values maps to the prediction; None if in none of these ways.
     unit : str or None
         The scale in words, such as ``"log-odds of bad"``.
+    background : str or None
+        What the base value stands for, such as ``"the mean over 4,454 background rows"``.
+    shapley_std_errors : ndarray of shape (n, d) or (n, d, k), or None
+        For sampled interactions, the standard errors of the Shapley values that they sum to.
+    omitted_features : list of str, or None
+        The features that indexing left out.
+    omitted_values : ndarray like ``base_values``, or None
+        The sum of their values.
+    omitted_interactions : ndarray of shape (n, d) or (n, d, k), or None
+        The sum of each remaining feature's interactions with them.
 
     Examples
     --------
@@ -71,8 +83,8 @@ class Explanation(Versioned):
     0  -3.0    -1.0
     1   3.0     1.0
     >>> explanation.top(1, sign="positive")
-       row  rank feature  data  value  std_error
-    0    1     1    debt   3.0    3.0        0.0
+       row  rank feature  data  value  std_error reason  certain
+    0    1     1    debt   3.0    3.0        0.0   debt     True
     """
 
     values: Array
@@ -90,8 +102,24 @@ class Explanation(Versioned):
     quantity: str = "Shapley"
     link: str | None = None
     unit: str | None = None
+    background: str | None = None
+    shapley_std_errors: Array | None = None
+    omitted_features: list[str] | None = None
+    omitted_values: Array | None = None
+    omitted_interactions: Array | None = None
 
-    _added: ClassVar[dict[str, Any]] = {"quantity": "Shapley", "link": None, "unit": None}
+    _added: ClassVar[dict[str, Any]] = {
+        "quantity": "Shapley",
+        "link": None,
+        "unit": None,
+        "background": None,
+        "shapley_std_errors": None,
+        "omitted_features": None,
+        "omitted_values": None,
+        "omitted_interactions": None,
+    }
+    # Makes a NumPy number on the left leave the product to this class.
+    __array_priority__: ClassVar[int] = 1000
 
     def __len__(self) -> int:
         return len(self.values)
@@ -99,15 +127,31 @@ class Explanation(Versioned):
     def __iter__(self) -> Iterator[Self]:
         return (self[row] for row in range(len(self)))
 
-    def __getitem__(self, rows: Any) -> Self:
-        if isinstance(rows, tuple | str):
-            raise TypeError(
-                "An Explanation is indexed by row positions only. Use for_output() for one "
-                "output, and to_frame() or values for features."
-            )
-        positions = np.atleast_1d(np.arange(len(self))[rows])
-        chosen = {name: array[positions] for name, array in self._arrays(_PER_ROW)}
-        return replace(self, data=as_table(self.data).take(positions).native, **chosen)
+    def __getitem__(self, key: Any) -> Self:
+        return selecting.select(self, key)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.array(self.values, dtype) if copy else np.asarray(self.values, dtype)
+
+    def __add__(self, other: Explanation) -> Self:
+        return combining.add(self, other, 1) if isinstance(other, Explanation) else NotImplemented
+
+    def __radd__(self, other: Any) -> Self:
+        return self if isinstance(other, int) and other == 0 else NotImplemented  # for sum()
+
+    def __sub__(self, other: Explanation) -> Self:
+        return combining.add(self, other, -1) if isinstance(other, Explanation) else NotImplemented
+
+    def __mul__(self, factor: float) -> Self:
+        return scales.multiply(self, factor) if isinstance(factor, Real) else NotImplemented
+
+    __rmul__ = __mul__
+
+    def __truediv__(self, divisor: float) -> Self:
+        return self * (1 / float(divisor)) if isinstance(divisor, Real) else NotImplemented
+
+    def __neg__(self) -> Self:
+        return self * -1
 
     def __repr__(self) -> str:
         return as_text(self)
@@ -115,13 +159,21 @@ class Explanation(Versioned):
     def _repr_html_(self) -> str:
         return as_html(self)
 
+    def _row_position(self, row: Any) -> int:
+        return selecting.row_position(self, row)
+
+    def _cohort_labels(self, by: Any) -> pd.Series:
+        return frames.cohort_labels(self, by)
+
     @property
     def plot(self) -> Plots:
         """The :class:`~skshapley.plot.Plots` of these values, as in ``explanation.plot.bar()``."""
         return Plots(self)
 
-    def _arrays(self, names: Sequence[str]) -> Iterator[tuple[str, Any]]:
-        return ((name, getattr(self, name)) for name in names if getattr(self, name) is not None)
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of ``values``."""
+        return self.values.shape
 
     @property
     def index(self) -> pd.Index:
@@ -133,27 +185,117 @@ class Explanation(Versioned):
         """Whether ``values`` has two feature axes."""
         return self.values.ndim - self.base_values.ndim == 2
 
+    @classmethod
+    def concat(cls, parts: Iterable[Self]) -> Self:
+        """The rows of several explanations, end to end.
+
+        Parameters
+        ----------
+        parts : iterable of Explanation
+            With the same features, outputs, scale and quantity.
+
+        Returns
+        -------
+        Explanation
+            Its ``std_errors`` are None if those of any part are.
+        """
+        return combining.concat(cls, parts)
+
     def for_output(self, output: Any) -> Self:
         """The explanation of one of ``output_names``, without the output axis."""
         names = self.output_names
         if names is None or output not in names:
             choices = "it has a single output" if names is None else f"use one of {listing(names)}"
             raise ValueError(f"This explanation has no output {output!r}: {choices}.")
-        chosen = {name: a[..., names.index(output)] for name, a in self._arrays(_PER_OUTPUT)}
-        return replace(self, output_names=None, target=output, **chosen)
+        place = names.index(output)
+        chosen = {name: array[..., place] for name, array in arrays(self, PER_OUTPUT).items()}
+        unit = self.unit and of_output(self.unit, output)
+        return replace(self, output_names=None, target=output, unit=unit, **chosen)
 
     def without_interactions(self) -> Self:
         """The Shapley values, which interactions sum to along either feature axis."""
         if not self.has_interactions:
             return self
         values = self.values.sum(axis=2)
+        if self.omitted_interactions is not None:
+            values += self.omitted_interactions
         is_exact = self.std_errors is not None and not self.std_errors.any()
-        # The errors of a row's sampled interactions are dependent, so that of their sum is unknown.
-        return replace(self, values=values, std_errors=np.zeros_like(values) if is_exact else None)
+        # The errors of a row's sampled interactions are dependent, so they do not give their sum's.
+        errors = np.zeros_like(values) if is_exact else self.shapley_std_errors
+        return replace(
+            self,
+            values=values,
+            std_errors=errors,
+            shapley_std_errors=None,
+            omitted_interactions=None,
+        )
+
+    def merge(self, groups: Mapping[Any, Any]) -> Self:
+        """Add up the values of some features. Unlike ``feature_groups``, it keeps the same game.
+
+        Parameters
+        ----------
+        groups : dict of {name: list of features}
+            Each sum takes the place of its first feature. The other features stay.
+
+        Returns
+        -------
+        Explanation
+            Its ``std_errors`` are None if two sampled values were added.
+        """
+        return selecting.merge(self, groups)
+
+    def rescale(self, factor: float, offset: float = 0, unit: str | None = None) -> Self:
+        """The same explanation in other units: ``factor * output + offset``.
+
+        Parameters
+        ----------
+        factor : float
+            Multiplies the values, base values, predictions and errors.
+        offset : float, default=0
+            Is then added to the base values and predictions.
+        unit : str, optional
+            The new unit, such as ``"percentage points"``. By default, the formula.
+
+        Returns
+        -------
+        Explanation
+            Its ``link`` is None if any number changed.
+        """
+        return scales.rescale(self, factor, offset, unit)
+
+    def to_points(self, pdo: float = 20, points: float = 600, odds: float = 50) -> Self:
+        """Log-odds as scorecard points, which rise as the explained class gets less likely.
+
+        Parameters
+        ----------
+        pdo : float, default=20
+            The points that double the odds against the explained class.
+        points : float, default=600
+            The score at the odds below.
+        odds : float, default=50
+            Those odds, as ``odds`` to 1 against the explained class.
+
+        Returns
+        -------
+        Explanation
+        """
+        return scales.to_points(self, pdo, points, odds)
+
+    def to_factors(self) -> pd.DataFrame:
+        """For a log or logit link, factors that multiply to the prediction or the odds.
+
+        Returns
+        -------
+        DataFrame
+            The column ``base``, then the features, named as in :meth:`to_frame`. Where those do
+            not reach the prediction, ``other features`` and ``not attributed`` follow.
+        """
+        return scales.to_factors(self)
 
     def feature_data(self, feature: int) -> pd.Series:
         """The data behind the feature at a position; a group has a tuple per row."""
-        table = as_table(self.data)
+        table = table_of(self.data)
         members = [feature] if self.feature_columns is None else self.feature_columns[feature]
         columns = [table.column(int(j)) for j in members]
         column = columns[0] if len(columns) == 1 else pd.Series(zip(*columns, strict=True))
@@ -170,26 +312,38 @@ class Explanation(Versioned):
         values = self.values.reshape(len(self), len(columns))
         return pd.DataFrame(values, index=self.index, columns=columns, copy=True)
 
+    def to_long(self) -> pd.DataFrame:
+        """A line per row, feature and output, which can be written as Parquet or CSV.
+
+        Returns
+        -------
+        DataFrame
+            Columns ``row`` (the index label), ``feature``, ``data``, ``value`` and ``std_error``.
+            Several outputs add ``output``, and interactions add ``other_feature``.
+        """
+        return frames.to_long(self)
+
     def to_shap(self) -> Any:
         """These values as a ``shap.Explanation``, for the plots of the shap package."""
-        shap = require("shap", extra="shap", needed_by="to_shap")
-        columns = [_for_shap(self.feature_data(j)) for j in range(len(self.feature_names))]
-        outputs = None if self.output_names is None else [str(n) for n in self.output_names]
-        return shap.Explanation(
-            self.values.copy(),
-            base_values=self.base_values.copy(),
-            data=np.column_stack(columns),
-            feature_names=list(self.feature_names),
-            output_names=outputs,
-        )
+        return for_shap.to_shap(self)
 
-    def importance(self) -> pd.Series:
-        """The mean absolute value of each feature over rows and outputs, in feature order."""
-        values = self.without_interactions().values
-        means = np.abs(values).mean(axis=(0, *range(2, values.ndim)))
-        return pd.Series(means, pd.Index(self.feature_names, name="feature"), name="importance")
+    def importance(self, by: Any = None) -> pd.Series | pd.DataFrame:
+        """The mean absolute value of each feature over rows and outputs, in feature order.
 
-    def top(self, k: int = 5, sign: str | None = None) -> pd.DataFrame:
+        Parameters
+        ----------
+        by : column name or array-like of shape (n,), optional
+            Splits the rows into a cohort per distinct label. A Series is aligned by its index.
+
+        Returns
+        -------
+        Series, or with ``by`` a DataFrame of features by cohorts
+        """
+        return frames.importance(self, by)
+
+    def top(
+        self, k: int = 5, sign: str | None = None, *, text: Mapping[Any, str] | None = None
+    ) -> pd.DataFrame:
         """The ``k`` features of largest absolute value in each row: its principal reasons.
 
         Parameters
@@ -198,55 +352,15 @@ class Explanation(Versioned):
             The most features to list per row.
         sign : {"positive", "negative"}, optional
             List only values of this sign, even if a row then has fewer than ``k``.
+        text : dict of {feature: str}, optional
+            Templates for ``reason``, such as ``"Income of {data:,.0f} adds {value:.2f}"``.
 
         Returns
         -------
         DataFrame
-            Columns ``row`` (the index label), ``rank`` (from 1), ``feature``, ``data``, ``value``
-            and ``std_error``. Several outputs are each ranked alone, and add a column ``output``.
+            Columns ``row`` (the index label), ``rank`` (from 1), ``feature``, ``data``, ``value``,
+            ``std_error``, ``reason`` (the filled template, or the feature's name) and ``certain``
+            (whether its 95 % interval clears that of the first feature left out). Several outputs
+            are each ranked alone, and add a column ``output``.
         """
-        check_count(k, "k")
-        check_option(sign, "sign", (None, "positive", "negative"))
-        plain = self.without_interactions()
-        shape = (len(self), len(self.feature_names), len(self.output_names or [None]))
-        values = plain.values.reshape(shape).transpose(0, 2, 1)
-        strength = np.abs(values) if sign is None else values if sign == "positive" else -values
-        order = np.argsort(-strength, axis=2, kind="stable")[:, :, :k]
-        listed = np.take_along_axis(strength, order, axis=2) > (-np.inf if sign is None else 0)
-        row, output, rank = np.nonzero(listed)
-        feature = order[listed]
-        data = np.empty(len(row), dtype=object)
-        for j in np.unique(feature):
-            data[feature == j] = self.feature_data(j).to_numpy(dtype=object)[row[feature == j]]
-        errors = plain.std_errors
-        table = pd.DataFrame(
-            {
-                "row": self.index.to_flat_index()[row],
-                "rank": rank + 1,
-                "feature": np.array(self.feature_names, dtype=object)[feature],
-                "data": pd.Series(data).infer_objects(),
-                "value": values[row, output, feature],
-                "std_error": np.nan
-                if errors is None
-                else errors.reshape(shape)[row, feature, output],
-            }
-        )
-        if self.output_names is not None:
-            table.insert(1, "output", pd.Index(self.output_names)[output])
-        return table
-
-
-def _for_shap(column: pd.Series) -> Array:
-    """Floats or text, the two kinds of column that shap's plots can order."""
-    if column.dtype.kind in "fiub":
-        return column.to_numpy(dtype=np.float64, na_value=np.nan)
-    return np.array([cell_text(cell) for cell in column], dtype=object)
-
-
-def join_explanations(parts: Sequence[Explanation], data: Any) -> Explanation:
-    """Put the rows of explanations of the same outputs end to end; ``data`` holds them all."""
-    arrays: dict[str, Any] = {}
-    for name in _PER_ROW:
-        pieces = [getattr(part, name) for part in parts]
-        arrays[name] = None if any(piece is None for piece in pieces) else np.concatenate(pieces)
-    return replace(parts[0], data=data, **arrays)
+        return reasons.top(self, k, sign, text)

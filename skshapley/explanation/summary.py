@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from skshapley.plot.style import plain_scale_name, shorten
+from skshapley.plot.style import shorten
+from skshapley.plot.words import count, scale_of, value_name
 
 if TYPE_CHECKING:
     from skshapley.explanation import Explanation
@@ -37,10 +38,12 @@ def as_html(explanation: Explanation) -> str:
 
 
 def _describe(explanation: Explanation) -> tuple[str, list[tuple[str, str]]]:
-    sizes = [_count(len(explanation), "row"), _count(len(explanation.feature_names), "feature")]
+    sizes = [count(len(explanation), "row"), count(len(explanation.feature_names), "feature")]
     if explanation.output_names is not None:
-        sizes.append(_count(len(explanation.output_names), "output"))
-    facts = [" × ".join(sizes), plain_scale_name(explanation.response, explanation.target)]
+        sizes.append(count(len(explanation.output_names), "output"))
+    facts = [" × ".join(sizes), shorten(scale_of(explanation), 60)]
+    if explanation.quantity != "Shapley":
+        facts.append(value_name(explanation))
     if explanation.has_interactions:
         facts.append("with interactions")
     if explanation.std_errors is None:
@@ -62,7 +65,3 @@ def _describe(explanation: Explanation) -> tuple[str, list[tuple[str, str]]]:
     if len(order) > _FEATURES_SHOWN:
         rows.append((f"and {len(order) - _FEATURES_SHOWN} more", ""))
     return heading, rows
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"

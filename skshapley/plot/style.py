@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from skshapley.plot.words import scale_of_response
 from skshapley.utils.validation import require
 
 # Okabe and Ito's palette, which stays distinct under the common forms of colour blindness.
@@ -16,13 +17,6 @@ NEUTRAL, INK, GRID = "#999999", "#333333", "#E6E6E6"
 SEQUENTIAL = "viridis"
 
 LABEL_WIDTH = 36
-
-_SCALES = {
-    "raw": "raw score",
-    "probability": "probability",
-    "log_odds": "log-odds",
-    "predict": "prediction",
-}
 
 
 def matplotlib(submodule: str) -> Any:
@@ -122,15 +116,6 @@ def cell_text(cell: Any) -> str:
     return str(cell)
 
 
-def plain_scale_name(response: str, target: Any = None) -> str:
-    """The scale of the values, such as ``probability of class bad``."""
-    scale = _SCALES.get(response, response)
-    if target is None:
-        return scale
-    kind = "class" if response in ("probability", "log_odds") else "output"
-    return f"{scale} of {kind} {shorten(target, 24)}"
-
-
-def scale_name(response: str, target: Any = None) -> str:
+def scale_name(response: str, target: Any = None, unit: str | None = None) -> str:
     """The scale of the values, for an axis label."""
-    return escape(plain_scale_name(response, target))
+    return label(unit or scale_of_response(response, target), 60)

@@ -15,7 +15,8 @@ from skshapley.utils.validation import check_count, listing
 if TYPE_CHECKING:
     from skshapley.explanation import Explanation
 
-ERROR_LABEL = "±1.96 standard errors"
+Z_95 = 1.96
+ERROR_LABEL = f"±{Z_95} standard errors"
 
 
 class Lines(NamedTuple):
@@ -41,8 +42,8 @@ class View:
         shape = len(plain), len(self.names), -1
         self.values = plain.values.reshape(shape)
         errors = np.zeros_like(plain.values) if plain.std_errors is None else plain.std_errors
-        self.margins = 1.96 * errors.reshape(shape)
-        self.scale = style.scale_name(explanation.response, explanation.target)
+        self.margins = Z_95 * errors.reshape(shape)
+        self.scale = style.scale_name(explanation.response, explanation.target, explanation.unit)
 
     @property
     def n_outputs(self) -> int:
@@ -94,6 +95,16 @@ class View:
         total = len(self.names) * self.n_outputs
         if self.outputs is not None and len(lines.labels) < total:
             ax.set_ylabel(f"Top {len(lines.labels)} of {total} feature → output pairs")
+
+
+def unattributed(explanation: Explanation) -> Array | None:
+    """What a method leaves over of each prediction, as local ones do; None if only rounding."""
+    e = explanation.without_interactions()
+    omitted = 0 if e.omitted_values is None else e.omitted_values
+    gap = e.predictions - e.base_values - e.values.sum(axis=1) - omitted
+    largest = np.maximum(np.abs(e.values).max(axis=1), np.abs(omitted))
+    rounding = 1e-3 * largest + 1e-6 * np.abs(e.predictions) + 1e-12
+    return gap if (np.abs(gap) > rounding).any() else None
 
 
 def rank(strength: Array, max_features: int | None) -> tuple[Array, Array]:

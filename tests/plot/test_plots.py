@@ -123,7 +123,7 @@ def test_axes_settings_scale_and_names(plot):
     assert dict(plt.rcParams) == before
     assert all(text in shown for text in ["$x^$ &lt;b&gt;", "$no$", "_yes", "huh", "og-odds"])
     shown = texts(draw(explanation, plot, output="$no$"))
-    assert "of class $no$" in shown and "huh" not in shown
+    assert "og-odds of $no$" in shown and "huh" not in shown
 
 
 @pytest.mark.parametrize("plot", PLOTS[:4])

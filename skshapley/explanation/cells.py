@@ -1,0 +1,86 @@
+"""The explained rows behind an explanation, in any container and however few."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from skshapley.tables import Table, as_table
+from skshapley.tables.dense import DenseTable
+from skshapley.tables.narwhals_frame import NarwhalsTable
+from skshapley.tables.pandas_frame import PandasTable
+from skshapley.tables.sparse import SparseTable
+from skshapley.utils.typing import Array
+
+# Up to this size, converting a whole frame is quicker than fetching a few of its columns.
+_FEW_CELLS = 1000
+
+
+def table_of(data: Any) -> Table:
+    return as_table(data, allow_empty=True)
+
+
+def take_columns(table: Table, columns: list[int]) -> Any:
+    """Some columns, in the table's own container."""
+    if isinstance(table, PandasTable):
+        return table.native.iloc[:, columns]
+    if isinstance(table, NarwhalsTable):
+        return nw.from_native(table.native).select([table.labels[j] for j in columns]).to_native()
+    return table.native[:, columns]
+
+
+def cells_at(data: Any, groups: list[list[int]] | None, rows: Array, features: Array) -> Array:
+    """The cell of each pair of row and feature, as objects; a group has a tuple."""
+    table = table_of(data)
+    if isinstance(table, PandasTable) and table.native.size <= _FEW_CELLS:
+        column = table.native.to_numpy(dtype=object).T.__getitem__
+    else:
+
+        def column(j: int) -> Array:
+            return table.column(j).to_numpy(dtype=object)
+
+    cells = np.empty(len(rows), dtype=object)
+    order = np.argsort(features, kind="stable")
+    distinct, starts = np.unique(features[order], return_index=True)
+    for feature, places in zip(distinct.tolist(), np.split(order, starts[1:]), strict=False):
+        parts = [column(j)[rows[places]] for j in (groups[feature] if groups else [feature])]
+        tuples = zip(*parts, strict=True)
+        cells[places] = parts[0] if len(parts) == 1 else np.fromiter(tuples, object, len(places))
+    return cells
+
+
+def stack_rows(parts: Sequence[Any]) -> Any:
+    """Tables with the same columns end to end, as a pandas frame if their containers differ."""
+    tables = [table for table in map(table_of, parts) if len(table)] or [table_of(parts[0])]
+    natives, kinds = [table.native for table in tables], {type(table) for table in tables}
+    if kinds == {DenseTable}:
+        is_mixed = len({native.dtype.kind in "fiub" for native in natives}) > 1
+        return np.concatenate(natives, dtype=object if is_mixed else None)
+    if kinds == {SparseTable}:
+        return sparse.vstack(natives, format="csr")
+    if kinds == {NarwhalsTable}:
+        frames = [nw.from_native(native) for native in natives]
+        if all(frame.schema == frames[0].schema for frame in frames):
+            return nw.concat(frames).to_native()
+    labels = next((table.labels for table in tables if table.labels), tables[0].names)
+    return pd.concat(
+        [table.to_pandas().set_axis(labels, axis=1) for table in tables],
+        ignore_index=PandasTable not in kinds,
+    )
+
+
+def same_cells(left: pd.Series, right: pd.Series) -> bool:
+    """Whether two columns hold the same data, whatever their dtypes."""
+    known = left.notna().to_numpy()
+    if (known != right.notna().to_numpy()).any():
+        return False
+    common: Any = object
+    if left.dtype.kind in "fiub" and right.dtype.kind in "fiub":
+        is_single = any(
+            side.dtype.kind == "f" and side.dtype.itemsize < 8 for side in (left, right)
+        )
+        common = np.float32 if is_single else np.float64
+    return np.array_equal(left[known].to_numpy(dtype=common), right[known].to_numpy(dtype=common))

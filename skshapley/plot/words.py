@@ -1,0 +1,60 @@
+"""What the values are and which scale they have, in a reader's words and as plain text."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from skshapley.explanation import Explanation
+
+_SCALES = {
+    "raw": "raw score",
+    "probability": "probability",
+    "log_odds": "log-odds",
+    "predict": "prediction",
+}
+
+
+def of_output(unit: str, output: Any) -> str:
+    """A unit tied to one class or output, such as ``probability of bad``."""
+    if output is None:
+        return unit
+    if unit.endswith(("probability", "odds")):
+        return f"{unit} of {output}" if isinstance(output, str) else f"{unit} of class {output}"
+    if unit.endswith("prediction"):
+        return f"{unit} of {output}" if isinstance(output, str) else f"{unit} of output {output}"
+    return f"{unit} for {output}" if isinstance(output, str) else f"{unit} for label {output}"
+
+
+def scale_of_response(response: str, target: Any = None) -> str:
+    """The best that can be said of a scale without its unit."""
+    return of_output(_SCALES.get(response, response), target)
+
+
+def scale_of(explanation: Explanation) -> str:
+    """The unit of an explanation, also of one that does not state it."""
+    return explanation.unit or scale_of_response(explanation.response, explanation.target)
+
+
+def value_name(explanation: Explanation) -> str:
+    """What one value is called, such as ``Owen value``."""
+    quantity = explanation.quantity
+    return "contribution to the loss" if quantity == "loss" else f"{quantity} value"
+
+
+def total_name(explanation: Explanation) -> str:
+    """What the base value and the values add up to."""
+    return "loss" if explanation.quantity == "loss" else "prediction"
+
+
+def sentence(text: str) -> str:
+    """With a capital first letter, and the others as they are."""
+    return text[:1].upper() + text[1:]
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def other_features(number: int) -> str:
+    return "1 other feature" if number == 1 else f"sum of {number:,} other features"
