@@ -22,6 +22,7 @@ class Attribution(NamedTuple):
     base_values: Array | None = None  # like predictions; None if the engine's base value holds
     n_evaluations: Array | None = None  # (n,); None if the model was not called
     converged: Array | None = None  # (n,); None if no tolerance was set
+    shapley_std_errors: Array | None = None  # of the row sums of sampled interactions
 
 
 class Engine(ABC):

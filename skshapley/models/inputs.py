@@ -6,7 +6,7 @@ from sklearn.compose import ColumnTransformer
 from sklearn.impute import KNNImputer, SimpleImputer
 from sklearn.utils import InputTags, get_tags
 
-from skshapley.models.wrappers import is_booster, library_of, unwrap
+from skshapley.models.wrappers import innermost, is_booster, library_of, unwrap
 from skshapley.tables import Table, check_columns
 from skshapley.tables.sparse import SparseTable
 
@@ -32,26 +32,33 @@ def check_model_columns(estimator: Any, table: Table) -> None:
     """Raise if a frame's columns are not the ones that the model was trained on."""
     steps, final = unwrap(estimator)
     first = steps[0] if steps else final
-    library, names = library_of(first), table.names
-    if table.labels is None or library == "catboost":  # CatBoost finds its columns by name
+    # CatBoost finds its columns by name, and FLAML reports those after its own preprocessing.
+    if table.labels is None or library_of(first) in ("catboost", "flaml"):
         return
-    if library == "lightgbm":
+    members = getattr(first, "estimators_", None)
+    member = unwrap(members[0])[1] if isinstance(members, list) and members else innermost(first)
+    if library_of(first) == "lightgbm":
         expected = getattr(first, "booster_", first).feature_name()
-        if expected == [f"Column_{j}" for j in range(len(expected))]:
-            return
-        names = [name.replace(" ", "_") for name in names]
-    elif is_booster(first):
-        expected = first.feature_names
     else:
-        expected = getattr(first, "feature_names_in_", None)
-    if expected is not None and not any(isinstance(label, tuple) for label in table.labels):
-        check_columns(names, list(expected), source="the model")
+        expected = getattr(
+            first, "feature_names" if is_booster(first) else "feature_names_in_", None
+        )
+    if expected is None or any(isinstance(label, tuple) for label in table.labels):
+        return
+    names, expected = table.names, list(expected)
+    if library_of(member) == "lightgbm":
+        # It may have been given names for display, so only one in another's place is a mistake.
+        names, expected = ([name.replace(" ", "_") for name in each] for each in (names, expected))
+        place = {name: j for j, name in enumerate(expected)}
+        if all(place.get(name, j) == j for j, name in enumerate(names)):
+            return
+    check_columns(names, expected, source="the model")
 
 
 def check_same_sparsity(estimator: Any, background: Table, rows: Table) -> None:
     """Refuse to convert between sparse and dense where that would change the predictions."""
     differ = isinstance(background, SparseTable) != isinstance(rows, SparseTable)
-    if differ and library_of(unwrap(estimator)[1]) == "xgboost":
+    if differ and library_of(innermost(unwrap(estimator)[1])) == "xgboost":
         raise ValueError(
             "One of the background and X is sparse and the other is dense, and XGBoost reads an "
             "absent entry as missing, not as zero. Pass both as the model was trained."

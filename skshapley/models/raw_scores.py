@@ -1,5 +1,7 @@
 """Each library's raw score, the additive output before the link, as the library computes it."""
 
+import json
+import re
 from collections.abc import Callable
 from functools import partial
 from inspect import signature
@@ -9,7 +11,15 @@ import numpy as np
 from sklearn.ensemble import HistGradientBoostingRegressor, IsolationForest
 from sklearn.linear_model import GammaRegressor, PoissonRegressor, TweedieRegressor
 
-from skshapley.models.wrappers import is_booster, library_of
+from skshapley.models.wrappers import (
+    SIDE_BY_SIDE,
+    apply_steps,
+    inner_models,
+    innermost,
+    is_booster,
+    is_stock,
+    library_of,
+)
 from skshapley.utils.typing import Array
 
 Predict: TypeAlias = Callable[[Any], Any]
@@ -17,25 +27,74 @@ Predict: TypeAlias = Callable[[Any], Any]
 
 def raw_method(model: Any) -> Predict:
     """The function from a final estimator's input to its raw score."""
+    if _passes_scores_on(model):
+        parts = [(steps, raw_method(inner)) for steps, inner in inner_models(model)]
+        return partial(_side_by_side, parts)
     library = library_of(model)
-    if library == "xgboost":
-        if is_booster(model):
-            return partial(_xgboost_predict, model, margin=True)
+    if library == "xgboost" and is_booster(model):
+        return partial(_xgboost_predict, model, margin=True)
+    if library == "xgboost" and _takes(model, "output_margin"):
         return partial(model.predict, output_margin=True)
-    if library == "lightgbm":
+    if library == "lightgbm" and _takes(model, "raw_score"):
         return _lightgbm_raw(model)
-    if library == "catboost":
-        if "prediction_type" not in signature(model.predict).parameters:  # a ranker has no link
-            return model.predict
-        return partial(model.predict, prediction_type="RawFormulaVal")
+    if library == "catboost" and _takes(model, "prediction_type"):  # a ranker has no link
+        raw, seen = partial(model.predict, prediction_type="RawFormulaVal"), trained_classes(model)
+        return raw if seen is None else partial(_some_outputs, raw, seen)
     if isinstance(model, IsolationForest):
         return partial(_mean_path_length, model)
-    if _has_log_link(model):
+    if has_log_link(model):
         return partial(_log_of, model.predict)
     for name in ("decision_function", "predict_proba"):
         if hasattr(model, name):
             return getattr(model, name)
     return predict_method(model)
+
+
+def trained_classes(model: Any) -> Array | None:
+    """The places of the classes that CatBoost saw, if it was told of more. Those have no score."""
+    if library_of(model) != "catboost":
+        return None
+    seen = json.loads(model.get_metadata().get("class_params", "{}")).get("class_to_label", [])
+    return np.array(seen, dtype=np.intp) if 0 < len(seen) < len(model.classes_) else None
+
+
+def _some_outputs(predict: Predict, columns: Array, X: Any) -> Array:
+    return predict(X)[:, columns]
+
+
+def _passes_scores_on(model: Any) -> bool:
+    """Whether a wrapper's raw scores are those of the models in it; if those have none, its own."""
+    inner = innermost(model)
+    has_margins = hasattr(inner, "decision_function") or library_of(inner) is not None
+    if isinstance(model, SIDE_BY_SIDE) and hasattr(model, "classes_") and not has_margins:
+        return False
+    return inner is not model
+
+
+def _takes(model: Any, keyword: str) -> bool:
+    """A subclass's own ``predict`` may not; what it returns is then all that there is."""
+    if is_stock(model) and library_of(model) != "catboost":
+        return True
+    parameters = signature(model.predict).parameters.values()
+    is_open = not is_stock(model) and any(p.kind is p.VAR_KEYWORD for p in parameters)
+    return is_open or any(p.name == keyword for p in parameters)
+
+
+def _side_by_side(parts: list[tuple[list[Any], Predict]], X: Any) -> Array:
+    return np.column_stack([method(apply_steps(steps, X)) for steps, method in parts])
+
+
+def objective_of(model: Any) -> str | None:
+    """What a trained model of XGBoost or LightGBM minimised, as the library stores it."""
+    library = library_of(model)
+    if library == "xgboost":
+        config = (model if is_booster(model) else model.get_booster()).save_config()
+        return str(json.loads(config)["learner"]["objective"]["name"])
+    if library == "lightgbm":
+        text = getattr(model, "booster_", model).model_to_string(num_iteration=1)
+        found = re.search(r"\nobjective=(.*)", text.partition("Tree=")[0])
+        return found[1] if found else "custom"
+    return None
 
 
 def predict_method(model: Any) -> Predict:
@@ -89,7 +148,10 @@ def _mean_path_length(forest: IsolationForest, X: Any) -> Array:
     return -np.log2(-forest.score_samples(X)) * typical_path_length(forest.max_samples_)
 
 
-def _has_log_link(model: Any) -> bool:
+def has_log_link(model: Any) -> bool:
+    """Whether a model of scikit-learn predicts the exponential of its score."""
+    if not is_stock(model):
+        return False
     if isinstance(model, HistGradientBoostingRegressor):
         return model.loss in ("poisson", "gamma")
     if isinstance(model, TweedieRegressor):

@@ -1,24 +1,31 @@
 """The numbers that an explainer explains: a scale of the model, and some of its outputs."""
 
-from dataclasses import dataclass
+import copy
+from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import Any
 
 import numpy as np
+from sklearn.ensemble import BaggingClassifier, IsolationForest, StackingClassifier
+from sklearn.multiclass import OneVsRestClassifier
 
-from skshapley.models.raw_scores import Predict
+from skshapley.models.heads import Head, Identity, Sigmoid
+from skshapley.models.links import link_of
+from skshapley.models.raw_scores import Predict, trained_classes
 from skshapley.models.scales import (
     SCALES,
     as_matrix,
     classes_of,
+    clusters_of,
+    count_rows,
     default_scale,
     equals_raw,
     scale_method,
 )
 from skshapley.models.unsupported import UnsupportedModelError
-from skshapley.models.wrappers import apply_steps, unwrap
-from skshapley.tables import Table
-from skshapley.utils.parallel import row_blocks
+from skshapley.models.wrappers import PREDICTING, apply_steps, inner_models, innermost, unwrap
+from skshapley.tables import Table, as_table
+from skshapley.utils.parallel import row_blocks, stop_if_abandoned
 from skshapley.utils.typing import Array
 from skshapley.utils.validation import check_option, listing
 
@@ -37,6 +44,11 @@ class Response:
     sign: float  # -1 for the first class of a binary model with a single score
     output_names: list[Any] | None  # None when results have no output axis
     target: Any  # the class or output explained when there is no axis, if it has a name
+    # From this scale to the model's probabilities or predictions, if that is known. It takes all
+    # outputs, before ``select``, unless it is cellwise.
+    link: Head | None = None
+    unit: str | None = None  # the scale in words
+    batch_size: int | None = None  # the most rows in one call of the model
 
     @property
     def n_outputs(self) -> int:
@@ -48,8 +60,16 @@ class Response:
 
     def __call__(self, X: Any) -> Array:
         """Evaluate rows in the model's container. The model may overwrite them."""
-        n_rows = X.shape[0]
-        values = self.select(as_matrix(self.method(apply_steps(self.steps, X)), n_rows))
+        stop_if_abandoned()
+        n_rows = count_rows(X)
+        if self.batch_size is not None and n_rows > self.batch_size:
+            table, blocks = as_table(X), row_blocks(n_rows, self.batch_size)
+            return np.concatenate([self(table.take(block).copy().native) for block in blocks])
+        return self.after_steps(apply_steps(self.steps, X), n_rows)
+
+    def after_steps(self, X: Any, n_rows: int) -> Array:
+        """Evaluate rows that have passed the steps."""
+        values = self.select(as_matrix(self.method(X), n_rows))
         if not np.isfinite(values).all():
             bad = int((~np.isfinite(values)).any(axis=1).sum())
             raise ValueError(
@@ -68,18 +88,38 @@ class Response:
 
 
 def resolve_response(
-    estimator: Any, background: Table, response: str, target: Any, *, additive: bool
+    estimator: Any,
+    background: Table,
+    response: str,
+    target: Any,
+    *,
+    additive: bool,
+    batch_size: int | None = None,
 ) -> Response:
     """Settle ``response`` and ``target`` for a trained model.
 
     With ``additive``, the scale must be the raw score, possibly under another name.
     """
     check_option(response, "response", ("auto", *SCALES))
-    steps, model = unwrap(estimator)
+    rows = background.probe_rows()
+    if not additive and response in ("auto", "probability", "predict"):  # only widths are needed
+        rows = rows[:2]
+    elif response in ("auto", "raw"):
+        rows = rows[:: -(-len(rows) // 16)]
+    sample = background.take(rows[:batch_size]).native
+    found = response_on(estimator, sample, response, target, additive=additive)
+    return replace(found, batch_size=batch_size)
+
+
+def response_on(
+    estimator: Any, sample: Any, response: str, target: Any, *, additive: bool = False
+) -> Response:
+    """``resolve_response`` on a few rows in the model's container, which it may overwrite."""
+    check_option(response, "response", ("auto", *SCALES))
+    steps, model = _open(estimator, sample, response, additive)
     scale = response if response != "auto" else "raw" if additive else default_scale(model)
     compared = scale != "raw" and (additive or scale == "log_odds")
-    rows = background.probe_rows() if compared else np.arange(min(2, len(background)))
-    probe = apply_steps(steps, background.take(rows).native)
+    probe, n_rows = apply_steps(steps, sample), count_rows(sample)
 
     is_raw = scale == "raw" or (compared and equals_raw(model, scale, probe))
     if additive and not is_raw:
@@ -88,34 +128,101 @@ def resolve_response(
             "explainer would not be exact. Use response='raw', or KernelShapley for this scale."
         )
     method = scale_method(model, "raw" if is_raw else scale, per_class=target is not None)
-    width = as_matrix(method(probe), len(rows)).shape[1]
+    outputs = as_matrix(method(probe), n_rows)
+    width = outputs.shape[1]
     names, binary = _name_outputs(model, scale, width, probe)
+    link: Head | None = Sigmoid() if scale == "log_odds" else Identity()
+    if scale == "raw":
+        link = link_of(model, probe, outputs)
+    unit = _unit(model, scale, link, width)
+    whole = Response(scale, steps, model, method, np.arange(width), 1.0, names, None, link, unit)
     if target is None and width > 1 and not binary:
-        return Response(scale, steps, model, method, np.arange(width), 1.0, names, None)
+        return whole
 
     place = int(binary) if target is None else _find_target(target, names)
     one_score = binary and width == 1
-    sign = -1.0 if one_score and place == 0 else 1.0
     label = names[place] if binary or width > 1 else None
-    columns = np.array([0 if one_score else place])
-    return Response(scale, steps, model, method, columns, sign, None, label)
+    return replace(
+        whole,
+        columns=np.array([0 if one_score else place]),
+        sign=-1.0 if one_score and place == 0 else 1.0,
+        output_names=None,
+        target=label,
+        unit=unit if label is None else f"{unit} of {_in_words(model, label)}",
+    )
+
+
+def _open(estimator: Any, sample: Any, response: str, additive: bool) -> tuple[list[Any], Any]:
+    """The steps and the final estimator. A subclass's own methods are called, not bypassed.
+
+    Only raw scores, which it has no method for, come from inside it, if it changes no prediction.
+    """
+    steps, model = unwrap(estimator, PREDICTING)
+    later, inner = unwrap(model)
+    if inner is model or not (response == "raw" or (response == "auto" and additive)):
+        return steps, model
+    for name in PREDICTING:
+        if hasattr(model, name):
+            own = getattr(model, name)(apply_steps(steps, copy.deepcopy(sample)))
+            opened = getattr(inner, name, np.shape)(
+                apply_steps(steps + later, copy.deepcopy(sample))
+            )
+            if not np.array_equal(own, opened):
+                return steps, model
+    return steps + later, inner
+
+
+def _unit(model: Any, scale: str, link: Head | None, width: int) -> str:
+    has_classes = classes_of(model) is not None
+    if scale == "predict":
+        names_one = width > 1 and (has_classes or clusters_of(model) is not None)
+        return "chance of a prediction" if names_one else "prediction"
+    if scale != "raw":
+        return "probability" if scale == "probability" else "log-odds"
+    if isinstance(innermost(model), IsolationForest):
+        return "path length"
+    words = {"identity": "probability" if has_classes else "prediction", "logit": "log-odds"}
+    return (words | {"log": "log of the prediction"}).get(getattr(link, "name", ""), "score")
+
+
+def _in_words(model: Any, label: Any) -> str:
+    if isinstance(label, str):
+        return label
+    if clusters_of(model) is not None:
+        return f"cluster {label}"
+    return f"{'output' if classes_of(model) is None else 'class'} {label}"
 
 
 def _name_outputs(model: Any, scale: str, width: int, probe: Any) -> tuple[list[Any], bool]:
     """Name the outputs, and say whether they are those of a binary classifier."""
     classes, numbered = classes_of(model), list(range(width))
+    if scale == "predict" and (clusters := clusters_of(model)) is not None:
+        return clusters.tolist(), False
     if classes is None or (scale == "predict" and width == 1):
         return numbered, False
     if np.ndim(classes[0]):  # several label columns
         names = [f"{j}_{label}" for j, labels in enumerate(classes) for label in labels]
         return (names if len(names) == width else numbered), False
     labels = np.asarray(classes).tolist()
+    if (seen := trained_classes(model)) is not None and width == len(seen):
+        return [labels[place] for place in seen], False
     if len(labels) == 2 and width <= 2:
         # Two yes-or-no label columns also have two outputs, but predict two labels per row.
-        return labels, width == 1 or np.size(model.predict(probe)) == probe.shape[0]
-    if scale == "raw" and getattr(model, "decision_function_shape", None) == "ovo":
+        return labels, width == 1 or np.size(model.predict(probe)) == count_rows(probe)
+    if scale == "raw" and _scores_pairs(model):
         return [f"{a}_vs_{b}" for a, b in combinations(labels, 2)], False
     return (labels if len(labels) == width else numbered), False
+
+
+def _scores_pairs(model: Any) -> bool:
+    """Whether the scores are an SVM's, one per pair of classes, perhaps passed on by wrappers."""
+    if isinstance(model, OneVsRestClassifier):  # whose members see two classes
+        return False
+    inner = [each for _, each in inner_models(model)]
+    if isinstance(model, StackingClassifier | BaggingClassifier):
+        inner = [getattr(model, "final_estimator_", model.estimators_[0])]
+    is_ovo = getattr(model, "decision_function_shape", None) == "ovo"
+    return is_ovo or any(_scores_pairs(unwrap(each)[1]) for each in inner)
 
 
 def _find_target(target: Any, names: list[Any]) -> int:

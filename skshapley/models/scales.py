@@ -4,11 +4,13 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import expit
+from sklearn.utils import get_tags
 
+from skshapley.models.heads import Logit
 from skshapley.models.networks.calling import is_mlp, is_module, mlp_raw_method, module_method
-from skshapley.models.raw_scores import Predict, predict_method, raw_method
-from skshapley.models.wrappers import is_booster, library_of
+from skshapley.models.raw_scores import Predict, objective_of, predict_method, raw_method
+from skshapley.models.wrappers import innermost, is_booster, is_stock, library_of
 from skshapley.utils.typing import Array
 
 SCALES = ("raw", "probability", "log_odds", "predict")
@@ -18,9 +20,34 @@ def default_scale(model: Any) -> str:
     """What a model-agnostic explainer explains unless told."""
     if is_module(model):
         return "predict"
-    if hasattr(model, "predict_proba"):
+    if _gives_margins(model):
+        return "raw"
+    if hasattr(model, "predict_proba") and hasattr(innermost(model), "predict_proba"):
         return "probability"
     return "raw" if hasattr(model, "decision_function") else "predict"
+
+
+def _gives_margins(model: Any) -> bool:
+    """Whether ``predict_proba`` exists, but returns scores without their link."""
+    inner = innermost(model)
+    if not hasattr(inner, "predict_proba") or not is_stock(inner):
+        return False
+    objective = objective_of(inner) or ""
+    return objective in ("binary:logitraw", "custom") or objective.startswith("rank:")
+
+
+def clusters_of(model: Any) -> Array | None:
+    """The numbers that a clustering predicts, which are names and not quantities."""
+    if not hasattr(model, "__sklearn_tags__"):
+        return None
+    kind = get_tags(model).estimator_type
+    if kind == "density_estimator" and hasattr(model, "predict") and hasattr(model, "means_"):
+        return np.arange(len(model.means_))
+    if kind != "clusterer":
+        return None
+    if hasattr(model, "cluster_centers_"):
+        return np.arange(len(model.cluster_centers_))
+    return np.unique(getattr(model, "subcluster_labels_", getattr(model, "labels_", [])))
 
 
 def classes_of(model: Any) -> Any:
@@ -42,10 +69,16 @@ def scale_method(model: Any, scale: str, *, per_class: bool) -> Predict:
         return _probability_method(model, scale)
     if scale == "log_odds":
         return partial(_log_odds, _probability_method(model, scale))
+    if (clusters := clusters_of(model)) is not None:
+        return partial(_indicators, model.predict, clusters)
     classes = classes_of(model)
     if isinstance(classes, np.ndarray) and (per_class or classes.dtype.kind not in "fiub"):
         return partial(_indicators, model.predict, classes)
     return predict_method(model)
+
+
+def count_rows(X: Any) -> int:
+    return len(X) if isinstance(X, list) else int(X.shape[0])
 
 
 def as_matrix(output: Any, n_rows: int) -> Array:
@@ -58,6 +91,8 @@ def as_matrix(output: Any, n_rows: int) -> Array:
         raise ValueError(
             f"The model's output is not numeric ({error}). Explain a score or a probability."
         ) from error
+    if n_rows == 1 and matrix.ndim < 2:  # a final squeeze() drops the axis of rows
+        return matrix.reshape(1, -1)
     if matrix.ndim not in (1, 2) or len(matrix) != n_rows:
         raise ValueError(
             f"The model returned shape {matrix.shape} for {n_rows} rows. "
@@ -72,7 +107,7 @@ def equals_raw(model: Any, scale: str, X: Any) -> bool:
         return True
     if scale == "predict" and (classes_of(model) is not None or _sorts_its_outputs(model)):
         return False
-    n_rows = X.shape[0]
+    n_rows = count_rows(X)
     raw = as_matrix(scale_method(model, "raw", per_class=False)(X), n_rows)
     if scale == "log_odds":  # compared as probabilities, which do not overflow
         scale, raw = "probability", expit(raw)
@@ -94,9 +129,15 @@ def _sorts_its_outputs(model: Any) -> bool:
 def _probability_method(model: Any, scale: str) -> Predict:
     if is_module(model):
         return partial(_checked_probability, module_method(model), scale)
+    if _gives_margins(model):
+        raise ValueError(
+            f"response={scale!r} needs probabilities, but with its objective this "
+            f"{type(model).__name__} returns margins from predict_proba. Use response='raw', or "
+            "explain a function that applies the link."
+        )
     if hasattr(model, "predict_proba"):
-        return model.predict_proba
-    if hasattr(model, "fit"):
+        return partial(_checked_probability, model.predict_proba, scale)
+    if hasattr(model, "get_params"):
         raise ValueError(
             f"response={scale!r} needs predict_proba, which this {type(model).__name__} does not "
             "have. Use response='raw' or response='predict'."
@@ -105,25 +146,19 @@ def _probability_method(model: Any, scale: str) -> Predict:
 
 
 def _checked_probability(predict: Predict, scale: str, X: Any) -> Array:
-    output = as_matrix(predict(X), X.shape[0])
-    if (output < 0).any() or (output > 1).any():
+    output = as_matrix(predict(X), count_rows(X))
+    if output.min() < -1e-6 or output.max() > 1 + 1e-6:
         raise ValueError(
             f"response={scale!r} needs probabilities, but the model returned values outside "
-            "[0, 1]. Use response='predict'."
+            "[0, 1]. Use response='raw' or response='predict'."
         )
     return output
 
 
 def _log_odds(predict: Predict, X: Any) -> Array:
-    p = as_matrix(predict(X), X.shape[0])
-    if ((p == 0) | (p == 1)).any():
-        raise ValueError(
-            "The model returned a probability of exactly 0 or 1, whose log-odds are infinite. "
-            "Use response='probability' or response='raw'."
-        )
-    return logit(p)
+    return Logit()(as_matrix(predict(X), count_rows(X)))
 
 
 def _indicators(predict: Predict, classes: Array, X: Any) -> Array:
-    labels = np.asarray(predict(X)).reshape(X.shape[0], -1)
+    labels = np.asarray(predict(X)).reshape(count_rows(X), -1)
     return labels == classes if labels.shape[1] == 1 else labels

@@ -1,11 +1,23 @@
-"""Looking through pipelines, searches and frozen estimators, and telling libraries apart."""
+"""Looking through the wrappers that pass a model's scores on, and telling libraries apart."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
+from sklearn.feature_selection import RFE
 from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import RANSACRegressor
+from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.multioutput import MultiOutputClassifier, MultiOutputRegressor
 from sklearn.pipeline import Pipeline
+from sklearn.semi_supervised import SelfTrainingClassifier
 
-_LIBRARIES = ("xgboost", "lightgbm", "catboost", "torch")
+PREDICTING = ("predict", "predict_proba", "decision_function")
+THRESHOLDED = (FixedThresholdClassifier, TunedThresholdClassifierCV)
+SIDE_BY_SIDE = (MultiOutputClassifier, MultiOutputRegressor, OneVsRestClassifier)
+
+_LIBRARIES = ("xgboost", "lightgbm", "catboost", "torch", "flaml")
 
 
 def library_of(model: Any) -> str | None:
@@ -19,18 +31,62 @@ def is_booster(model: Any) -> bool:
     return library_of(model) in ("xgboost", "lightgbm") and not hasattr(model, "fit")
 
 
-def unwrap(estimator: Any) -> tuple[list[Any], Any]:
-    """Return the transformers that a row passes through, in order, and the model behind them."""
+def is_stock(estimator: Any, methods: tuple[str, ...] = PREDICTING) -> bool:
+    """Whether only scikit-learn, or the estimator's own library, supplies these methods."""
+    stock = "sklearn", library_of(estimator)
+    foreign = [c for c in type(estimator).__mro__ if c.__module__.partition(".")[0] not in stock]
+    namespaces = [getattr(owner, "__dict__", {}) for owner in (estimator, *foreign)]
+    return not any(method in namespace for namespace in namespaces for method in methods)
+
+
+def unwrap(estimator: Any, keeping: tuple[str, ...] = ()) -> tuple[list[Any], Any]:
+    """Return the transformers that a row passes through, in order, and the model behind them.
+
+    A subclass that overrides one of the methods ``keeping`` stays closed.
+    """
+    if keeping and not is_stock(estimator, keeping):
+        return [], estimator
     if isinstance(estimator, FrozenEstimator):
-        return unwrap(estimator.estimator)
+        return unwrap(estimator.estimator, keeping)
     if isinstance(estimator, Pipeline):
         # Steps without transform are "passthrough", or resamplers that act only in training.
         steps = [step for _, step in estimator.steps[:-1] if hasattr(step, "transform")]
-        later, final = unwrap(estimator.steps[-1][1])
+        later, final = unwrap(estimator.steps[-1][1], keeping)
         return steps + later, final
     if hasattr(estimator, "best_estimator_") and hasattr(estimator, "cv_results_"):
-        return unwrap(estimator.best_estimator_)
+        return unwrap(estimator.best_estimator_, keeping)
     return [], estimator
+
+
+@dataclass(frozen=True)
+class Preprocess:
+    """A model's own method of preprocessing, as a step."""
+
+    transform: Callable[[Any], Any]
+
+
+def inner_models(model: Any) -> list[tuple[list[Any], Any]]:
+    """The trained models whose scores a wrapper passes on, side by side, each with its steps."""
+    steps: list[Any] = []
+    if not is_stock(model):
+        return []
+    if isinstance(model, (*THRESHOLDED, RANSACRegressor, RFE, SelfTrainingClassifier)):
+        inner = [getattr(model, "estimator_", model.estimator)]
+        steps = [model] * isinstance(model, RFE)
+    elif isinstance(model, SIDE_BY_SIDE):
+        inner = getattr(model, "estimators_", [])
+    elif library_of(model) == "flaml" and hasattr(getattr(model, "model", None), "preprocess"):
+        inner = [model.model.estimator]
+        steps = [Preprocess(model.preprocess), Preprocess(model.model.preprocess)]
+    else:
+        return []
+    return [(steps + own, final) for own, final in (unwrap(each, PREDICTING) for each in inner)]
+
+
+def innermost(model: Any) -> Any:
+    """The first model inside all such wrappers, whose settings stand for the whole."""
+    inner = inner_models(model)
+    return innermost(inner[0][1]) if inner else model
 
 
 def apply_steps(steps: list[Any], X: Any) -> Any:

@@ -13,6 +13,7 @@ PACKAGE = Path(skshapley.__file__).parent
 LAYERS = [
     "feature_selection",
     "valuation",
+    "diagnostics",
     "model_selection",
     "explainers",
     "engines",

@@ -22,7 +22,7 @@ from skshapley.tables import Players, Table, as_table, check_columns
 from skshapley.tables.players import output_feature_names
 from skshapley.utils.persistence import Versioned
 from skshapley.utils.typing import Array
-from skshapley.utils.validation import check_weights, draw_seed, forget_fit, listing
+from skshapley.utils.validation import check_count, check_weights, draw_seed, forget_fit, listing
 
 
 @lazy_on_dask_frames
@@ -211,11 +211,21 @@ class BaseExplainer(Versioned, TransformerMixin, ModelWrapper, ABC):
     def _pose(self) -> Problem:
         background = as_table(self._background)
         response = resolve_response(
-            self.estimator_, background, self.response, self.target, additive=self._additive
+            self.estimator_,
+            background,
+            self.response,
+            self.target,
+            additive=self._additive,
+            batch_size=self._rows_per_call(),
         )
         players = Players.from_groups(background, self.feature_groups)
         weights = self._weights / self._weights.sum()
         return Problem(response, background, weights, players, self._seed)
+
+    def _rows_per_call(self) -> int | None:
+        # An explainer that trains a network has a batch_size for that.
+        size = None if hasattr(self, "max_epochs") else getattr(self, "batch_size", None)
+        return None if size is None else check_count(size, "batch_size, unless it is None,")
 
     def _as_fitted(self) -> Self:
         """A shallow copy with the parameters that ``fit`` saw."""
@@ -291,5 +301,7 @@ class BaseExplainer(Versioned, TransformerMixin, ModelWrapper, ABC):
             n_evaluations=np.zeros(len(rows), dtype=np.int64) if spent is None else spent,
             target=response.target,
             quantity=engine.quantity,
+            link=None if response.link is None else response.link.name,
+            unit=response.unit,
             feature_columns=players.columns if players.has_groups else None,
         )

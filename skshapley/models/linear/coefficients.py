@@ -96,7 +96,7 @@ def _inner(wrapper: Any, estimator: Any) -> Coefficients:
     """The coefficients of a wrapped model, if the wrapper passes on its raw score."""
     steps, model = unwrap(estimator)
     outer, inner = (getattr(raw_method(m), "__name__", None) for m in (wrapper, model))
-    if steps or outer != inner:
+    if steps or (outer is not None and outer != inner):
         raise _not_linear(f"{type(wrapper).__name__} of {type(estimator).__name__}")
     return read_coefficients(model)
 

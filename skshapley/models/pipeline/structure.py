@@ -9,7 +9,7 @@ from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import FeatureUnion
 from sklearn.utils import _safe_indexing  # documented, despite the underscore
 
-from skshapley.models.wrappers import unwrap
+from skshapley.models import wrappers
 from skshapley.utils.typing import Array
 
 _TRANSFORM_METHODS = ("transform", "_transform", "_hstack")
@@ -38,7 +38,7 @@ def flatten(steps: list[Any]) -> list[Any]:
     """Open nested pipelines and frozen steps, and leave out ``"passthrough"``."""
     plain = []
     for step in steps:
-        earlier, last = unwrap(step)
+        earlier, last = wrappers.unwrap(step, _TRANSFORM_METHODS)
         plain += flatten(earlier) + ([last] if hasattr(last, "transform") else [])
     return plain
 
@@ -70,11 +70,9 @@ def _selection(step: ColumnTransformer, name: str, columns: Any, X: Any) -> Take
     return TakeColumns(np.array(positions, dtype=np.intp), np.isscalar(columns))
 
 
-def is_stock(estimator: Any, methods: tuple[str, ...] = _TRANSFORM_METHODS) -> bool:
-    """Whether no class outside scikit-learn, nor the instance, supplies any of these methods."""
-    foreign = [cls for cls in type(estimator).__mro__ if not cls.__module__.startswith("sklearn.")]
-    namespaces = [getattr(owner, "__dict__", {}) for owner in (estimator, *foreign)]
-    return not any(method in namespace for namespace in namespaces for method in methods)
+def is_stock(step: Any, methods: tuple[str, ...] = _TRANSFORM_METHODS) -> bool:
+    """Whether scikit-learn alone decides how a step transforms."""
+    return wrappers.is_stock(step, methods) and wrappers.library_of(step) is None
 
 
 def run_step(step: Any, X: Any) -> Any:
