@@ -38,9 +38,9 @@ def exact_interactions(game: Game) -> Estimate:
     for games, players, table in _tables(game):
         d = players.shape[1]
         pairs = np.zeros((len(games), d, d, game.n_outputs))
-        weights = _size_weights(d - 1) if d > 1 else np.empty(0)
+        weights = size_weights(d - 1) if d > 1 else np.empty(0)
         for i, j in combinations(range(d), 2):
-            pairs[:, i, j] = pairs[:, j, i] = weights @ _differences(_differences(table, j), i) / 2
+            pairs[:, i, j] = pairs[:, j, i] = weights @ differences(differences(table, j), i) / 2
         pairs[:, np.arange(d), np.arange(d)] = _shapley_values(table) - pairs.sum(axis=2)
         values[games[:, None, None], players[:, :, None], players[:, None]] = pairs
     return Estimate(values, np.zeros_like(values))
@@ -69,19 +69,24 @@ def _table(game: Game) -> Array:
 
 def _shapley_values(table: Array) -> Array:
     d = table.shape[1].bit_length() - 1
-    weights = _size_weights(d)
-    return np.stack([weights @ _differences(table, j) for j in range(d)], axis=1)
+    weights = size_weights(d)
+    return np.stack([weights @ differences(table, j) for j in range(d)], axis=1)
 
 
-def _differences(table: Array, player: int) -> Array:
+def differences(table: Array, player: int) -> Array:
     """The player's marginal contribution to each coalition of the others."""
     halves = table.reshape(len(table), -1, 2, 1 << player, table.shape[2])
     return (halves[:, :, 1] - halves[:, :, 0]).reshape(len(table), -1, table.shape[2])
 
 
-def _size_weights(d: int) -> Array:
+def size_weights(d: int) -> Array:
     """``1 / (d C(d - 1, s))`` for each coalition of ``d - 1`` players, ``s`` being its size."""
+    return (1 / (d * comb(d - 1, np.arange(d))))[subset_sizes(d - 1)]
+
+
+def subset_sizes(n_players: int) -> Array:
+    """The size of each coalition, bit ``j`` of whose number stands for player j."""
     sizes = np.zeros(1, dtype=np.uint8)
-    for _ in range(d - 1):
+    for _ in range(n_players):
         sizes = np.concatenate([sizes, sizes + 1])
-    return (1 / (d * comb(d - 1, np.arange(d))))[sizes]
+    return sizes
