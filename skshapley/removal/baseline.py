@@ -1,6 +1,6 @@
 """Absent features take their values from one row."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -10,6 +10,8 @@ from scipy import sparse
 from skshapley.models.problem import Problem
 from skshapley.removal.marginal import Marginal
 from skshapley.tables import Table, as_table, check_columns
+from skshapley.tables.admitting import check_widening
+from skshapley.tables.cells import objects, sorted_codes
 from skshapley.tables.sparse import SparseTable
 from skshapley.utils.typing import Array
 
@@ -43,7 +45,10 @@ class Baseline(Marginal):
         self.reference = reference
 
     def learn(self, problem: Problem) -> Self:
-        self.reference_ = reference_row(self.reference, problem.background, problem.weights).native
+        row = reference_row(self.reference, problem.background, problem.weights)
+        advice = "Give Baseline a row whose values fit the columns, or use removal='marginal'."
+        check_widening(problem.background, row, problem.response.predict, advice)
+        self.reference_ = row.native
         return self
 
     def references(self, problem: Problem) -> tuple[Table, Array]:
@@ -65,14 +70,19 @@ def _typical_row(background: Table, weights: Array, statistic: str) -> Table:
         gaps.data, cells.data = np.isnan(cells.data).astype(float), np.nan_to_num(cells.data)
         return as_table(((weights @ cells) / (1 - weights @ gaps))[None])
     columns = map(background.column, range(background.n_columns))
-    return as_table(pd.DataFrame([[_typical(column, weights, statistic) for column in columns]]))
+    return _one_row([_typical(column, weights, statistic) for column in columns])
+
+
+def _one_row(cells: Iterable[Any]) -> Table:
+    return as_table(pd.DataFrame(objects(cells).to_numpy()[None]).infer_objects())
 
 
 def _typical(column: pd.Series, weights: Array, statistic: str) -> Any:
     present = column.notna().to_numpy()
     if not present.any():
         return np.nan
-    codes, values = pd.factorize(column[present], sort=True)
+    codes = sorted_codes(column[present])
+    values = column[present].array[np.unique(codes, return_index=True)[1]]
     shares = np.bincount(codes, weights[present]) / weights[present].sum()
     # Rounded, so that ties break the same way for weights as for repeated rows.
     if column.dtype.kind not in "fiu" or len(values) == 1:

@@ -10,7 +10,7 @@ from skshapley.models.training import seeded_clone
 from skshapley.removal.base import BaseRemoval, GameFactory
 from skshapley.removal.conditioning import Conditioner, standardise
 from skshapley.removal.draws import DrawnGames, Filler, check_draws, each_design, normal_draws
-from skshapley.removal.numbers import finite_numbers, moments, writer
+from skshapley.removal.numbers import check_takes_floats, finite_numbers, moments, writer
 from skshapley.removal.weights import unweighted_background
 from skshapley.tables import Table, check_columns
 from skshapley.tables.dense import blend
@@ -67,6 +67,7 @@ class Gaussian(BaseRemoval):
         check_draws(self.n_draws)
         background = problem.background
         mean, covariance = moments(finite_numbers(background, "Gaussian"), problem.weights)
+        check_takes_floats(problem, "Gaussian")
         if self.mean is not None:
             mean = _read(self.mean, "mean", background, ndim=1)
         if self.covariance is not None:

@@ -14,7 +14,7 @@ from skshapley.models.problem import Problem
 from skshapley.models.training import seeded_clone
 from skshapley.removal.conditioning import CACHE_BYTES, Conditioner, mask_batches, standardise
 from skshapley.removal.draws import DrawnGames, Filler, each_design, normal_draws
-from skshapley.removal.numbers import finite_numbers, writer
+from skshapley.removal.numbers import check_takes_floats, finite_numbers, writer
 from skshapley.removal.weights import unweighted_background
 from skshapley.tables import Table
 from skshapley.tables.dense import blend
@@ -27,6 +27,7 @@ _COMPONENT_COUNTS = (1, 2, 3, 5, 8, 12, 18)
 def fit_mixture(mixture: Any, problem: Problem) -> Any:
     """Fit the user's mixture or, if it is None, choose one on standardised columns by BIC."""
     numbers = finite_numbers(unweighted_background(problem), _NAME)
+    check_takes_floats(problem, _NAME)
     if len(numbers) == 1:
         numbers = numbers.repeat(2, axis=0)  # scikit-learn asks for two rows
     if mixture is not None:

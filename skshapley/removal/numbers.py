@@ -7,7 +7,9 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 
+from skshapley.models.problem import Problem
 from skshapley.tables import Table
+from skshapley.tables.admitting import check_widening
 from skshapley.tables.narwhals_frame import NarwhalsTable
 from skshapley.tables.sparse import SparseTable
 from skshapley.utils.typing import Array
@@ -63,6 +65,14 @@ def finite_numbers(table: Table, removal: str) -> Array:
             f"{listing(names[~finite])}. Impute them, or {_OTHER_REMOVALS}."
         )
     return numbers
+
+
+def check_takes_floats(problem: Problem, removal: str) -> None:
+    """Raise if the model minds that drawn numbers make integer and boolean columns floats."""
+    background = problem.background
+    floats = background.with_numbers(background.take(slice(1)).to_float())
+    advice = f"{removal} removal draws fractions: use removal='copula' or 'marginal'."
+    check_widening(background, floats, problem.response.predict, advice)
 
 
 def moments(numbers: Array, weights: Array) -> tuple[Array, Array]:

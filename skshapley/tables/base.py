@@ -2,11 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
 
+from skshapley.tables.casting import same_dtype
+from skshapley.tables.cells import ColumnType, sorted_codes
 from skshapley.utils.typing import Array
 
 # (rows (g,), references (m,), masks (1 or g, m, n_columns)) -> g * m mixed rows, row-major, in the
@@ -45,6 +48,51 @@ class Table(ABC):
     @property
     def index(self) -> pd.Index:
         return pd.RangeIndex(len(self))
+
+    @property
+    def is_matrix(self) -> bool:
+        """Whether this is a dense or sparse array of numbers."""
+        return False
+
+    @cached_property
+    def dtypes(self) -> list[Any]:
+        """The container's own dtype of each column."""
+        return [self.native.dtype] * self.n_columns
+
+    @cached_property
+    def object_columns(self) -> list[int]:
+        """The columns whose dtype says nothing about their cells."""
+        return [j for j, own in enumerate(self.dtypes) if isinstance(own, np.dtype) and own == "O"]
+
+    @cached_property
+    def harmless_casts(self) -> set[tuple[int, str]]:
+        """For a background: the columns and wider dtypes that its model was seen not to mind."""
+        return set()
+
+    @cached_property
+    def _column_types(self) -> dict[int, ColumnType]:
+        return {}
+
+    def column_type(self, j: int) -> ColumnType:
+        if j not in self._column_types:
+            label = self.labels[j] if self.labels else f"x{j}"
+            self._column_types[j] = ColumnType(label, self.cells(j))
+        return self._column_types[j]
+
+    def other_dtypes(self, other: "Table") -> list[int]:
+        """The columns that ``other`` holds in another dtype or container."""
+        if type(other) is not type(self):
+            return list(range(self.n_columns))
+        pairs = enumerate(zip(self.dtypes, other.dtypes, strict=True))
+        return [j for j, pair in pairs if not same_dtype(*pair)]
+
+    def cells(self, j: int) -> pd.Series:
+        """Like ``column``, but in a dtype that keeps every cell, however awkward that is."""
+        return self.column(j)
+
+    def with_column(self, j: int, cells: pd.Series) -> Self:
+        """A copy with these cells, uncast, as column ``j``; for tables that are not matrices."""
+        raise NotImplementedError
 
     def take(self, rows: slice | Array) -> Self:
         """Select rows by position. A slice may share memory with this table."""
@@ -89,7 +137,10 @@ class Table(ABC):
 
     def codes(self) -> Array:
         """Integers that are equal where cells are, NaN included, and ignore the order of rows."""
-        return np.column_stack([_sorted_codes(self.column(j)) for j in range(self.n_columns)])
+        return np.column_stack([self._codes(j) for j in range(self.n_columns)])
+
+    def _codes(self, j: int) -> Array:
+        return sorted_codes(self.cells(j))
 
     def distinct(self) -> tuple[Array, Array]:
         """Return one position per distinct row, sorted by content, and each row's place there."""
@@ -111,7 +162,10 @@ class Table(ABC):
 
     @abstractmethod
     def conform(self, other: "Table") -> Self:
-        """Put ``other`` in this table's container and, where nothing is lost, its dtypes."""
+        """Put ``other`` in this table's container and, where nothing is lost, its dtypes.
+
+        The user's rows go through ``admit``, which also asks the model about the casts.
+        """
 
     @abstractmethod
     def stack(self, other: Self) -> Self:
@@ -122,12 +176,12 @@ class Table(ABC):
         """Prepare to mix these rows, which ``references`` has conformed, with the references."""
 
     @abstractmethod
+    def pairwise_mixer(self) -> Mixer:
+        """Prepare to mix pairs of these rows: ``(first (h,), second (h,), masks (h, n_columns))``.
+
+        A cell of row ``i`` comes from ``first[i]`` where the mask is true, else from ``second[i]``.
+        """
+
+    @abstractmethod
     def with_numbers(self, numbers: Array) -> Self:
         """A table with this container and these labels that holds the float matrix given."""
-
-
-def _sorted_codes(column: pd.Series) -> Array:
-    try:
-        return pd.factorize(column, sort=True)[0]
-    except TypeError:  # cells that cannot be hashed or ordered, such as lists
-        return pd.factorize(column.map(repr), sort=True)[0]

@@ -1,5 +1,6 @@
 """polars frames, and other eager frames that narwhals can read."""
 
+from contextlib import suppress
 from functools import cached_property
 from typing import Any, Self
 
@@ -8,6 +9,8 @@ import numpy as np
 import pandas as pd
 
 from skshapley.tables.base import Mixer, Table
+from skshapley.tables.casting import first_stranger, read_times
+from skshapley.tables.cells import families_in, kind, objects, sorted_codes
 from skshapley.utils.typing import Array
 
 
@@ -25,6 +28,10 @@ class NarwhalsTable(Table):
     def labels(self) -> list[Any]:
         return self._frame.columns
 
+    @cached_property
+    def dtypes(self) -> list[Any]:
+        return self._frame.schema.dtypes()
+
     def take(self, rows: slice | Array) -> Self:
         return type(self)(self._frame[rows].to_native())
 
@@ -39,39 +46,114 @@ class NarwhalsTable(Table):
             return pd.Series(series.to_list(), dtype="category")
         if series.dtype == nw.Boolean and series.null_count():
             return pd.Series(series.to_list(), dtype="boolean")
+        if series.dtype.is_nested():
+            return objects(series.to_list())
+        if series.dtype == nw.Datetime and series.dtype.time_zone:
+            times = pd.Series(series.to_numpy())
+            return pd.to_datetime(times, utc=True).dt.tz_convert(series.dtype.time_zone)
         return pd.Series(series.to_numpy())
 
+    def cells(self, j: int) -> pd.Series:
+        series = self._frame[:, int(j)]
+        if _is_text(series.dtype):
+            return pd.Series(series.to_list(), dtype="string")
+        if series.dtype.is_integer() and series.null_count():
+            signed = series.dtype.is_signed_integer()
+            return pd.Series(series.to_list(), dtype="Int64" if signed else "UInt64")
+        return self.column(j)
+
+    def _codes(self, j: int) -> Array:
+        series = self._frame[:, int(j)]
+        codes = sorted_codes(self.cells(j) if series.dtype.is_integer() else self.column(j))
+        if series.dtype.is_float() and series.null_count():  # NaN is a value here, unlike null
+            return np.where(series.is_nan().fill_null(False).to_numpy(), codes.max() + 1, codes)
+        return codes
+
+    def with_column(self, j: int, cells: pd.Series) -> Self:
+        return type(self)(self._frame.with_columns(self._series(j, cells)).to_native())
+
     def conform(self, other: Table) -> Self:
+        alike = isinstance(other, NarwhalsTable) and other._backend == self._backend
         columns = {}
         for j, (name, dtype) in enumerate(self._frame.schema.items()):
-            if isinstance(other, NarwhalsTable):
-                series = other._frame[:, j]
-            else:
-                series = self._series(name, other.column(j))
-            columns[name] = _conform_column(series, dtype)
+            given = other._frame[:, j] if alike else None  # type: ignore[attr-defined]
+            if given is None or given.dtype != dtype:
+                given = self._cast(j, other.cells(j), given)
+            columns[name] = given
         return self._assemble(columns)
 
-    def _series(self, name: str, column: pd.Series) -> Any:
-        if isinstance(column.dtype, np.dtype) and column.dtype.kind != "O":
-            cells: Any = column.to_numpy()
-        else:
-            cells = column.astype(object).where(column.notna(), None).tolist()
-        return nw.new_series(name, cells, backend=self._frame.implementation)
+    @property
+    def _backend(self) -> Any:
+        return self._frame.implementation
+
+    def _cast(self, j: int, cells: pd.Series, series: Any) -> Any:
+        """Cast cells to column ``j``'s dtype, or keep a wider one. ``series`` may hold them too."""
+        dtype, target = self.dtypes[j], self.column_type(j)
+        if dtype == nw.Date or dtype == nw.Datetime:
+            cells, series = read_times(cells, target, getattr(dtype, "time_zone", None)), None
+        expected = {str} if _is_text(dtype) else {float} if _is_number(dtype) else target.families
+        if expected and not set(map(kind, families_in(cells))) <= set(map(kind, expected)):
+            raise target.misfit(first_stranger(cells, expected))
+        # Each backend has its own exception types.
+        with suppress(Exception):
+            series = self._series(j, cells) if series is None else series
+            cast = self._like(j, series)
+            kept = cast.cast(series.dtype) == series if not _is_text(dtype) else ~cast.is_null()
+            if series.null_count() == len(series) or (
+                cast.null_count() == series.null_count() and (kept | series.is_null()).all()
+            ):
+                return cast
+        if series is not None and (_is_number(dtype) or dtype.is_temporal()):
+            return series
+        known = set(dtype.categories) if dtype == nw.Enum else set()
+        raise target.misfit(next(c for c in cells.dropna() if not known or c not in known))
+
+    def _like(self, j: int, series: Any) -> Any:
+        """Cast natively, since narwhals' dtypes leave out parameters such as a dictionary's."""
+        own = self._frame[:, j].to_native()
+        dtype = own.type if self._backend.is_pyarrow() else own.dtype
+        cast = series.to_native().cast(dtype)
+        return nw.from_native(cast, series_only=True).alias(series.name)
+
+    def _series(self, j: int, cells: pd.Series) -> Any:
+        """A pandas column in this backend, with its gaps as this table's column ``j`` has them."""
+        name, own = self.labels[j], self._frame[:, j]
+        if cells.dtype.kind == "M" and (zone := cells.dt.tz) is not None:
+            instants = self._series(j, cells.dt.tz_convert(None))
+            return instants.dt.replace_time_zone("UTC").dt.convert_time_zone(str(zone))
+        if cells.dtype.kind in "mM" and cells.dt.unit == "s":  # which polars lacks
+            cells = cells.dt.as_unit("ms")
+        uses_nan = own.dtype.is_float() and not own.null_count() and bool(own.is_nan().any())
+        if isinstance(cells.dtype, np.dtype) and cells.dtype.kind != "O":
+            series = nw.new_series(name, cells.to_numpy(), backend=self._backend)
+            return series.fill_nan(None) if cells.dtype.kind == "f" and not uses_nan else series
+        gap = np.nan if uses_nan else None
+        plain = [gap if lacks else cell for cell, lacks in zip(cells, cells.isna(), strict=True)]
+        if families_in(cells) <= {bool, int, float} and (uses_nan or float in families_in(cells)):
+            plain = [cell if cell is None else float(cell) for cell in plain]
+        return nw.new_series(name, plain, backend=self._backend)
 
     def stack(self, other: Self) -> Self:
-        ours, theirs = self._frame.schema, other._frame.schema
-        widen = [nw.col(name).cast(nw.Float64) for name in ours if ours[name] != theirs[name]]
+        widen = []
+        for j in self.other_dtypes(other):
+            ours, theirs = self.dtypes[j], other.dtypes[j]
+            whole = ours.is_integer() and theirs == nw.Int64 and ours != nw.UInt64
+            dtype = theirs if whole or theirs.is_temporal() else nw.Float64
+            widen.append(nw.col(self.labels[j]).cast(dtype))
         frames = [t._frame.with_columns(widen) if widen else t._frame for t in (self, other)]
         return type(self)(nw.concat(frames).to_native())
 
     def mixer(self, references: Self) -> Mixer:
-        pool = list(references.stack(self)._frame.iter_columns())
+        mix = references.stack(self).pairwise_mixer()
+        return lambda rows, chosen, masks: mix(rows[:, None] + len(references), chosen, masks)
 
-        def mix(rows: Array, chosen: Array, masks: Array) -> Any:
-            # Arithmetic, because a branch per cell is slow on random masks.
-            step = rows[:, None] + len(references) - chosen
+    def pairwise_mixer(self) -> Mixer:
+        pool = list(self._frame.iter_columns())
+
+        def mix(first: Array, second: Array, masks: Array) -> Any:
+            step = first - second  # arithmetic, because a branch per cell is slow on random masks
             columns = {
-                series.name: series[(chosen + step * masks[:, :, j]).ravel()]
+                series.name: series[(second + step * masks[..., j]).ravel()]
                 for j, series in enumerate(pool)
             }
             return self._assemble(columns).native
@@ -84,26 +166,12 @@ class NarwhalsTable(Table):
     def _assemble(self, columns: dict[str, Any]) -> Self:
         # Native series, because polars would need pyarrow to read narwhals' own.
         native = {name: nw.to_native(cells, pass_through=True) for name, cells in columns.items()}
-        return type(self)(nw.from_dict(native, backend=self._frame.implementation).to_native())
+        return type(self)(nw.from_dict(native, backend=self._backend).to_native())
 
 
-def _conform_column(series: Any, dtype: Any) -> Any:
-    """Cast to the background's dtype where no value changes."""
-    if series.dtype == dtype:
-        return series
-    problem = (
-        f"Column {series.name!r} has dtype {series.dtype}, but it had dtype {dtype} in fit, and "
-        "its values do not convert. Give the column the same dtype in fit and here."
-    )
-    numeric = [kind.is_numeric() or kind == nw.Boolean for kind in (series.dtype, dtype)]
-    if numeric[0] != numeric[1] and series.null_count() < len(series):
-        raise ValueError(problem)
-    try:
-        cast = series.cast(dtype)
-    except Exception as error:  # each backend has its own exception types
-        if all(numeric):
-            return series
-        raise ValueError(problem) from error
-    if all(numeric) and not (cast.cast(series.dtype) == series).all():
-        return series
-    return cast
+def _is_text(dtype: Any) -> bool:
+    return dtype in (nw.String, nw.Categorical, nw.Enum)
+
+
+def _is_number(dtype: Any) -> bool:
+    return dtype.is_numeric() or dtype == nw.Boolean

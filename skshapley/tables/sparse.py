@@ -1,6 +1,6 @@
 """SciPy sparse matrices. A stored zero and an absent entry stay apart: XGBoost tells them apart."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Any, Self
 
@@ -9,11 +9,17 @@ import pandas as pd
 from scipy import sparse
 
 from skshapley.tables.base import Mixer, Table
+from skshapley.tables.casting import cast_numbers
+from skshapley.tables.dense import matrix_of
 from skshapley.utils.typing import Array
 
 
 class SparseTable(Table):
     """A CSR matrix or array in canonical format."""
+
+    @property
+    def is_matrix(self) -> bool:
+        return True
 
     def column(self, j: int) -> pd.Series:
         return pd.Series(self.native[:, [j]].toarray()[:, 0])
@@ -41,8 +47,11 @@ class SparseTable(Table):
         return codes != codes[np.zeros(len(self), dtype=np.intp)]
 
     def conform(self, other: Table) -> Self:
-        cells = other.native if isinstance(other, SparseTable) else other.to_float()
-        return type(self)(type(self.native)(cells))
+        cells = type(self.native)(
+            other.native if isinstance(other, SparseTable) else matrix_of(other)
+        )
+        cells.data = cast_numbers(cells.data, self.native.dtype)  # of the new wrapper only
+        return type(self)(cells)
 
     def stack(self, other: Self) -> Self:
         return type(self)(type(self.native)(sparse.vstack([self.native, other.native], "csr")))
@@ -50,16 +59,27 @@ class SparseTable(Table):
     def mixer(self, references: Self) -> Mixer:
         def mix(rows: Array, chosen: Array, masks: Array) -> Any:
             masks = np.broadcast_to(masks, (len(rows), *masks.shape[1:]))
-            present = self.native[np.repeat(rows, len(chosen))].tocoo()
-            absent = references.native[np.tile(chosen, len(rows))].tocoo()
-            entries = []
-            for cells, wanted in ((present, True), (absent, False)):
-                keep = masks[*np.divmod(cells.row, len(chosen)), cells.col] == wanted
-                entries.append((cells.data[keep], cells.row[keep], cells.col[keep]))
-            data, row, column = map(np.concatenate, zip(*entries, strict=True))
-            return type(self.native)((data, (row, column)), shape=present.shape)
+            present = self.native[np.repeat(rows, len(chosen))]
+            absent = references.native[np.tile(chosen, len(rows))]
+            return _blend(present, absent, lambda i, j: masks[*np.divmod(i, len(chosen)), j])
+
+        return mix
+
+    def pairwise_mixer(self) -> Mixer:
+        def mix(first: Array, second: Array, masks: Array) -> Any:
+            return _blend(self.native[first], self.native[second], lambda i, j: masks[i, j])
 
         return mix
 
     def with_numbers(self, numbers: Array) -> Self:
         return type(self)(type(self.native)(numbers))
+
+
+def _blend(present: Any, absent: Any, is_present: Callable[[Array, Array], Array]) -> Any:
+    """The entries of ``present`` at the rows and columns that are so, and else of ``absent``."""
+    entries = []
+    for cells, wanted in ((present.tocoo(), True), (absent.tocoo(), False)):
+        keep = is_present(cells.row, cells.col) == wanted
+        entries.append((cells.data[keep], cells.row[keep], cells.col[keep]))
+    data, row, column = map(np.concatenate, zip(*entries, strict=True))
+    return type(present)((data, (row, column)), shape=present.shape)

@@ -219,7 +219,7 @@ def test_feature_importances_are_weighted_and_given_per_column():
 def test_wrong_columns_are_named(change, message):
     model = Ridge().fit(FRAME, y)
     with pytest.raises(ValueError, match=message):
-        LinearShapley(model).fit(FRAME).explain(change(FRAME))
+        LinearShapley(model).fit(FRAME).transform(change(FRAME))
     with pytest.raises(ValueError, match=message):
         LinearShapley(model).fit(change(FRAME))
 
@@ -243,7 +243,7 @@ def test_the_global_output_setting_is_honoured():
 def test_reordered_integer_labels_are_refused_too():
     frame = pd.DataFrame(X)
     with pytest.raises(ValueError, match="Out of place: 1, 0"):
-        LinearShapley(Ridge()).fit(frame, y).explain(frame[[1, 0, 2, 3]])
+        LinearShapley(Ridge()).fit(frame, y).transform(frame[[1, 0, 2, 3]])
 
 
 def test_lightgbm_which_reads_by_position_has_its_columns_checked():

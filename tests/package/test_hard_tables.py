@@ -185,7 +185,7 @@ def test_bad_tables_are_refused_and_leave_the_explainer_usable(kind, spoil, mess
     with pytest.raises(ValueError, match=message):
         clone(explainer).fit(spoil(CLEAN))
     with pytest.raises(ValueError, match=message):
-        explainer.explain(spoil(CLEAN))
+        explainer.transform(spoil(CLEAN))
     assert_array_equal(explainer.transform(CLEAN[ROWS]), before)
 
 

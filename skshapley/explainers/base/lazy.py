@@ -10,6 +10,7 @@ import pandas as pd
 
 from skshapley.explanation.result import Explanation, join_explanations
 from skshapley.tables.reading import check_columns, is_dask_frame
+from skshapley.tables.requests import select_columns
 
 T = TypeVar("T", bound=type)
 
@@ -40,10 +41,8 @@ class LazyExplanation:
     def __init__(self, explainer: Any, frame: Any) -> None:
         import dask
 
-        background = explainer._problem.background
-        if background.labels is not None:
-            check_columns(frame.columns.tolist(), background.labels)
-        self._frame, self._names = frame, explainer.get_feature_names_out()
+        self._frame = select_columns(frame, explainer._problem.background)
+        self._names = explainer.get_feature_names_out()
         # One node of the graph, so it is sent once; named, so it is not pickled to be hashed.
         name = f"explainer-{uuid4().hex}"
         self._explainer = dask.delayed(_Shipped(explainer), name=name, traverse=False)
@@ -67,7 +66,8 @@ class LazyExplanation:
 
         parts = [part for part in dask.compute(*self.partitions, **options) if part is not None]
         if not parts:
-            raise ValueError("X has 0 rows. Pass at least one row.")
+            nothing = dask.delayed(_explain)(self._frame._meta, self._explainer)
+            return nothing.compute(**options)
         return join_explanations(parts, pd.concat([part.data for part in parts]))
 
 
@@ -83,8 +83,12 @@ class _Shipped:
         return self.explainer
 
 
+def _explain(rows: pd.DataFrame, shipped: _Shipped) -> Explanation:
+    return shipped.unpack().explain(rows)
+
+
 def _explain_partition(rows: pd.DataFrame, shipped: _Shipped) -> Explanation | None:
-    return shipped.unpack().explain(rows) if len(rows) else None
+    return _explain(rows, shipped) if len(rows) else None
 
 
 def _partition_values(rows: pd.DataFrame, shipped: _Shipped) -> pd.DataFrame:
@@ -94,20 +98,25 @@ def _partition_values(rows: pd.DataFrame, shipped: _Shipped) -> pd.DataFrame:
     return pd.DataFrame(index=rows.index, columns=explainer.get_feature_names_out(), dtype=float)
 
 
+def _lazy_transform(explainer: Any, frame: Any) -> Any:
+    labels = explainer._problem.background.labels
+    if labels is not None:
+        check_columns(frame.columns.tolist(), labels)
+    return LazyExplanation(explainer, frame).to_frame()
+
+
 def lazy_on_dask_frames(cls: T) -> T:
     """Divert Dask frames in ``explain`` and ``transform``, before ``set_output`` computes them."""
 
-    def divert(name: str, finish: Any) -> None:
+    def divert(name: str, lazy: Any) -> None:
         eager = getattr(cls, name)
 
         @wraps(eager)
         def method(self: Any, X: Any) -> Any:
-            if is_dask_frame(X):
-                return finish(LazyExplanation(self, X))
-            return eager(self, X)
+            return lazy(self, X) if is_dask_frame(X) else eager(self, X)
 
         setattr(cls, name, method)
 
-    divert("explain", lambda lazy: lazy)
-    divert("transform", LazyExplanation.to_frame)
+    divert("explain", LazyExplanation)
+    divert("transform", _lazy_transform)
     return cls

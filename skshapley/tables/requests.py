@@ -1,0 +1,147 @@
+"""What ``explain`` takes beyond a table like the background: records, other columns, no rows."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import pandas as pd
+
+from skshapley.tables.base import Table
+from skshapley.tables.casting import exactly, to_objects
+from skshapley.tables.cells import ColumnType, families, objects
+from skshapley.tables.narwhals_frame import NarwhalsTable
+from skshapley.tables.pandas_frame import PandasTable
+from skshapley.tables.reading import as_table, is_dask_frame
+from skshapley.utils.validation import listing
+
+_NULL = type(None)
+
+
+def read_request(X: Any, background: Table, read: Callable[[Any], Table]) -> Table:
+    """The rows of a request, in the background's columns. There may be none.
+
+    ``read`` is the explainer's strict reading of a table.
+    """
+    if isinstance(X, pd.Series):
+        if background.labels is None:
+            return read(X.to_frame().T.infer_objects())
+        _check_unique(X.index, background.labels)
+        index = None if X.name is None else pd.Index([X.name])
+        return _from_records([dict(zip(X.index, X.array, strict=True))], background, read, index)
+    if isinstance(X, Mapping):
+        return _from_records([X], background, read)
+    if isinstance(X, list | tuple):
+        if not X:
+            return background.take(slice(0))
+        if any(isinstance(row, Mapping) for row in X):
+            return _from_records(X, background, read)
+    shape = tuple(getattr(X, "shape", ())) if not is_dask_frame(X) else ()
+    if shape in ((0,), (0, 0)):
+        return background.take(slice(0))
+    X = select_columns(X, background)
+    if len(shape) < 2 or shape[0]:
+        return read(X)
+    if len(shape) == 2 and X.shape[1] == background.n_columns:
+        return as_table(X, allow_empty=True)
+    return background.take(slice(0)) if np.prod(shape[1:]) == background.n_columns else read(X)
+
+
+def select_columns(X: Any, background: Table) -> Any:
+    """The background's columns of a frame, in its order. Anything else is returned as it is."""
+    labels = background.labels
+    if labels is None:
+        return X
+    if isinstance(X, pd.DataFrame) or is_dask_frame(X):
+        if X.columns.tolist() == labels:
+            return X
+        _check_unique(X.columns, labels)
+        _check_present(X.columns, labels, "X")
+        return X.loc[:, labels] if isinstance(X, pd.DataFrame) else X[labels]
+    frame = nw.from_native(X, pass_through=True)
+    if not isinstance(frame, nw.DataFrame) or frame.columns == labels:
+        return X
+    _check_present(frame.columns, labels, "X")
+    return frame[:, labels].to_native()
+
+
+def _check_present(given: Any, labels: list[Any], subject: str) -> None:
+    names = set(given)
+    missing = [label for label in labels if label not in names]
+    if missing:
+        # In the layout of scikit-learn's message, which callers match on.
+        lines = "".join(f"- {label}\n" for label in missing[:5]) + "- ...\n" * (len(missing) > 5)
+        raise ValueError(
+            "The feature names should match those that were passed during fit.\n"
+            f"Feature names seen at fit time, yet now missing:\n{lines}{subject} lacks "
+            f"{listing(missing)} and has {listing(given) or 'nothing'}. Give every column of the "
+            "background, with None for a value that is not known."
+        )
+
+
+def _check_unique(given: pd.Index, labels: list[Any]) -> None:
+    if not given.is_unique:
+        repeated = [label for label in given[given.duplicated()] if label in labels]
+        if repeated:
+            raise ValueError(
+                f"X has duplicate column names: {listing(repeated)}. Give each column once."
+            )
+
+
+def _from_records(
+    records: Sequence[Any],
+    background: Table,
+    read: Callable[[Any], Table],
+    index: pd.Index | None = None,
+) -> Table:
+    labels = background.labels or background.names
+    for place, record in enumerate(records):
+        if not isinstance(record, Mapping):
+            raise TypeError(
+                f"Row {place} of X is a {type(record).__name__} among dicts. Pass only dicts."
+            )
+        if not all(map(record.__contains__, labels)):
+            _check_present(record, labels, f"Row {place}" if len(records) > 1 else "The row")
+    columns = [
+        _column([record[label] for record in records], background.column_type(j))
+        for j, label in enumerate(labels)
+    ]
+    if isinstance(background, PandasTable):
+        return PandasTable(background.assemble(columns, index))
+    rows = PandasTable(PandasTable(pd.DataFrame(columns=labels)).assemble(columns, index))
+    if isinstance(background, NarwhalsTable):
+        return rows
+    return read(rows.to_float() if background.is_matrix else rows.native.to_numpy(dtype=object))
+
+
+def _column(cells: list[Any], target: ColumnType) -> Any:
+    """An array in the target's dtype for the usual cells. Others are left for the cast to judge."""
+    dtype, given = target.dtype, families(cells)
+    if isinstance(dtype, np.dtype) and dtype.kind in "fiub":
+        if dtype.kind == "f" and given <= {float, _NULL}:
+            numbers = np.array(cells, dtype=np.float64)
+            cast = None if dtype == np.float64 else exactly(numbers, dtype)
+            return numbers if cast is None else cast
+        if given <= {bool, int, float}:
+            cast = exactly(np.array(cells, dtype=object), dtype)
+            if cast is not None:
+                return cast
+    elif isinstance(dtype, pd.StringDtype) and given <= {str, _NULL}:
+        return pd.array(cells, dtype=dtype)
+    elif isinstance(dtype, pd.CategoricalDtype) and given <= {str, _NULL}:
+        with suppress(KeyError):  # an unseen label
+            codes = [-1 if cell is None else target.code_of[cell] for cell in cells]
+            return pd.Categorical.from_codes(codes, dtype=dtype, validate=False)
+    column = objects(cells)
+    if dtype.kind == "b" or (target.holds_objects and target.families == {bool}):
+        for cell in column.dropna():
+            if np.ndim(cell) or cell not in (0, 1):
+                raise target.misfit(cell)
+    elif dtype.kind in "fiu" and str in given:
+        raise target.misfit(next(cell for cell in cells if isinstance(cell, str)))
+    if target.holds_objects:
+        # JSON has one missing value, and no dates.
+        cast = to_objects(column, target)
+        column = cast if len(target.gaps) == 1 else cast.where(column.notna(), column)
+    return column.array
