@@ -23,6 +23,8 @@ def walk(trees, X):
             left[by_set] = trees.goes_left[trees.category_set[node[by_set]] + x[by_set].astype(int)]
             at[rows] = np.where(left, trees.left[node], trees.right[node])
         output[:, first : first + trees.value.shape[1]] += trees.value[at]
+    if trees.combinations:
+        output += trees.combinations.predict(as_table(X))
     return output
 
 

@@ -755,6 +755,34 @@ def cb_sum_of_models():
     return model, _fresh(), _cb_raw(model)
 
 
+@case()
+def cb_infinite_borders():
+    """A column with the logarithm of zero gets the border -inf, which JSON cannot hold."""
+    X, y, table = _gappy(-np.inf)
+    table[0, 0], table[1, 0], table[7, 1] = np.nan, np.finfo(np.float32).min, -1e300
+    model = _cb().fit(X, y)
+    return model, table, _cb_raw(model)
+
+
+def _with_counters(model, y=None):
+    frame, own = _labelled(WORDS)
+    labels = ["new", *WORDS]
+    model.fit(frame, own if y is None else y(own), cat_features=["kind"])
+    return model, _relabelled(labels, labels), _cb_raw(model)
+
+
+@case()
+def cb_counters_of_classes():
+    """Each class has a counter, and an unseen label has the prior."""
+    return _with_counters(_cb("CatBoostClassifier"), lambda y: _classes(y, 0.2, 0.5))
+
+
+@case()
+def cb_counters_in_uneven_trees():
+    """A counter on one column is a number like any other."""
+    return _with_counters(_cb(grow_policy="Lossguide", depth=5, max_leaves=7))
+
+
 @case(refused="embeddings")
 def cb_embedding():
     """Splits test projections of a column of vectors."""

@@ -15,7 +15,6 @@ from skshapley.utils.typing import Array
 
 # The ways in which a split reads its column. Readers number further ones from 2.
 NUMERIC, CATEGORICAL = 0, 1
-_MAX_READINGS = 4
 
 
 @dataclass(frozen=True)
@@ -84,11 +83,12 @@ def build(
     """
     roots = starts_of(nodes.sizes)
     shift, splits = np.repeat(roots, nodes.sizes), nodes.left >= 0
-    keys = (nodes.feature.astype(np.int64) * _MAX_READINGS + nodes.reading)[splits]
+    n_readings = int(np.max(nodes.reading)) + 1
+    keys = (nodes.feature.astype(np.int64) * n_readings + nodes.reading)[splits]
     is_used = np.bincount(keys) > 0
     column = np.zeros(len(splits), dtype=np.int64)
     column[splits] = (np.cumsum(is_used) - 1)[keys]
-    source, reading = np.divmod(np.flatnonzero(is_used), _MAX_READINGS)
+    source, reading = np.divmod(np.flatnonzero(is_used), n_readings)
 
     categorical = splits & (nodes.reading == CATEGORICAL)
     category_set, goes_left, recoders = _tabulate(nodes.sets, categorical, column, len(source))

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from skshapley.models.trees.combinations import Combinations
 from skshapley.tables import Table
 from skshapley.utils.typing import Array
 
@@ -39,3 +40,5 @@ class TreeEnsemble:
     # loses nothing, else float64. Raises for rows that the library rejects. Can be pickled.
     encode: Callable[[Table], Array]
     precision: float  # machine epsilon of the arithmetic in which the library adds up its trees
+    # Further trees of the sum, whose splits read several columns at once and so fit no node.
+    combinations: Combinations | None = None

@@ -1,12 +1,11 @@
-"""CatBoost's models, read from their JSON export."""
+"""CatBoost's models, read from their binary form.
 
-import json
-from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import cache, lru_cache
-from numbers import Integral
-from pathlib import Path
-from tempfile import TemporaryDirectory
+Labels are read as their hashes. A counter on one column is a function of that hash, and so gets an
+encoded column on which splits are numeric. Trees with counters on several columns are set apart.
+"""
+
+from dataclasses import replace
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,179 +16,159 @@ from skshapley.models.trees.building import (
     CategorySets,
     Nodes,
     build,
-    check_width,
     refusal,
     starts_of,
 )
-from skshapley.models.trees.city_hash import city_hash
-from skshapley.models.trees.encoding import InputRules
+from skshapley.models.trees.catboost_columns import (
+    Columns,
+    LabelCounter,
+    as_float32,
+    label_hashes,
+    unread_labels,
+)
+from skshapley.models.trees.catboost_combinations import read_combinations
+from skshapley.models.trees.cbm import SavedModel, Split
+from skshapley.models.trees.encoding import InputRules, Recoder
 from skshapley.models.trees.ensemble import TreeEnsemble
-from skshapley.models.trees.labels import factorize, spread
 from skshapley.tables import Table
 from skshapley.utils.typing import Array
 
-_LOW_32_BITS = 0xFFFFFFFF
-_LABEL_TYPES = (str, bytes, Integral, np.bool_)
 # A leaf that no training row reached gets this weight, so that every split has proportions.
 _EMPTY_LEAF_WEIGHT = 1e-30
+_FIRST_COUNTER_READING = 2
 
 
 class _Tree(NamedTuple):
-    splits: list[Any]  # as exported
-    split: Array  # per node, a position in ``splits``; 0 at a leaf
+    """Nodes, numbered level by level."""
+
+    split: Array  # a position in ``SavedModel.splits``; -1 at a leaf
     left: Array  # the right child comes next; -1 at a leaf
-    cover: Array
-    value: Array
+    leaf: Array  # a position in ``SavedModel.leaves``; ignored at a split
 
 
 def read_catboost(model: Any, sample: Table) -> TreeEnsemble:
-    """Read a model whose splits test numbers, or one category each."""
+    """Read a model whose splits test numbers, categories, or counters of categories."""
     if model.get_text_feature_indices() or model.get_embedding_feature_indices():
         raise refusal(model, "it splits on features derived from text or embeddings")
-    document = _export(model)
-    trees = [_symmetric(tree) for tree in document.get("oblivious_trees") or []]
-    trees += [_nested(tree) for tree in document.get("trees") or []]
-    if not trees:
+    saved = SavedModel(model._serialize_model())
+    if not len(saved.sizes):
         raise refusal(model, "it holds no trees")
-    splits = [split for tree in trees for split in tree.splits]
-    if any(split["split_type"] not in ("FloatFeature", "OneHotFeature") for split in splits):
-        raise refusal(
-            model,
-            "it splits on target statistics of categories, which training with a larger "
-            "one_hot_max_size avoids",
-        )
-    columns = _Columns(model, document["features_info"], sample)
-    scale, bias = document["scale_and_bias"]
-    nodes = _nodes(trees, [columns.read_split(split) for split in splits], scale)
-    rules = InputRules(type(model).__name__, np.float32, labels=columns.labels)
-    return build(nodes, rules, np.zeros(nodes.value.shape[1]) + bias, np.float64)
+    name, columns = type(model).__name__, Columns(model, saved, sample)
+    scale, bias = model.get_scale_and_bias()
+    leaves = scale * saved.leaves
+    trees, combined = _sort_trees(model, saved)
+
+    nodes = _nodes(trees, columns, leaves)
+    read = set(np.unique(nodes.feature[nodes.left >= 0]).tolist())
+    labels = {j: label_hashes if j in read else unread_labels for j in columns.of_category.values()}
+    # A hash needs float64, and the numbers beside it are then rounded by a recoder.
+    rules = InputRules(name, np.float64 if labels else np.float32, labels=labels)
+    ensemble = build(nodes, rules, np.zeros(leaves.shape[1]) + bias, np.float64)
+    if not combined.any():
+        return ensemble
+    levels = np.split(saved.tree_splits, starts_of(saved.sizes)[1:])
+    splits = [[saved.splits[i] for i in levels[t].tolist()] for t in np.flatnonzero(combined)]
+    own_leaves = leaves[np.repeat(combined, 1 << saved.sizes)]
+    return replace(ensemble, combinations=read_combinations(name, columns, splits, own_leaves))
 
 
-def _export(model: Any) -> Any:
-    with TemporaryDirectory() as folder:  # CatBoost exports to files only
-        path = Path(folder, "model.json")
-        model.save_model(str(path), format="json")
-        return json.loads(path.read_text(encoding="utf-8", errors="replace"))
+def _sort_trees(model: Any, saved: SavedModel) -> tuple[list[_Tree], Array]:
+    """The trees without combinations, and which of all trees have some."""
+    combines = [s.kind == "counter" and saved.counters[s.feature].combines for s in saved.splits]
+    is_combination = np.array([*combines, False])[saved.tree_splits]
+    combined = np.zeros(len(saved.sizes), dtype=bool)
+    if len(saved.steps):
+        if (is_combination & saved.steps.any(axis=1)).any():
+            raise refusal(
+                model,
+                "its trees are not symmetric and split on combinations of columns, which training "
+                "with max_ctr_complexity=1 avoids",
+            )
+        return [_uneven(saved, root) for root in starts_of(saved.sizes).tolist()], combined
+    combined[np.repeat(np.arange(len(combined)), saved.sizes)[is_combination]] = True
+    places = np.c_[saved.sizes, starts_of(saved.sizes), starts_of(1 << saved.sizes)]
+    return [_symmetric(saved, *place) for place in places[~combined].tolist()], combined
 
 
-def _symmetric(tree: Any) -> _Tree:
+def _symmetric(saved: SavedModel, depth: int, first_split: int, first_leaf: int) -> _Tree:
     """Split ``i`` sets bit ``i`` of the leaf's number, so the last split is the root."""
-    splits = tree["splits"] or []
-    n_leaves = 1 << len(splits)
-    leaves = np.reshape(tree["leaf_values"], (n_leaves, -1))
-    levels = [np.maximum(tree.get("leaf_weights") or [np.nan] * n_leaves, _EMPTY_LEAF_WEIGHT)]
-    for _ in splits:
-        levels.insert(0, levels[0][::2] + levels[0][1::2])
-    value = np.concatenate([np.zeros_like(leaves[1:]), leaves])
-    return _Tree(splits, *_full_tree(len(splits)), np.concatenate(levels), value)
+    height, left, leaf = _full_tree(depth)
+    by_height = np.append(-1, saved.tree_splits[first_split : first_split + depth])
+    return _Tree(by_height[height], left, first_leaf + leaf)
 
 
 @cache
-def _full_tree(depth: int) -> tuple[Array, Array]:
-    """``split`` and ``left`` for nodes numbered level by level."""
+def _full_tree(depth: int) -> tuple[Array, Array, Array]:
     height = np.repeat(np.arange(depth, -1, -1), 1 << np.arange(depth + 1))
-    return np.maximum(height - 1, 0), np.where(height > 0, 2 * np.arange(len(height)) + 1, -1)
+    node = np.arange(len(height))
+    return height, np.where(height > 0, 2 * node + 1, -1), (node - len(node) // 2).clip(0)
 
 
-def _nested(root: Any) -> _Tree:
-    nodes, left = [root], []
-    for node in nodes:  # grows as it is read, level by level
-        left.append(len(nodes) if "split" in node else -1)
-        if "split" in node:
-            nodes += [node["left"], node["right"]]
-    cover = [max(node.get("weight", np.nan), _EMPTY_LEAF_WEIGHT) for node in nodes]
-    for i in reversed(range(len(nodes))):
-        if left[i] >= 0:
-            cover[i] = cover[left[i]] + cover[left[i] + 1]
-    is_split = np.array(left) >= 0
-    leaves = np.array([node["value"] for node in nodes if "split" not in node], dtype=np.float64)
-    value = np.zeros((len(nodes), leaves[0].size))
-    value[~is_split] = leaves.reshape(len(leaves), -1)
-    splits = [node["split"] for node in nodes if "split" in node]
-    return _Tree(
-        splits, (np.cumsum(is_split) - 1) * is_split, np.array(left), np.array(cover), value
-    )
+def _uneven(saved: SavedModel, root: int) -> _Tree:
+    """A saved node holds the value of a child that is a leaf, which a step of 0 leads to."""
+    queue, nodes = [(root, False)], []
+    for at, stays in queue:  # grows as it is read
+        steps = saved.steps[at].tolist()
+        if stays or not any(steps):
+            nodes.append((-1, -1, saved.node_leaves[at]))
+        else:
+            nodes.append((saved.tree_splits[at], len(queue), 0))
+            queue += [(at + step, step == 0) for step in steps]
+    return _Tree(*np.array(nodes, dtype=np.int64).T)
 
 
-def _nodes(trees: list[_Tree], tests: list[tuple[float, ...]], scale: float) -> Nodes:
+def _nodes(trees: list[_Tree], columns: Columns, leaves: Array) -> Nodes:
+    if not trees:  # all have combinations
+        trees, leaves = [_Tree(*np.array([[-1], [-1], [0]]))], np.zeros_like(leaves[:1])
     sizes = np.array([len(tree.left) for tree in trees])
-    left = np.concatenate([tree.left for tree in trees])
-    first_test = np.repeat(starts_of([len(tree.splits) for tree in trees]), sizes)
-    test = np.where(left < 0, -1, first_test + np.concatenate([tree.split for tree in trees]))
-    feature, reading, number, missing_left = np.array([*tests, (0, NUMERIC, 0, 0)]).T[:, test]
+    split, left, leaf = map(np.concatenate, zip(*trees, strict=True))
+    used, test = np.unique(split, return_inverse=True)  # -1, for the leaves, comes first
+    tests = [_read_split(columns, columns.saved.splits[i]) for i in used[1:].tolist()]
+    feature, reading, number, missing_left = np.array([(0, NUMERIC, 0, 0), *tests]).T[:, test]
     one_hot = np.flatnonzero(reading == CATEGORICAL)
+    weights = columns.saved.leaf_weights
+    weights = weights[leaf] if len(weights) else np.full(len(leaf), np.nan)
     return Nodes(
         sizes=sizes,
         left=left,
         right=left + 1,
         feature=feature,
-        threshold=number.astype(np.float32),
+        threshold=number,
         missing_left=missing_left,
-        cover=np.concatenate([tree.cover for tree in trees]),
-        value=scale * np.concatenate([tree.value for tree in trees]),
+        cover=_add_upwards(np.maximum(weights, _EMPTY_LEAF_WEIGHT), left, sizes),
+        value=leaves[leaf],
         reading=reading.astype(np.int64),
         sets=CategorySets(one_hot, number[one_hot], listed_go_left=False),
+        recoders=_recoders(columns.saved),
     )
 
 
-@dataclass(frozen=True)
-class _HashedLabels:
-    """Codes for the hashes that splits test; -1 for any other label."""
-
-    codes: Mapping[int, int]
-
-    def __call__(self, table: Table, j: int) -> Array:
-        positions, labels = factorize(table, j)
-        if (positions < 0).any() or not all(isinstance(x, _LABEL_TYPES) for x in labels):
-            raise ValueError(
-                f"Column {table.names[j]!r} holds missing values or real numbers, but CatBoost "
-                "accepts only text and integers as categories. Convert them to text."
-            )
-        if not self.codes:
-            return np.full(len(positions), -1.0)
-        return spread([self.codes.get(_hash(label), -1) for label in labels], positions)
+def _read_split(columns: Columns, split: Split) -> tuple[float, ...]:
+    """The column, the reading, the threshold or the hash, and whether NaN goes left."""
+    if split.kind == "float":
+        nan_is_high = columns.saved.floats[split.feature].nan_is_high
+        return columns.of_float(split.feature), NUMERIC, split.border, not nan_is_high
+    if split.kind == "one_hot":
+        return columns.of_category[split.feature], CATEGORICAL, split.border % 2**32, True
+    reading = _FIRST_COUNTER_READING + split.feature
+    return columns.of_counter(split.feature), reading, split.border, True
 
 
-@lru_cache(maxsize=1 << 12)
-def _hash(label: Any) -> int:
-    text = label if isinstance(label, str | bytes) else str(int(label))
-    return city_hash(text.encode() if isinstance(text, str) else text) & _LOW_32_BITS
+def _recoders(saved: SavedModel) -> dict[int, Recoder]:
+    recoders: dict[int, Recoder] = {NUMERIC: as_float32} if saved.categories else {}
+    for reading, counter in enumerate(saved.counters, _FIRST_COUNTER_READING):
+        if not counter.combines:
+            recoders[reading] = LabelCounter.of(counter)
+    return recoders
 
 
-class _Columns:
-    """Where the model's features are in the table: by name if both have names."""
-
-    def __init__(self, model: Any, info: Any, sample: Table) -> None:
-        self._floats = {f["feature_index"]: f for f in info.get("float_features", [])}
-        self._categories = {f["feature_index"]: f for f in info.get("categorical_features", [])}
-        features = [*self._floats.values(), *self._categories.values()]
-        self._places = None
-        if sample.labels is not None and all(feature.get("feature_id") for feature in features):
-            self._places = {name: j for j, name in enumerate(sample.names)}
-        else:
-            check_width(model, sample, 1 + max(f["flat_feature_index"] for f in features))
-        self.labels = {
-            self._place(feature): _HashedLabels(
-                {value & _LOW_32_BITS: i for i, value in enumerate(feature.get("values", []))}
-            )
-            for feature in self._categories.values()
-        }
-
-    def read_split(self, split: Any) -> tuple[float, ...]:
-        """The column, the reading, the threshold or the code, and whether NaN goes left."""
-        if split["split_type"] == "OneHotFeature":
-            j = self._place(self._categories[split["cat_feature_index"]])
-            return j, CATEGORICAL, self.labels[j].codes[split["value"] & _LOW_32_BITS], True
-        feature = self._floats[split["float_feature_index"]]
-        nan_goes_right = feature["has_nans"] and feature["nan_value_treatment"] == "AsTrue"
-        return self._place(feature), NUMERIC, split["border"], not nan_goes_right
-
-    def _place(self, feature: Any) -> int:
-        if self._places is None:
-            return feature["flat_feature_index"]
-        if feature["feature_id"] not in self._places:
-            raise ValueError(
-                f"X has no column {feature['feature_id']!r}, which the CatBoost model needs. "
-                "Pass the columns that it was trained on."
-            )
-        return self._places[feature["feature_id"]]
+def _add_upwards(weights: Array, left: Array, sizes: Array) -> Array:
+    """Give each split the sum of its leaves' weights."""
+    roots = starts_of(sizes)
+    child, levels = left + np.repeat(roots, sizes), [roots[left[roots] >= 0]]
+    while len(levels[-1]):
+        below = np.concatenate([child[levels[-1]], child[levels[-1]] + 1])
+        levels.append(below[left[below] >= 0])
+    for splits in reversed(levels):
+        weights[splits] = weights[child[splits]] + weights[child[splits] + 1]
+    return weights
