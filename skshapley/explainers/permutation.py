@@ -4,7 +4,11 @@ from typing import Any, ClassVar
 
 from skshapley.explainers.base.sampling import BaseSamplingExplainer
 from skshapley.games.contributions.permutation import permutation_method
+from skshapley.games.orders.precedence import Precedence, read_precedence
+from skshapley.games.orders.restricted import restricted_method
 from skshapley.games.sampling.budget import Method
+from skshapley.games.structured.roster import Roster
+from skshapley.models.problem import Problem
 from skshapley.utils.typing import Seed
 from skshapley.utils.validation import check_option
 
@@ -33,6 +37,10 @@ class PermutationShapley(BaseSamplingExplainer):
         of budget first. By default every row gets the whole budget.
     antithetic : bool, default=True
         Pair each order with its reverse, which cancels the noise of pairwise interactions.
+    precedence : list of lists of features, optional
+        Tiers, earliest first, such as causes and then their effects. Only the orders in which each
+        tier precedes the next count, which gives asymmetric Shapley values (Frye, Rowat and Feige,
+        2020). Features that are not listed go anywhere, so one tier alone restricts nothing.
     response : {"auto", "raw", "probability", "log_odds", "predict"}, default="auto"
         The scale to explain. ``"auto"`` is the probability, else the decision function, else
         ``predict``.
@@ -75,9 +83,12 @@ class PermutationShapley(BaseSamplingExplainer):
     >>> explainer = PermutationShapley(model, budget=500, random_state=0).fit(np.zeros((1, 30)))
     >>> explainer.transform(np.full((1, 30), 3.0))[:, :4].round(6)
     array([[4.5, 4.5, 3. , 3. ]])
+    >>> fare = PermutationShapley(lambda X: X.max(axis=1), precedence=[[0], [2]]).fit([[0, 0, 0]])
+    >>> fare.transform([[6, 12, 42]])
+    array([[ 4.,  6., 32.]])
     """
 
-    _added: ClassVar[dict[str, Any]] = {"batch_size": None}
+    _added: ClassVar[dict[str, Any]] = {"batch_size": None, "precedence": None, "_tiers": None}
 
     def __init__(
         self,
@@ -87,6 +98,7 @@ class PermutationShapley(BaseSamplingExplainer):
         budget: int | str = "auto",
         tol: float | None = None,
         antithetic: bool = True,
+        precedence: Any = None,
         response: str = "auto",
         target: Any = None,
         feature_groups: Any = None,
@@ -100,6 +112,7 @@ class PermutationShapley(BaseSamplingExplainer):
         self.budget = budget
         self.tol = tol
         self.antithetic = antithetic
+        self.precedence = precedence
         self.response = response
         self.target = target
         self.feature_groups = feature_groups
@@ -108,6 +121,15 @@ class PermutationShapley(BaseSamplingExplainer):
         self.verbose = verbose
         self.random_state = random_state
 
+    def _learn(self, problem: Problem) -> None:
+        self._tiers = None
+        if self.precedence is not None:
+            roster = Roster.of_columns(problem.background, problem.players)
+            self._tiers = read_precedence(self.precedence, roster)
+        super()._learn(problem)
+
     def _method(self) -> Method:
         check_option(self.antithetic, "antithetic", (True, False))
-        return permutation_method(self.antithetic)
+        if self._tiers is None:
+            return permutation_method(self.antithetic)
+        return restricted_method(Precedence(self._tiers), self.antithetic)

@@ -13,18 +13,21 @@ from skshapley.games.contributions.permutation import permutation_method
 from skshapley.games.contributions.semivalue import semivalue_method
 from skshapley.games.exact import check_enumerable, exact
 from skshapley.games.game import Estimate, Game
+from skshapley.games.orders.owen import Hierarchy
+from skshapley.games.orders.precedence import Precedence, read_precedence
+from skshapley.games.orders.restricted import restricted_method
 from skshapley.games.regression.kernel import kernel_method
 from skshapley.games.regression.sgd import sgd_method
 from skshapley.games.sampling.budget import (
     Method,
     check_tol,
-    enumeration_budget,
     minimum_budget,
     solve,
 )
 from skshapley.games.structured.graphs import read_graph
-from skshapley.games.structured.hierarchy import TreeSolver, read_tree
+from skshapley.games.structured.hierarchy import TreeSolver, read_hierarchy, read_tree
 from skshapley.games.structured.local import NeighbourhoodSolver, connected_patterns, local_patterns
+from skshapley.games.structured.roster import Roster
 from skshapley.utils.validation import check_count, check_option, listing
 
 
@@ -38,17 +41,18 @@ class Plan(NamedTuple):
 
 def plan(method: str, n_players: int, options: dict[str, Any]) -> Plan:
     """Check a method and its options, before the game is evaluated."""
-    check_option(method, "method", [*FIXED, *SAMPLERS])
+    check_option(method, "method", [*FIXED, *SAMPLERS, *ORDERED])
     if method in FIXED:
         _check_names(method, options, list(signature(FIXED[method]).parameters)[1:])
         return FIXED[method](n_players, **options)
-    _check_names(method, options, ["tol", *signature(SAMPLERS[method]).parameters])
+    build = partial(ORDERED[method], n_players) if method in ORDERED else SAMPLERS[method]
+    _check_names(method, options, ["tol", *signature(build).parameters])
     own = dict(options)
     tol = own.pop("tol", None)
-    sampler = SAMPLERS[method](**own)
+    sampler = build(**own)
     check_tol(tol, sampler)
     fewest = minimum_budget(sampler, n_players, 1) - 1
-    usual = min(max(2046, 32 * n_players, 2 * fewest), enumeration_budget(n_players, 1) - 1)
+    usual = min(max(2046, 32 * n_players, 2 * fewest), sampler.quantity.n_coalitions(n_players))
     return Plan(partial(_sample, sampler, tol), fewest, int(usual))
 
 
@@ -106,13 +110,24 @@ def _on_graph(patterns: Callable[..., Any], d: int, graph: Any, order: int, outs
 
 
 def _ls_tree(n_players: int, tree: Any = None) -> Plan:
-    leaves, spans = read_tree(tree, [str(player) for player in range(n_players)])
+    leaves, spans = read_tree(tree, _names(n_players))
     return _fixed(TreeSolver(leaves, spans), len(spans) - 1)
 
 
-def _permutation(antithetic: bool = True) -> Method:
+def _permutation(n_players: int, antithetic: bool = True, precedence: Any = None) -> Method:
     check_option(antithetic, "antithetic", (True, False))
-    return permutation_method(antithetic)
+    if precedence is None:
+        return permutation_method(antithetic)
+    tiers = read_precedence(precedence, Roster.of(_names(n_players)))
+    return restricted_method(Precedence(tiers), antithetic)
+
+
+def _owen(n_players: int, hierarchy: Any = None) -> Method:
+    return restricted_method(Hierarchy(*read_hierarchy(hierarchy, Roster.of(_names(n_players)))))
+
+
+def _names(n_players: int) -> list[str]:
+    return [str(player) for player in range(n_players)]
 
 
 FIXED: dict[str, Callable[..., Plan]] = {
@@ -126,8 +141,9 @@ SAMPLERS: dict[str, Callable[..., Method]] = {
     "least_squares": lambda: kernel_method("least_squares"),
     "unbiased": lambda: kernel_method("unbiased"),
     "adaptive": lambda: kernel_method("adaptive"),
-    "permutation": _permutation,
     "semivalue": semivalue_method,
     "multilinear": multilinear_method,
     "sgd": sgd_method,
 }
+# Samplers whose options may refer to players, and which therefore take their number first.
+ORDERED: dict[str, Callable[..., Method]] = {"permutation": _permutation, "owen": _owen}

@@ -36,8 +36,8 @@ def shapley_values(
         ``"exact"`` enumerates. ``"kernel"`` is the most accurate sampler for its cost, and
         ``"least_squares"``, ``"unbiased"`` and ``"adaptive"`` are the other solvers of
         :class:`~skshapley.KernelShapley`. ``"permutation"``, ``"semivalue"``, ``"multilinear"``,
-        ``"sgd"``, ``"local"``, ``"connected"`` and ``"ls_tree"`` are the methods of the explainers
-        with those names.
+        ``"sgd"``, ``"owen"``, ``"local"``, ``"connected"`` and ``"ls_tree"`` are the methods of the
+        explainers with those names.
     budget : int, optional
         The most coalitions to evaluate, the empty and the full one included. One that is too small
         raises. By default samplers take 2,048, or 32 per player if that is more. A sampler whose
@@ -46,7 +46,7 @@ def shapley_values(
         Seeds the sampling.
     **options
         The parameters that the method has as an explainer, such as ``tol``, ``antithetic``,
-        ``graph`` or ``tree``.
+        ``precedence``, ``hierarchy``, ``graph`` or ``tree``.
 
     Returns
     -------
@@ -113,7 +113,9 @@ def temporal_shapley_values(
     >>> temporal_shapley_values(lambda riders: (riders * fares).max(axis=1), [1, 2, 3]).values
     array([ 6.,  6., 30.])
     """
-    check_option(method, "method", ["exact", *SAMPLERS])
+    check_option(method, "method", ["exact", "permutation", *SAMPLERS])
+    if "precedence" in options:
+        raise TypeError("times sets the order here. For precedence, use shapley_values.")
     period_of, checked, seed = _periods(times), CheckedFunction(v), draw_seed(random_state)
     plans = [plan(method, int(size), options) for size in np.bincount(period_of)]
     budgets = _split_budget(budget, plans, method)

@@ -1,10 +1,12 @@
 """Enumeration against the definition, and the axioms."""
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
+import skshapley
 from skshapley import ExactShapley
 from tests.oracles import interactions_of_table, marginal_tables, shapley_of_table
 
@@ -56,3 +58,34 @@ def test_features_equal_to_the_background_cost_nothing():
     )
     assert_array_equal(explanation.values, [[2, 3] + [0] * 18])
     assert explanation.n_evaluations.tolist() == [3]
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "ExactShapley",
+        "KernelShapley",
+        "PermutationShapley",
+        "SemivalueShapley",
+        "MultilinearShapley",
+        "SGDShapley",
+        "LocalShapley",
+        "ConnectedShapley",
+        "LSTree",
+    ],
+)
+def test_batch_size_bounds_every_call_and_changes_no_value(name):
+    rows, sizes = np.random.default_rng(0).normal(size=(12, 7)), []
+
+    def model(Z):
+        sizes.append(len(Z))
+        return np.tanh(Z.sum(axis=1))
+
+    explainer = getattr(skshapley, name)(model)
+    explainer.set_params(
+        **{"budget": 600, "random_state": 0} if "budget" in vars(explainer) else {}
+    )
+    expected = explainer.fit(rows).transform(rows[:9])
+    sizes.clear()
+    assert_allclose(explainer.set_params(batch_size=7).fit(rows).transform(rows[:9]), expected)
+    assert max(sizes) == 7

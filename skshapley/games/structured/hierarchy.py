@@ -1,4 +1,4 @@
-"""LS-Tree: least squares over the nodes of a tree whose leaves are the players.
+"""Trees whose leaves are the players, and LS-Tree: least squares over the nodes of one.
 
 Each node's gain ``v(S) - v(none)`` is a noisy reading of the sum of its leaves' values. One pass
 up the tree pools the readings below each node, and one pass down shares out what its ancestors
@@ -6,12 +6,12 @@ add. That is the least-squares fit in ``O(d)``, with no matrix to invert.
 """
 
 from collections.abc import Sequence
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from skshapley.games.game import Estimate, Game
+from skshapley.games.structured.roster import Roster
 from skshapley.utils.typing import Array
 from skshapley.utils.validation import listing
 
@@ -23,54 +23,76 @@ def read_tree(tree: Any, names: Sequence[str]) -> tuple[Array, Array]:
 
     Parents come before their children. ``None`` halves the players again and again.
     """
+    tree = _halves(0, len(names)) if tree is None else tree
+    leaves, spans = _walk(tree, Roster.of(names), "tree")
+    if len(leaves) < len(names):
+        missing = listing(name for j, name in enumerate(names) if j not in leaves)
+        raise ValueError(f"tree has no leaf for {missing}. Put each feature in exactly one leaf.")
+    return np.array(list(leaves)), distinct_spans(np.array(spans))
+
+
+def read_hierarchy(hierarchy: Any, roster: Roster) -> tuple[Array, Array]:
+    """As :func:`read_tree`, but the players that are left out hang from the root."""
+    d = len(roster.names)
+    tree = hierarchy if _is_linkage(hierarchy) else roster.members(hierarchy)
     if tree is None:
-        tree = _halves(0, len(names))
-    elif isinstance(tree, np.ndarray) and tree.ndim == 2 and tree.dtype.kind == "f":
-        tree = _from_linkage(tree, len(names))
-    positions = {name: j for j, name in enumerate(names)}
+        raise ValueError(
+            "hierarchy must be nested lists or dicts of features, a linkage matrix or, for an "
+            f"explainer, 'correlation'; got {hierarchy!r}."
+        )
+    leaves, spans = _walk(tree, roster, "hierarchy") if len(tree) else ({}, [])
+    left_out = [player for player in range(d) if player not in leaves]
+    spans[-1:] = [(0, d), *((place, place + 1) for place in range(d))]
+    return np.array([*leaves, *left_out]), distinct_spans(np.array(spans))
+
+
+def distinct_spans(spans: Array) -> Array:
+    """Those that are not empty, once each, with parents before their children."""
+    spans = spans[spans[:, 0] < spans[:, 1]]
+    return np.unique(spans * [1, -1], axis=0) * [1, -1]
+
+
+def as_nested_lists(leaves: Array, spans: Array, names: Sequence[str]) -> list[Any]:
+    """The tree in the form that a user writes."""
+    nodes: list[Any] = [names[leaves[start]] if stop - start == 1 else [] for start, stop in spans]
+    for node, parent in zip(nodes[1:], parents_of(spans)[1:], strict=True):
+        nodes[parent].append(node)
+    return nodes[0] if len(nodes) > 1 else nodes
+
+
+def _walk(tree: Any, roster: Roster, parameter: str) -> tuple[dict[int, None], list[Any]]:
+    """The leaves in order, and the spans of the nodes, the root's last."""
+    if _is_linkage(tree):
+        tree, roster = _from_linkage(tree, len(roster.names), parameter), Roster.of(roster.names)
     leaves: dict[int, None] = {}
-    spans: set[tuple[int, int]] = set()
-    entered: set[int] = set()
+    spans, entered = [], {}
     stack: list[tuple[Any, int | None]] = [(tree, None)]
     while stack:  # not recursive, because a tree can be as deep as it is wide
         node, start = stack.pop()
         if start is not None:
-            spans.add((start, len(leaves)))
-        elif isinstance(node, list | tuple):
-            if not node or id(node) in entered:
+            spans.append((start, len(leaves)))
+        elif (children := roster.members(node)) is not None:
+            if not children or id(node) in entered:
                 raise ValueError(
-                    "tree has a branch that is empty or appears more than once. "
+                    f"{parameter} has a branch that is empty or appears more than once. "
                     "Put each feature in exactly one leaf."
                 )
-            entered.add(id(node))
-            stack += [(node, len(leaves)), *((child, None) for child in reversed(node))]
+            entered[id(node)] = node  # held, so that no other node can get its id
+            stack += [(node, len(leaves)), *((child, None) for child in reversed(children))]
         else:
-            player = _player(node, positions)
+            player = roster.find(node, parameter)
             if player in leaves:
                 raise ValueError(
-                    f"tree has the feature {node!r} more than once. Put it in exactly one leaf."
+                    f"{parameter} has the feature {node!r} more than once. "
+                    "Put it in exactly one leaf."
                 )
-            spans.add((len(leaves), len(leaves) + 1))
+            spans.append((len(leaves), len(leaves) + 1))
             leaves[player] = None
-    if len(leaves) < len(names):
-        missing = listing(name for j, name in enumerate(names) if j not in leaves)
-        raise ValueError(f"tree has no leaf for {missing}. Put each feature in exactly one leaf.")
-    return np.array(list(leaves)), np.array(sorted(spans, key=lambda span: (span[0], -span[1])))
+    return leaves, spans
 
 
-def _player(leaf: Any, positions: dict[str, int]) -> int:
-    if isinstance(leaf, str) and leaf in positions:
-        return positions[leaf]
-    if (
-        isinstance(leaf, Integral)
-        and not isinstance(leaf, bool)
-        and 0 <= int(leaf) < len(positions)
-    ):
-        return int(leaf)
-    raise ValueError(
-        f"tree has the leaf {leaf!r}, which is not a feature. Nest lists or tuples of positions "
-        f"from 0 to {len(positions) - 1}, or of these names: {listing(positions)}."
-    )
+def _is_linkage(tree: Any) -> bool:
+    return isinstance(tree, np.ndarray) and tree.ndim == 2 and tree.dtype.kind == "f"
 
 
 def _halves(start: int, stop: int) -> Any:
@@ -78,7 +100,7 @@ def _halves(start: int, stop: int) -> Any:
     return start if stop - start == 1 else (_halves(start, middle), _halves(middle, stop))
 
 
-def _from_linkage(linkage: Array, n_players: int) -> Any:
+def _from_linkage(linkage: Array, n_players: int, parameter: str) -> Any:
     nodes: list[Any] = list(range(n_players))
     for merge in linkage:
         if len(merge) != 4 or not all(0 <= end < len(nodes) and end % 1 == 0 for end in merge[:2]):
@@ -86,7 +108,7 @@ def _from_linkage(linkage: Array, n_players: int) -> Any:
         nodes.append((nodes[int(merge[0])], nodes[int(merge[1])]))
     if not len(nodes) - n_players == len(linkage) == n_players - 1:
         raise ValueError(
-            f"tree is an array of shape {linkage.shape}, but not a SciPy linkage matrix of "
+            f"{parameter} is an array of shape {linkage.shape}, but not a SciPy linkage matrix of "
             f"{n_players} features. Cluster the columns, or pass nested lists."
         )
     return nodes[-1]
@@ -98,7 +120,7 @@ class TreeSolver:
     def __init__(self, leaves: Array, spans: Array) -> None:
         self.place, self.spans = np.argsort(leaves), spans
         self.is_leaf = spans[:, 1] - spans[:, 0] == 1
-        self.parent = _parents(spans)
+        self.parent = parents_of(spans)
         # Variance of a node's sum as its children tell it, and once its own reading is pooled in.
         self.below, self.pooled = np.zeros(len(spans)), np.ones(len(spans))
         # A change of 1 in a node's sum moves its leaves' values by this Euclidean length.
@@ -145,7 +167,8 @@ class TreeSolver:
         return sums, from_children
 
 
-def _parents(spans: Array) -> Array:
+def parents_of(spans: Array) -> Array:
+    """The number of each node's parent; the root is its own."""
     parents, path = np.zeros(len(spans), dtype=np.intp), [0]
     for node in range(1, len(spans)):
         while spans[path[-1], 1] < spans[node, 1]:

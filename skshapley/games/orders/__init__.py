@@ -1,0 +1,1 @@
+"""Values that average over only some of the orders of the players."""
