@@ -1,14 +1,19 @@
 """Shapley values of any model by regression on coalitions."""
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
+from skshapley.engines.base import Engine
+from skshapley.engines.games import GameEngine, resolve_budget, sampling_engine
+from skshapley.engines.interactions import SampledInteractions
+from skshapley.explainers.base.interactions import ExplainsInteractions
 from skshapley.explainers.base.sampling import BaseSamplingExplainer
+from skshapley.games.interactions.sampled import interaction_method
 from skshapley.games.regression.kernel import kernel_method
 from skshapley.games.sampling.budget import Method
 from skshapley.utils.typing import Seed
 
 
-class KernelShapley(BaseSamplingExplainer):
+class KernelShapley(BaseSamplingExplainer, ExplainsInteractions):
     """Shapley values of any model, by regression on coalitions (Lundberg and Lee, 2017).
 
     Every feature is estimated, with a standard error, and the values sum to the prediction minus
@@ -113,3 +118,11 @@ class KernelShapley(BaseSamplingExplainer):
 
     def _method(self) -> Method:
         return kernel_method(self.solver)
+
+    def _interaction_engine(self) -> Engine:
+        problem, games = self._problem, cast(GameEngine, self._engine).games
+        fitted, budget = self._fit_params, self.budget_
+        method = interaction_method(adaptive=fitted["solver"] == "adaptive")
+        if fitted["budget"] == "auto":
+            budget = max(budget, resolve_budget(problem, games, method))
+        return SampledInteractions(sampling_engine(problem, games, method, budget, fitted["tol"]))

@@ -1,0 +1,1 @@
+"""Pairwise interactions of any game, from sampled coalitions."""
