@@ -94,17 +94,16 @@ class NarwhalsTable(Table):
         expected = {str} if _is_text(dtype) else {float} if _is_number(dtype) else target.families
         if expected and not set(map(kind, families_in(cells))) <= set(map(kind, expected)):
             raise target.misfit(first_stranger(cells, expected))
-        # Each backend has its own exception types.
-        with suppress(Exception):
+        with suppress(Exception):  # each backend has its own exception types
             series = self._series(j, cells) if series is None else series
             cast = self._like(j, series)
-            kept = cast.cast(series.dtype) == series if not _is_text(dtype) else ~cast.is_null()
-            if series.null_count() == len(series) or (
-                cast.null_count() == series.null_count() and (kept | series.is_null()).all()
-            ):
+            if _keeps_cells(cast, series):
                 return cast
-        if series is not None and (_is_number(dtype) or dtype.is_temporal()):
+        if series is not None and (dtype.is_temporal() or _is_int64(series.dtype, dtype)):
             return series
+        if _is_number(dtype):
+            with suppress(OverflowError):
+                return self._series(j, _floats(cells))
         known = set(dtype.categories) if dtype == nw.Enum else set()
         raise target.misfit(next(c for c in cells.dropna() if not known or c not in known))
 
@@ -134,14 +133,17 @@ class NarwhalsTable(Table):
         return nw.new_series(name, plain, backend=self._backend)
 
     def stack(self, other: Self) -> Self:
-        widen = []
+        top, bottom = self, other
         for j in self.other_dtypes(other):
             ours, theirs = self.dtypes[j], other.dtypes[j]
-            whole = ours.is_integer() and theirs == nw.Int64 and ours != nw.UInt64
-            dtype = theirs if whole or theirs.is_temporal() else nw.Float64
-            widen.append(nw.col(self.labels[j]).cast(dtype))
-        frames = [t._frame.with_columns(widen) if widen else t._frame for t in (self, other)]
-        return type(self)(nw.concat(frames).to_native())
+            dtype = theirs if theirs.is_temporal() or _is_int64(theirs, ours) else nw.Float64
+            top, bottom = top._widened(j, dtype), bottom._widened(j, dtype)
+        return type(self)(nw.concat([top._frame, bottom._frame]).to_native())
+
+    def _widened(self, j: int, dtype: Any) -> Self:
+        if dtype == nw.Float64 and self.dtypes[j].is_integer():  # pyarrow refuses to round
+            return self.with_column(j, _floats(self.cells(j)))
+        return type(self)(self._frame.with_columns(self._frame[:, j].cast(dtype)).to_native())
 
     def mixer(self, references: Self) -> Mixer:
         mix = references.stack(self).pairwise_mixer()
@@ -175,3 +177,25 @@ def _is_text(dtype: Any) -> bool:
 
 def _is_number(dtype: Any) -> bool:
     return dtype.is_numeric() or dtype == nw.Boolean
+
+
+def _is_int64(wide: Any, narrow: Any) -> bool:
+    """Whether ``wide`` is Int64, and holds every integer of ``narrow``."""
+    return wide == nw.Int64 and narrow.is_integer() and narrow != nw.UInt64
+
+
+def _floats(cells: pd.Series) -> pd.Series:
+    return cells.astype(object).where(cells.notna(), np.nan).astype(np.float64)
+
+
+def _keeps_cells(cast: Any, series: Any) -> bool:
+    if cast.null_count() != series.null_count():
+        return False
+    if _is_text(cast.dtype) or series.null_count() == len(series):
+        return True
+    if cast.dtype.is_nested():
+        return cast.to_list() == series.to_list()
+    same = cast.cast(series.dtype) == series
+    if series.dtype.is_float():
+        same = same | series.is_nan()
+    return bool(same.fill_null(True).all())

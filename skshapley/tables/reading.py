@@ -59,7 +59,8 @@ def _wrap(X: Any, allow_empty: bool) -> Table:
     if isinstance(X, list | tuple):
         cells = np.asarray(X)  # in which the numbers beside text have become text
         X = np.array(X, dtype=object) if cells.dtype.kind in "US" else cells
-    _refuse_other_inputs(X)
+    if not sparse.issparse(X):  # of which one format is a dict
+        _refuse_other_inputs(X)
     fewest = 0 if allow_empty else 1
     X = check_array(
         X, dtype=None, accept_sparse="csr", ensure_all_finite=False, ensure_min_samples=fewest
@@ -86,7 +87,7 @@ def _refuse_other_inputs(X: Any) -> None:
             "ImageShapley. Otherwise flatten each row with X.reshape(len(X), -1), restore the "
             "shape inside the model, and join cells with feature_groups."
         )
-    items = list(np.asarray(X)[:PROBE_ROWS]) if len(shape) == 1 and not sparse.issparse(X) else [X]
+    items = list(np.asarray(X)[:PROBE_ROWS]) if len(shape) == 1 else [X]
     if any(isinstance(item, Mapping) for item in items):
         raise TypeError(
             "X is a dict or a list of dicts, which only explain takes. Pass a data frame here."

@@ -7,6 +7,7 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from skshapley.tables.base import Table
 from skshapley.tables.casting import exactly, to_objects
@@ -25,12 +26,8 @@ def read_request(X: Any, background: Table, read: Callable[[Any], Table]) -> Tab
     ``read`` is the explainer's strict reading of a table.
     """
     if isinstance(X, pd.Series):
-        if background.labels is None:
-            return read(X.to_frame().T.infer_objects())
-        _check_unique(X.index, background.labels)
-        index = None if X.name is None else pd.Index([X.name])
-        return _from_records([dict(zip(X.index, X.array, strict=True))], background, read, index)
-    if isinstance(X, Mapping):
+        return _from_series(X, background, read)
+    if isinstance(X, Mapping) and not sparse.issparse(X):
         return _from_records([X], background, read)
     if isinstance(X, list | tuple):
         if not X:
@@ -87,6 +84,18 @@ def _check_unique(given: pd.Index, labels: list[Any]) -> None:
             raise ValueError(
                 f"X has duplicate column names: {listing(repeated)}. Give each column once."
             )
+
+
+def _from_series(row: pd.Series, background: Table, read: Callable[[Any], Table]) -> Table:
+    labels = background.labels or background.names
+    if set(labels).isdisjoint(row.index):
+        if background.labels is None and len(row) == len(labels):
+            return read(row.to_frame().T.infer_objects())
+        if families(row.dropna()) == {str}:
+            return read(row)  # which says how texts are explained
+    _check_unique(row.index, labels)
+    index = None if row.name is None else pd.Index([row.name])
+    return _from_records([dict(zip(row.index, row.array, strict=True))], background, read, index)
 
 
 def _from_records(
