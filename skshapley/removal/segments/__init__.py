@@ -1,0 +1,1 @@
+"""Removing pieces of one text or image. No background is needed, and inputs differ in pieces."""
