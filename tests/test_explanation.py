@@ -357,7 +357,7 @@ def test_factors_multiply_to_the_odds(explanation, two_outputs):
 def test_one_output_is_named_in_the_unit(two_outputs):
     e = replace(two_outputs, output_names=["good", "bad"], unit="probability")
     assert e.for_output("bad").unit == "probability of bad"
-    assert "raw score for bad" in repr(replace(e, unit=None, response="raw").for_output("bad"))
+    assert ", score of bad" in repr(replace(e, unit=None, response="raw").for_output("bad"))
 
 
 # Tables -------------------------------------------------------------------------------------------

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from skshapley.explanation.axes import CONTRIBUTIONS, LEVELS, PER_ROW, arrays, columns_of
 from skshapley.explanation.cells import same_cells, stack_rows, table_of
-from skshapley.plot.words import scale_of
+from skshapley.plot.words import scale_of, without_output
 from skshapley.utils.typing import Array
 from skshapley.utils.validation import listing
 
@@ -117,7 +117,7 @@ def _difference_in_kind(a: Explanation, b: Explanation) -> str | None:
 
 def _has_same_scale(a: Explanation, b: Explanation) -> bool:
     if a.unit and b.unit:
-        return a.unit == b.unit
+        return without_output(a.unit, a.target) == without_output(b.unit, b.target)
     # A stored explanation states no unit. It matches one whose link shows that it is not rescaled.
     is_rescaled = any(e.unit and not e.link for e in (a, b))
     return scale_of(a) == scale_of(b) if is_rescaled else a.response == b.response

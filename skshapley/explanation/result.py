@@ -209,7 +209,7 @@ class Explanation(Versioned):
             raise ValueError(f"This explanation has no output {output!r}: {choices}.")
         place = names.index(output)
         chosen = {name: array[..., place] for name, array in arrays(self, PER_OUTPUT).items()}
-        unit = self.unit and of_output(self.unit, output)
+        unit = self.unit and of_output(self.unit, output, self.link)
         return replace(self, output_names=None, target=output, unit=unit, **chosen)
 
     def without_interactions(self) -> Self:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from skshapley.plot import bars, grids, points
+from skshapley.plot import bars, effects, force, grids, paths, points
 from skshapley.plot.view import View
 
 if TYPE_CHECKING:
@@ -15,15 +15,20 @@ class Plots:
     """The plots of an explanation, reached as ``explanation.plot``.
 
     Each draws on ``ax``, or on a new figure, and returns the Axes. With several outputs, each shows
-    them all unless ``output`` names one. Sampled values get bars of ±1.96 standard errors. They
-    need matplotlib, which the ``plot`` extra brings.
+    them all unless ``output`` names one. Sampled values get bars of ±1.96 standard errors. Of
+    very many rows a sample is drawn, and the axis says so. They need matplotlib, which the ``plot``
+    extra brings.
     """
 
     def __init__(self, explanation: Explanation) -> None:
         self._explanation = explanation
 
-    def bar(self, *, max_features: int | None = 15, output: Any = None, ax: Any = None) -> Any:
+    def bar(
+        self, *, max_features: int | None = 15, output: Any = None, ax: Any = None, by: Any = None
+    ) -> Any:
         """The mean absolute value of each feature, largest first.
+
+        The values of a single row, and the mean contributions to a loss, keep their signs.
 
         Parameters
         ----------
@@ -32,12 +37,15 @@ class Plots:
         output : class label or int, optional
             The one output to show. By default up to 8 get a bar each, and more are averaged.
         ax : matplotlib.axes.Axes, optional
+        by : column name or array-like of shape (n,), optional
+            Gives each cohort of rows its own bar. Of more than 8, numbers are cut into quarters
+            and the rarest categories are merged.
 
         Returns
         -------
         matplotlib.axes.Axes
         """
-        return bars.bar(View(self._explanation, output), max_features, ax)
+        return bars.bar(View(self._explanation, output), max_features, by, ax)
 
     def beeswarm(self, *, max_features: int | None = 15, output: Any = None, ax: Any = None) -> Any:
         """Every row's value for each feature, coloured by the rank of its data.
@@ -57,7 +65,7 @@ class Plots:
         return points.beeswarm(View(self._explanation, output), max_features, ax)
 
     def waterfall(
-        self, row: int = 0, *, max_features: int | None = 10, output: Any = None, ax: Any = None
+        self, row: Any = 0, *, max_features: int | None = 10, output: Any = None, ax: Any = None
     ) -> Any:
         """The path of one row from the base value to its prediction.
 
@@ -65,8 +73,8 @@ class Plots:
 
         Parameters
         ----------
-        row : int, default=0
-            The position of the row.
+        row : int or label, default=0
+            The position of the row, or an index label that is not an integer.
         max_features : int or None, default=10
             The most features to show. The values of the others are added up into one more step.
         output : class label or int, optional
@@ -77,7 +85,45 @@ class Plots:
         -------
         matplotlib.axes.Axes
         """
-        return bars.waterfall(View(self._explanation, output), row, max_features, ax)
+        return paths.waterfall(View(self._explanation, output), row, max_features, ax)
+
+    def force(
+        self, row: Any = 0, *, max_features: int | None = 7, output: Any = None, ax: Any = None
+    ) -> Any:
+        """One row on one line: what raises its prediction, against what lowers it.
+
+        Parameters
+        ----------
+        row : int or label, default=0
+            The position of the row, or an index label that is not an integer.
+        max_features : int or None, default=7
+            The most features to show. The values of the others are added up into one more arrow.
+        output : class label or int, optional
+            The one output to show. By default each has its own line; more than 8 are refused.
+        ax : matplotlib.axes.Axes, optional
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+        """
+        return force.force(View(self._explanation, output), row, max_features, ax)
+
+    def decision(self, *, max_features: int | None = 15, output: Any = None, ax: Any = None) -> Any:
+        """Each row's path from its base value, at the bottom, up to its prediction.
+
+        Parameters
+        ----------
+        max_features : int or None, default=15
+            The most features to show. The values of the others are added up into one more step.
+        output : class label or int, optional
+            The one output to show. By default each has its own colour; more than 8 are refused.
+        ax : matplotlib.axes.Axes, optional
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+        """
+        return paths.decision(View(self._explanation, output), max_features, ax)
 
     def scatter(
         self,
@@ -87,6 +133,8 @@ class Plots:
         column: Any = None,
         output: Any = None,
         ax: Any = None,
+        alpha: float | None = None,
+        hist: bool = True,
     ) -> Any:
         """One feature's values against its data. Missing values have a strip of their own.
 
@@ -94,20 +142,48 @@ class Plots:
         ----------
         feature : str or int
             Its name or position.
-        color : str or int, optional
-            Another feature to colour the points by, which shows how the two interact.
+        color : str, int or "auto", optional
+            Another feature to colour the points by, which shows how the two interact. ``"auto"``
+            takes the one that best accounts for their vertical spread, if any does.
         column : str, optional
             For a group, the column to put on the axis. By default, the group's combinations of
             values if there are at most 20, and otherwise its first column.
         output : class label or int, optional
             The one output to show. By default each has its own colour.
         ax : matplotlib.axes.Axes, optional
+        alpha : float, optional
+            The opacity of the points. By default it falls with their number.
+        hist : bool, default=True
+            Whether to draw a histogram of the data below the points.
 
         Returns
         -------
         matplotlib.axes.Axes
         """
-        return points.scatter(View(self._explanation, output), feature, color, column, ax)
+        view = View(self._explanation, output)
+        return effects.scatter(view, feature, color, column, alpha, hist, ax)
+
+    def pair(self, a: str | int, b: str | int, *, output: Any = None, ax: Any = None) -> Any:
+        """How two features act together.
+
+        For a result of ``explain_interactions``: their interaction against the data of ``a``,
+        coloured by ``b``. Otherwise: the rows at their data, coloured by the sum of both values.
+
+        Parameters
+        ----------
+        a : str or int
+            The name or position of the feature on the horizontal axis.
+        b : str or int
+            The other feature.
+        output : class label or int, optional
+            The output to show, which is needed if there are several.
+        ax : matplotlib.axes.Axes, optional
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+        """
+        return effects.pair(View(self._explanation, output), a, b, ax)
 
     def heatmap(
         self,

@@ -1,165 +1,126 @@
-"""The plots made of bars: importance over rows, and the waterfall of one row."""
+"""Bars from zero: importance over rows or cohorts, and the signed values of one row."""
 
-from numbers import Integral
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from skshapley.plot import style
-from skshapley.plot.view import ERROR_LABEL, View, rank, rest_label
+from skshapley.plot import style, words
+from skshapley.plot.cohorts import cohorts
+from skshapley.plot.view import ERROR_LABEL, View, rank
 from skshapley.utils.typing import Array
 
-_MOST_OUTPUTS = len(style.PALETTE)
+MOST_SERIES = len(style.PALETTE)
 
 
-def bar(view: View, max_features: int | None, ax: Any) -> Any:
-    shown, rest = rank(np.abs(view.values).mean(axis=(0, 2)), max_features)
+def bar(view: View, max_features: int | None, by: Any, ax: Any) -> Any:
+    n_rows, k = len(view.values), view.n_outputs
+    is_averaged = k > (MOST_SERIES if by is None else 1)
+    is_one_row = n_rows == 1 and by is None and not is_averaged
+    is_signed = is_one_row or view.explanation.quantity == "loss"
+    series, title, members = _series(view, by)
+
+    def summarise(array: Array) -> Array:
+        """``(n_rows, n_labels, n_outputs)`` as ``(n_labels, n_series)``."""
+        array = array if is_signed else np.abs(array)
+        array = array.mean(axis=2, keepdims=True) if is_averaged else array
+        return np.hstack([array[rows].mean(axis=0) for rows in members])
+
+    sizes = summarise(view.values)
+    strength = np.abs(sizes if is_signed else view.values.transpose(1, 0, 2))
+    shown, rest = rank(strength.reshape(len(sizes), -1).mean(axis=1), max_features)
     labels = style.labels(view.names[j] for j in shown)
-    sizes = np.abs(view.values[:, shown]).mean(axis=0)
+    if is_one_row:
+        labels = [f"{name} = {cell}" for name, cell in view.row_labels(0, shown)]
     # Rows share their coalitions, so their errors need not average out.
-    margins = view.margins[:, shown].mean(axis=0)
-    if len(rest):
-        labels.append(rest_label(rest))
-        sizes = np.vstack([sizes, np.abs(view.values[:, rest].sum(axis=1)).mean(axis=0)])
-        margins = np.vstack([margins, np.zeros(view.n_outputs)])
-    scale = view.scale
-    if view.n_outputs > _MOST_OUTPUTS:
-        sizes, margins = sizes.mean(axis=1, keepdims=True), margins.mean(axis=1, keepdims=True)
-        scale += f", mean of {view.n_outputs} outputs"
+    sizes, margins = sizes[shown], summarise(view.margins[:, shown])
+    if others := view.rest(rest):
+        labels.append(others[0])
+        sizes = np.vstack([sizes, summarise(others[1][:, None])])
+        margins = np.vstack([margins, np.zeros(sizes.shape[1])])
 
-    k = sizes.shape[1]
-    ax = style.axes_beside(ax, labels, n_rows=_height(len(labels), k))
-    entries = {}
-    for output, y in enumerate(_places(len(labels), k)):
-        bars = ax.barh(y, sizes[:, output], 0.72 / k, color=style.PALETTE[output])
-        if k > 1:
-            entries[view.output_labels[output]] = bars
-        elif len(rest):
-            bars[-1].set_color(style.NEUTRAL)
-    if margins.any():
-        y = _places(len(labels), k).T
-        entries[f"{ERROR_LABEL} of a row"] = _error_bars(ax, sizes, y, margins)
-    if k == 1:
-        for y, (size, margin) in enumerate(np.c_[sizes, margins]):
-            _write(ax, _number(size, sizes.max()), size + margin, y)
-    ax.set_xlim(0, 1.14 * (sizes + margins).max() or 1)
-    ax.set_xlabel(f"Mean |Shapley value| ({scale})")
-    style.label_rows(ax, labels)
-    style.legend(ax, entries)
+    error_label = ERROR_LABEL if is_one_row else f"{ERROR_LABEL} of a row"
+    ax = draw_bars(
+        labels,
+        sizes,
+        margins,
+        ax,
+        series=series,
+        title=title,
+        error_label=error_label,
+        signed=is_signed,
+    )
+    if others and sizes.shape[1] == 1 and not is_signed:
+        ax.patches[-1].set_color(style.NEUTRAL)
+    scale = view.scale + (f", mean of {k} outputs" if is_averaged else "")
+    size = view.value_name if is_signed else f"|{view.value_name}|"
+    ax.set_xlabel(view.value_label if is_one_row else f"Mean {size} ({scale})")
     return ax
 
 
-def waterfall(view: View, row: Any, max_features: int | None, ax: Any) -> Any:
-    explanation, k = view.explanation, view.n_outputs
-    if not isinstance(row, Integral) or not -len(explanation) <= int(row) < len(explanation):
-        raise ValueError(
-            f"row must be a position among the {len(explanation)} explained rows; got {row!r}. "
-            "For a label, use explanation.index.get_loc(label)."
-        )
-    view.require_outputs(_MOST_OUTPUTS, "waterfall")
-    row = int(row)
-    base, prediction = (a[row].ravel() for a in (explanation.base_values, explanation.predictions))
-    labels, steps, margins = _steps(view, row, prediction - base, max_features)
-    ends = base + steps[::-1].cumsum(axis=0)[::-1]  # from the bottom up to the prediction
+def _series(view: View, by: Any) -> tuple[list[str], str | None, list[Any]]:
+    """The names of the bars that stand side by side, their heading, and the sets of rows."""
+    if by is None:
+        return view.output_labels if 1 < view.n_outputs <= MOST_SERIES else [], None, [slice(None)]
+    column = view.explanation._cohort_labels(by)
+    codes, levels = cohorts(column, MOST_SERIES)
+    members = [np.flatnonzero(codes == code) for code in range(len(levels))]
+    names = [
+        f"{name} ({words.count(len(rows), 'row')})"
+        for name, rows in zip(style.labels(levels, 24), members, strict=True)
+    ]
+    return names, None if column.name is None else style.label(column.name), members
 
-    ax = style.axes_beside(ax, labels, n_rows=_height(len(labels) + 1, k))
-    ax.use_sticky_edges = False
-    ax.locator_params(axis="x", nbins=6)
-    entries, places = {}, _places(len(labels), k)
-    for output, y in enumerate(places):
-        step, end = steps[:, output], ends[:, output]
-        signs = np.where(step > 0, style.POSITIVE, style.NEGATIVE).tolist()
-        colour = style.PALETTE[output] if k > 1 else signs
-        bars = ax.barh(y, step, 0.72 / k, end - step, color=colour, zorder=2)
-        line = {"color": colour if k > 1 else style.NEUTRAL, "linewidth": 0.7, "zorder": 1}
-        ax.vlines(end[1:], y[:-1], y[1:], **line)
-        if k > 1:
-            name = view.output_labels[output]
-            entries[f"{name}: {base[output]:.3g} → {prediction[output]:.3g}"] = bars
+
+def draw_bars(
+    labels: Sequence[str],
+    sizes: Array,
+    margins: Array,
+    ax: Any = None,
+    *,
+    series: Sequence[str] = (),
+    title: str | None = None,
+    error_label: str = ERROR_LABEL,
+    signed: bool = True,
+) -> Any:
+    """Bars ``(n_labels,)``, or ``(n_labels, n_series)`` side by side, at ready labels."""
+    sizes, margins = (np.reshape(array, (len(labels), -1)) for array in (sizes, margins))
+    k, entries = sizes.shape[1], {}
+    ax = style.axes_beside(ax, labels, n_rows=height(len(labels), k))
+    middles = places(len(labels), k)
+    for i, y in enumerate(middles):
+        colour = style.sign_colours(sizes[:, i]) if signed and not series else style.PALETTE[i]
+        bars = ax.barh(y, sizes[:, i], 0.72 / k, color=colour)
+        entries |= {series[i]: bars} if series else {}
     if margins.any():
-        entries[ERROR_LABEL] = _error_bars(ax, ends, places.T, margins)
+        entries[error_label] = error_bars(ax, sizes, middles.T, margins)
+    for (row, i), size in np.ndenumerate(sizes if k <= 2 else np.empty((0, 0))):
+        side = -1 if size < 0 else 1
+        text = style.number(size, np.abs(sizes).max(), "+" if signed else "")
+        style.write(ax, text, size + side * margins[row, i], middles[i, row], side)
+    low, high = min(0, (sizes - margins).min()) if signed else 0, max(0, (sizes + margins).max())
+    room = 0.15 * (high - low) or 1
+    ax.set_xlim(low - room * (low < 0), high + room)
+    if low < 0:
+        ax.axvline(0, color=style.INK, linewidth=0.8)
     style.label_rows(ax, labels)
-    ax.margins(x=0.16 if k == 1 else 0.04)
-    if k == 1:
-        _annotate_path(ax, steps[:, 0], ends[:, 0], margins[:, 0])
-    name = style.label(explanation.index[row], 24)
-    ax.set_xlabel(f"{view.scale[0].upper()}{view.scale[1:]}, row {name}")
-    style.legend(ax, entries, "base value → prediction" if k > 1 else None)
+    style.legend(ax, entries, title)
     return ax
 
 
-def _steps(
-    view: View, row: int, total: Array, max_features: int | None
-) -> tuple[list[str], Array, Array]:
-    """Labels, and steps and margins ``(n_labels, n_outputs)`` that add up to the total."""
-    values = view.values[row]
-    shown, rest = rank(np.abs(values).mean(axis=1), max_features)
-    one = view.explanation[row]
-    cells = (style.label(style.cell_text(one.feature_data(j).iloc[0]), 18) for j in shown)
-    names = style.labels((view.names[j] for j in shown), 28)
-    labels = [f"{name} = {cell}" for name, cell in zip(names, cells, strict=True)]
-    steps = list(values[shown])
-    if len(rest):
-        labels.append(rest_label(rest))
-        steps.append(values[rest].sum(axis=0))
-    # Some methods do not share out the whole prediction.
-    gap = total - values.sum(axis=0)
-    if np.abs(gap).max() > 1e-3 * np.abs(values).max() + 1e-6 * np.abs(one.predictions).max():
-        labels.append("not attributed")
-        steps.append(gap)
-    margins = np.zeros((len(steps), view.n_outputs))
-    margins[: len(shown)] = view.margins[row, shown]
-    return labels, np.array(steps), margins
+def height(n_labels: int, n_series: int) -> int:
+    """The number of label heights that leaves each bar visible."""
+    return round(n_labels * (1 if n_series == 1 else max(1.4, n_series / 2.5))) + (n_series > 1)
 
 
-def _annotate_path(ax: Any, steps: Array, ends: Array, margins: Array) -> None:
-    """Write each step beside its bar, and the base value and prediction at the path's ends."""
-    largest = np.abs(steps).max()
-    for y, (step, end, margin) in enumerate(zip(steps, ends, margins, strict=True)):
-        _write(ax, _number(step, largest, "+"), max(end + margin, end - step), y)
-    last, (left, right) = len(steps) - 1, ax.get_xlim()
-    for name, x, start, stop in [
-        ("prediction", ends[0], 0, -0.9),
-        ("base value", ends[-1] - steps[-1], last, last + 0.9),
-    ]:
-        ax.vlines(x, start, stop, color=style.INK, linewidth=1, zorder=1)
-        side = 1 if x < (left + right) / 2 else -1
-        _write(ax, f"{name} {_number(x, largest)}", x, stop, side).set_fontweight("bold")
-    ax.set_xlim(left, right)
-    ax.set_ylim(last + 1.4, -1.4)
-
-
-def _height(n_labels: int, n_outputs: int) -> int:
-    """The number of label heights that leaves each output's bar visible."""
-    return round(n_labels * max(1, n_outputs / 2.5)) + (n_outputs > 1)
-
-
-def _places(n_labels: int, n_outputs: int) -> Array:
-    """The middles ``(n_outputs, n_labels)`` of bars side by side."""
-    offsets = (np.arange(n_outputs) - (n_outputs - 1) / 2) * 0.72 / n_outputs
+def places(n_labels: int, n_series: int) -> Array:
+    """The middles ``(n_series, n_labels)`` of bars side by side."""
+    offsets = (np.arange(n_series) - (n_series - 1) / 2) * 0.72 / n_series
     return offsets[:, None] + np.arange(n_labels)
 
 
-def _error_bars(ax: Any, x: Array, y: Array, margins: Array) -> Any:
+def error_bars(ax: Any, x: Array, y: Array, margins: Array) -> Any:
     some = margins > 0
     return ax.errorbar(
         x[some], y[some], xerr=margins[some], fmt="none", ecolor=style.INK, elinewidth=1, capsize=2
     )
-
-
-def _write(ax: Any, text: str, x: float, y: float, side: int = 1) -> Any:
-    return ax.annotate(
-        text,
-        (x, y),
-        xytext=(4 * side, 0),
-        textcoords="offset points",
-        ha="left" if side > 0 else "right",
-        va="center",
-        fontsize="small",
-    )
-
-
-def _number(value: float, largest: float, sign: str = "") -> str:
-    """With the decimals that give the largest number of the plot three digits."""
-    decimals = max(0, 2 - int(np.floor(np.log10(largest or 1))))
-    return f"{value:{sign}{f'.{decimals}f' if decimals < 7 else '.3g'}}".replace("-", "−")

@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 
 from skshapley.plot import style
-from skshapley.plot.view import View, rank
+from skshapley.plot.view import View, rank, thinning_note
 from skshapley.utils.validation import check_option
 
+_MOST_ROWS = 2000
 _MOST_LABELLED_ROWS = 25
 _MOST_WRITTEN_FEATURES = 12
 
@@ -18,7 +19,9 @@ def heatmap(view: View, max_features: int | None, order: str, ax: Any) -> Any:
     if order == "prediction":
         predictions = view.explanation.predictions.reshape(len(rows), -1)
         rows = np.lexsort((predictions.max(axis=1), predictions.argmax(axis=1)))
-        title += ", by rising prediction" if view.n_outputs == 1 else ", by largest output"
+        title += f", by rising {view.total_name}" if view.n_outputs == 1 else ", by largest output"
+    title += thinning_note(_MOST_ROWS, len(rows))
+    rows = rows[np.linspace(0, len(rows) - 1, min(len(rows), _MOST_ROWS)).round().astype(int)]
 
     ax = style.axes_beside(ax, lines.labels, n_rows=len(lines.labels) + 1)
     # A few extreme cells would otherwise wash out all the others.
@@ -42,15 +45,15 @@ def heatmap(view: View, max_features: int | None, order: str, ax: Any) -> Any:
         ax.set_xticks(np.arange(len(rows)), names, rotation=90 * (max(map(len, names)) > 2))
     ax.set_xlabel(title)
     extend = "both" if limit < sizes.max() else "neither"
-    _colour_bar(ax, image, f"Shapley value\n({view.scale})", extend)
+    style.colour_bar(ax, image, view.value_label.replace(" (", "\n(", 1), extend)
     return ax
 
 
 def interactions(view: View, max_features: int | None, ax: Any) -> Any:
     if not view.explanation.has_interactions:
         raise ValueError(
-            "This explanation has no interactions. Get them from explain_interactions(X) of a "
-            "tree explainer or ExactShapley."
+            "This explanation has no interactions. Get them from the explainer's "
+            "explain_interactions(X)."
         )
     d = len(view.names)
     sizes = sum(np.abs(row.reshape(d, d, -1)).mean(axis=2) for row in view.explanation.values)
@@ -77,7 +80,7 @@ def interactions(view: View, max_features: int | None, ax: Any) -> Any:
     left_out = f"; top {len(shown)} of {d} features" if len(rest) else ""
     ax.set_xlabel(f"Main effects on the diagonal{left_out}")
     outputs = f", mean of {view.n_outputs} outputs" if view.n_outputs > 1 else ""
-    _colour_bar(ax, image, f"Mean |interaction value|\n({view.scale}{outputs})")
+    style.colour_bar(ax, image, f"Mean |interaction value|\n({view.scale}{outputs})")
     return ax
 
 
@@ -88,9 +91,3 @@ def _short(size: float, top: float) -> str:
     if not 1e-3 <= top < 1e4:
         return f"{size:.0e}".replace("e-0", "e-").replace("e+0", "e")
     return f"{size:.{max(0, 1 - int(np.floor(np.log10(top))))}f}"
-
-
-def _colour_bar(ax: Any, image: Any, title: str, extend: str = "neither") -> None:
-    bar = ax.figure.colorbar(image, ax=ax, aspect=30, pad=0.02, extend=extend)
-    bar.set_label(title)
-    bar.outline.set_visible(False)

@@ -14,7 +14,12 @@ from skshapley.utils.validation import require
 PALETTE = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442", "#000000")
 NEGATIVE, POSITIVE = "#0072B2", "#D55E00"
 NEUTRAL, INK, GRID = "#999999", "#333333", "#E6E6E6"
-SEQUENTIAL = "viridis"
+UNORDERED = "#707070"
+# Even steps along viridis.
+SEQUENTIAL = (
+    *("#440154", "#472D7B", "#3B528B", "#2C728E"),
+    *("#21918C", "#28AE80", "#5EC962", "#ADDC30"),
+)
 
 LABEL_WIDTH = 36
 
@@ -44,6 +49,11 @@ def diverging() -> Any:
     colours = ["#003A5D", NEGATIVE, "#FFFFFF", POSITIVE, "#7A3300"]
     stops = list(zip((0, 0.2, 0.5, 0.8, 1), colours, strict=True))
     return matplotlib("colors").LinearSegmentedColormap.from_list("shapley", stops, N=255)
+
+
+def sequential() -> Any:
+    """A colour map from low to high, without the palest yellows, which vanish on white."""
+    return matplotlib("colors").LinearSegmentedColormap.from_list("low to high", SEQUENTIAL)
 
 
 def shorten(text: Any, width: int = LABEL_WIDTH) -> str:
@@ -101,6 +111,38 @@ def legend(ax: Any, entries: dict[str, Any], title: str | None = None) -> None:
             columnspacing=1.2,
             handletextpad=0.4,
         )
+
+
+def colour_bar(ax: Any, drawn: Any, title: str, extend: str = "neither") -> Any:
+    bar = ax.figure.colorbar(drawn, ax=ax, aspect=32, pad=0.02, extend=extend)
+    bar.set_label(title)
+    bar.outline.set_visible(False)
+    bar.solids.set_alpha(1)
+    return bar
+
+
+def write(ax: Any, text: str, x: float, y: float, side: int = 1, **options: Any) -> Any:
+    """Small text to the right or left of a point."""
+    return ax.annotate(
+        text,
+        (x, y),
+        xytext=(4 * side, 0),
+        textcoords="offset points",
+        ha="left" if side > 0 else "right",
+        va="center",
+        fontsize="small",
+        **options,
+    )
+
+
+def number(value: float, largest: float, sign: str = "") -> str:
+    """With the decimals that give the largest number of the plot three digits."""
+    decimals = max(0, 2 - int(np.floor(np.log10(largest or 1))))
+    return f"{value:{sign}z{f',.{decimals}f' if decimals < 7 else '.3g'}}".replace("-", "−")
+
+
+def sign_colours(values: Any) -> list[str]:
+    return np.where(np.asarray(values) > 0, POSITIVE, NEGATIVE).tolist()
 
 
 def cell_text(cell: Any) -> str:

@@ -6,9 +6,8 @@ from numbers import Integral
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from skshapley.plot import style
+from skshapley.plot import style, words
 from skshapley.utils.typing import Array
 from skshapley.utils.validation import check_count, listing
 
@@ -43,7 +42,13 @@ class View:
         self.values = plain.values.reshape(shape)
         errors = np.zeros_like(plain.values) if plain.std_errors is None else plain.std_errors
         self.margins = Z_95 * errors.reshape(shape)
-        self.scale = style.scale_name(explanation.response, explanation.target, explanation.unit)
+        self.scale = style.label(words.scale_of(explanation), 60)
+        self.value_name = style.escape(words.value_name(explanation))
+        self.total_name = words.total_name(explanation)
+
+    @property
+    def value_label(self) -> str:
+        return f"{words.sentence(self.value_name)} ({self.scale})"
 
     @property
     def n_outputs(self) -> int:
@@ -71,6 +76,21 @@ class View:
                 f"{len(self.outputs)}. Pass output= one of {listing(self.outputs)}."
             )
 
+    def rest(self, features: Array, rows: Any = slice(None)) -> tuple[str, Array] | None:
+        """The label and sum ``(n_rows, n_outputs)`` of these features and those indexed away."""
+        e = self.explanation
+        number = len(features) + len(e.omitted_features or ())
+        total = self.values[rows][:, features].sum(axis=1)
+        if e.omitted_values is not None:
+            total += e.omitted_values[rows].reshape(total.shape)
+        return (words.other_features(number), total) if number else None
+
+    def row_labels(self, row: int, features: Array) -> list[tuple[str, str]]:
+        """The names of some features, and their data in one row."""
+        one = self.explanation[row]
+        cells = (style.label(style.cell_text(one.feature_data(j).iloc[0]), 18) for j in features)
+        return list(zip(style.labels((self.names[j] for j in features), 28), cells, strict=True))
+
     def lines(self, max_features: int | None) -> Lines:
         """The strongest features or, with several outputs, pairs of feature and output."""
         values, margins = (a.reshape(len(a), -1).T for a in (self.values, self.margins))
@@ -82,17 +102,17 @@ class View:
         if self.outputs is not None:  # a sum across outputs would mean nothing
             suffixes = self.output_labels
             labels = [f"{a} → {suffixes[k]}" for a, k in zip(labels, outputs, strict=True)]
-        elif len(rest):
+        elif others := self.rest(rest):
             return Lines(
-                [*labels, rest_label(rest)],
+                [*labels, others[0]],
                 [*features.tolist(), None],
-                np.vstack([values[shown], values[rest].sum(axis=0)]),
+                np.vstack([values[shown], others[1].T]),
                 np.vstack([margins[shown], np.zeros(len(self.values))]),
             )
         return Lines(labels, features.tolist(), values[shown], margins[shown])
 
     def note_left_out(self, ax: Any, lines: Lines) -> None:
-        total = len(self.names) * self.n_outputs
+        total = (len(self.names) + len(self.explanation.omitted_features or ())) * self.n_outputs
         if self.outputs is not None and len(lines.labels) < total:
             ax.set_ylabel(f"Top {len(lines.labels)} of {total} feature → output pairs")
 
@@ -114,29 +134,17 @@ def rank(strength: Array, max_features: int | None) -> tuple[Array, Array]:
     return order[:count], order[count:]
 
 
-def rest_label(rest: Array) -> str:
-    return "1 other feature" if len(rest) == 1 else f"sum of {len(rest)} other features"
+def thin(values: Array, most: int) -> Array:
+    """At most ``most`` of the rows of ``(n_lines, n_rows)``: the extremes, and a sample."""
+    n_rows = values.shape[1]
+    if n_rows <= most:
+        return np.arange(n_rows)
+    extremes = np.unique(np.c_[values.argmin(axis=1), values.argmax(axis=1)][: most // 10])
+    others = np.delete(np.arange(n_rows), extremes)
+    sample = np.random.default_rng(0).choice(others, most - len(extremes), replace=False)
+    return np.sort(np.r_[extremes, sample])
 
 
-def is_ordered(column: pd.Series) -> bool:
-    """Whether the column has a low and a high end."""
-    return column.dtype.kind in "fiubmM" or bool(getattr(column.dtype, "ordered", False))
-
-
-def quantiles(column: pd.Series) -> Array:
-    """Each cell's place in an ordered column, from 0 to 1; NaN where it is missing."""
-    codes = pd.Series(pd.factorize(column, sort=True)[0])
-    ranks = codes.where(codes >= 0).rank()
-    spread = ranks.max() - ranks.min()
-    return ((ranks - ranks.min()) / spread if spread > 0 else ranks * 0 + 0.5).to_numpy()
-
-
-def swarm(values: Array, span: float, n_bins: int = 80) -> Array:
-    """Offsets within ±1 that stack points of like value, so that width shows density."""
-    bins = np.floor(values / (span or 1) * n_bins + 0.5)
-    # Shuffled within a bin, or data sorted by a feature would draw stripes.
-    shuffled = np.random.default_rng(0).permutation(len(values))
-    places = np.empty(len(values))
-    places[shuffled] = pd.Series(0, range(len(values))).groupby(bins[shuffled]).cumcount()
-    offsets = np.ceil(places / 2) * np.where(places % 2, 1, -1)
-    return offsets / max(np.abs(offsets).max(), 4)
+def thinning_note(n_drawn: int, n_rows: int) -> str:
+    """The end of an axis label."""
+    return f"\nShowing a sample of {n_drawn:,} of {n_rows:,} rows" if n_drawn < n_rows else ""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -15,20 +16,27 @@ _SCALES = {
 }
 
 
-def of_output(unit: str, output: Any) -> str:
+def of_output(unit: str, output: Any, link: str | None = None) -> str:
     """A unit tied to one class or output, such as ``probability of bad``."""
-    if output is None:
-        return unit
-    if unit.endswith(("probability", "odds")):
-        return f"{unit} of {output}" if isinstance(output, str) else f"{unit} of class {output}"
-    if unit.endswith("prediction"):
-        return f"{unit} of {output}" if isinstance(output, str) else f"{unit} of output {output}"
-    return f"{unit} for {output}" if isinstance(output, str) else f"{unit} for label {output}"
+    if isinstance(output, str):
+        return f"{unit} {'for' if unit.endswith('points') else 'of'} {output}"
+    if link in ("logit", "softmax") or re.search("probability|odds|chance", unit):
+        return f"{unit} of class {output}"
+    return f"{unit} of output {output}" if "prediction" in unit else f"{unit} for label {output}"
+
+
+def without_output(unit: str, output: Any) -> str:
+    """The unit alone, however its output was worded."""
+    return re.sub(
+        rf" (of|for) (class |output |label |cluster )?{re.escape(str(output))}$", "", unit
+    )
 
 
 def scale_of_response(response: str, target: Any = None) -> str:
     """The best that can be said of a scale without its unit."""
-    return of_output(_SCALES.get(response, response), target)
+    if target is None:
+        return _SCALES.get(response, response)
+    return of_output("score" if response == "raw" else _SCALES.get(response, response), target)
 
 
 def scale_of(explanation: Explanation) -> str:
