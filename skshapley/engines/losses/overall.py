@@ -1,0 +1,157 @@
+"""The mean over rows of the values of their losses, sampled as one game.
+
+Rows take turns at the draws of :mod:`skshapley.engines.losses.walks`, in teams that share a draw.
+A team mixes rows that the model over- and underestimates. An unusual sample of the background then
+raises the loss of some and lowers that of others, so that much of its noise cancels.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from skshapley.engines.losses.walks import Walker, draw_cost, gap_shares, with_bias
+from skshapley.games.game import Game
+from skshapley.games.sampling.parts import student_factor
+from skshapley.utils.parallel import run_tasks
+from skshapley.utils.typing import Array
+
+FEWEST_DRAWS = 4
+
+_TEAM_ROWS = 8
+_ENOUGH_DRAWS = 64  # teams shrink until there are this many draws, and a first stage has as many
+_REPEAT_EVERY = 8  # one team in so many draws twice at once, which shows the noise within teams
+_GROWTH = 1.25  # of the draws from stage to stage
+
+
+class Overall(NamedTuple):
+    """Mean values, and their errors from sampling and from the choice of rows."""
+
+    values: Array
+    std_errors: Array
+    row_errors: Array
+    n_evaluations: int
+
+
+def row_errors(values: Array, weights: Array, all_weights: Array, noise: Any = 0) -> Array:
+    """The standard error of a mean over all rows, from some rows' values and their noise."""
+    shares = weights / weights.sum()
+    if len(shares) < 2:
+        return np.full(values.shape[1], np.nan)
+    variances = shares @ (values - shares @ values) ** 2 / (1 - shares @ shares)
+    return np.sqrt(np.maximum(variances - noise, 0) * (all_weights @ all_weights))
+
+
+@dataclass
+class _Team:
+    rows: Array
+    weight: float
+    draws: list[Array] = field(default_factory=list)  # each (n_players, 2), of the team's mean
+    sums: Any = 0  # (n_rows, n_players) of each row's own draws
+    squares: Any = 0
+
+    def add(self, draws: Array, weights: Array) -> None:
+        self.draws += list(np.tensordot(weights[self.rows] / self.weight, draws, 1))
+        self.sums = self.sums + draws[..., 0].sum(axis=1)
+        self.squares = self.squares + (draws[..., 0] ** 2).sum(axis=1)
+
+
+def sample_overall(
+    game: Game,
+    weights: Array,
+    walker: Walker,
+    *,
+    budget: int,
+    is_precise: Callable[[Array, Array], bool] | None,
+    seed: int,
+    **options: Any,
+) -> Overall:
+    """Spend at most ``budget`` model rows; less, once ``is_precise(values, std_errors)``.
+
+    ``options`` are those of ``run_tasks``.
+    """
+    cost, loss, rng = draw_cost(game, walker.m), walker.loss, np.random.default_rng(seed)
+    size = int(np.clip(min(budget // cost // _ENOUGH_DRAWS, game.n_games // 2), 1, _TEAM_ROWS))
+    teams = [_Team(rows, weights[rows].sum()) for rows in _form_teams(game, walker, size, rng)]
+    most = budget // (cost * max(len(team.rows) for team in teams))
+    total = weights @ (loss(game.full) - loss(game.base))
+
+    def draw(task: tuple[int, int, int]) -> Array:
+        team, count, stage = task
+        own = np.random.default_rng([seed, team, stage])
+        return walker.draw(game.take(teams[team].rows), count, own)
+
+    made, counts = 0, np.zeros(len(teams), dtype=np.intp)
+    while True:
+        made = most if is_precise is None else min(most, max(_ENOUGH_DRAWS, int(_GROWTH * made)))
+        owed = _turns(len(teams), made) - counts
+        tasks = [(int(team), int(owed[team]), made) for team in np.flatnonzero(owed)]
+        for task, draws in zip(tasks, run_tasks(draw, tasks, len(tasks), **options), strict=True):
+            teams[task[0]].add(draws, weights)
+        counts += owed
+        seen = [team for team in teams if team.draws]
+        values, errors = _combine(seen, len(teams), total)
+        if made == most or (is_precise is not None and is_precise(values, errors)):
+            spent = cost * sum(len(team.draws) * len(team.rows) for team in seen)
+            return Overall(values, errors, _row_errors(seen, weights), spent)
+
+
+def _form_teams(game: Game, walker: Walker, size: int, rng: np.random.Generator) -> list[Array]:
+    """Teams in random order, each with one row from every band of the rows' residuals."""
+    scores = game.full - game.base
+    direction = np.linalg.eigh(scores.T @ scores)[1][:, -1]  # in which the outputs vary most
+    nudge = 1e-3 * (scores @ direction).std() * direction
+    middle = (game.full + game.base) / 2
+    slopes = walker.loss(middle + nudge) - walker.loss(middle)
+    order, n_teams = np.argsort(slopes, kind="stable"), -(-game.n_games // size)
+    bands = [rng.permutation(order[at : at + n_teams]) for at in range(0, len(order), n_teams)]
+    dealt = np.concatenate(bands)
+    return [dealt[team::n_teams] for team in rng.permutation(n_teams)]
+
+
+def _turns(n_teams: int, n_draws: int) -> Array:
+    """How many of the first ``n_draws`` draws fall to each team."""
+    teams = np.arange(n_teams)
+    repeats = teams % _REPEAT_EVERY == 0
+    if n_draws < 2 * n_teams:
+        turns = np.r_[np.repeat(teams, 1 + repeats), teams[~repeats]]
+        return np.bincount(turns[:n_draws], minlength=n_teams)
+    return n_draws // n_teams + (teams < n_draws % n_teams)
+
+
+def _combine(seen: list[_Team], n_teams: int, total: float) -> tuple[Array, Array]:
+    """Values that add up to the total, and their standard errors."""
+    counts = np.array([len(team.draws) for team in seen])
+    shares = np.array([team.weight for team in seen])
+    shares, fraction = shares / shares.sum(), len(seen) / n_teams
+    means = np.array([np.mean(team.draws, axis=0) for team in seen])
+    mean = np.tensordot(shares, means, 1)
+
+    # The estimate's error is a sum of independent terms, which these deviations stand for.
+    factors = fraction * shares**2 / counts
+    repeated = np.flatnonzero(counts > 1)
+    factors *= factors.sum() / factors[repeated].sum() / np.maximum(counts - 1, 1)
+    terms = [np.sqrt(factors[t]) * (np.array(seen[t].draws) - means[t]) for t in repeated]
+    if fraction < 1:
+        between = shares * np.sqrt((1 - fraction) * len(seen) / (len(seen) - 1))
+        terms.append(between[:, None, None] * (means - mean))
+    deviations = np.concatenate(terms)
+
+    gaps = gap_shares((deviations[..., 0] ** 2).sum(axis=0))[:, None]
+    mean += gaps * ([total, 0] - mean.sum(axis=0))
+    squares = (deviations - gaps * deviations.sum(axis=1, keepdims=True)) ** 2
+    variances = squares.sum(axis=0)
+    # Satterthwaite's degrees of freedom, which are few where a few large terms dominate.
+    weights = np.divide(squares, variances, out=np.zeros_like(squares), where=variances > 0)
+    freedom = np.minimum(3 / np.maximum((weights**2).sum(axis=0), 1e-9), len(squares) / 2)
+    return mean[:, 0], with_bias(mean, variances * student_factor(freedom))
+
+
+def _row_errors(seen: list[_Team], weights: Array) -> Array:
+    rows = np.concatenate([team.rows for team in seen])
+    counts = np.concatenate([np.full(len(team.rows), len(team.draws)) for team in seen])[:, None]
+    means = np.concatenate([team.sums for team in seen]) / counts
+    spreads = np.concatenate([team.squares for team in seen]) - counts * means**2
+    within = spreads.sum(axis=0) / (counts - 1).sum()
+    return row_errors(means, weights[rows], weights, within * np.mean(1 / counts))
