@@ -132,11 +132,12 @@ def _named_loss(response: Response, y: Array, name: str) -> Loss:
             f"response={better!r} does, if the model has any."
         )
     targets, link = losses.line_up(response, y), _link(response, required=True)
-    if y.ndim > 1 and response.target is None and y.shape[1] != response.n_outputs:
-        if not isinstance(classes_of(response.model), list):
-            raise ValueError(
-                f"y has {y.shape[1]} columns, but the model has {response.n_outputs} output(s)."
-            )
+    by_label = isinstance(classes_of(response.model), list)  # the classes of several label columns
+    if y.ndim > 1 and not by_label and response.target is None and y.shape != targets.shape:
+        raise ValueError(
+            f"y has {y.shape[1]} columns, but the model has {response.n_outputs} output(s). Pass "
+            "y as the model was trained on it."
+        )
     if name == "auto" and estimand.kind == "quantiles":
         return Loss("pinball loss", targets, partial(_pinball_loss, estimand.levels), link)
     if name == "squared_error" or (name == "auto" and not _is_of_classes(response, estimand, y)):
@@ -151,7 +152,7 @@ def _named_loss(response: Response, y: Array, name: str) -> Loss:
             f"y must number the classes from 0 to {response.n_outputs - 1}, in the order of the "
             "model's outputs."
         )
-    exclusive = y.ndim == 1 < response.n_outputs or isinstance(classes_of(response.model), list)
+    exclusive = y.ndim == 1 < response.n_outputs or by_label
     return Loss("log loss", targets, partial(_log_loss, exclusive), link)
 
 

@@ -23,6 +23,7 @@ from skshapley.games.sampling.budget import Method, enumeration_budget
 from skshapley.removal.base import GameFactory
 from skshapley.removal.marginal import ReferenceGames
 from skshapley.tables import Table, admit, as_table
+from skshapley.tables.requests import read_request
 from skshapley.utils.typing import Array
 from skshapley.utils.validation import check_option, count_or_auto, listing
 
@@ -74,7 +75,8 @@ class ExplainsLoss(BaseExplainer):
         source = self._loss_source()
         check_option(average, "average", ("prediction", "loss"))
         given = count_or_auto(budget, "budget")
-        rows, problem = self._read(X), source._problem
+        problem = source._problem
+        rows = read_request(X, problem.background, self._read)
         settled = read_loss(problem, y, loss, len(rows))
         if len(rows):
             engine = source._loss_engine(settled, average == "prediction", given)
@@ -143,7 +145,11 @@ class ExplainsLoss(BaseExplainer):
     def _loss_explanation(
         self, rows: Table, found: Attribution, name: str, average: str
     ) -> Explanation:
-        response, players, spent = self._problem.response, self._problem.players, found.n_evaluations
+        response, players, spent = (
+            self._problem.response,
+            self._problem.players,
+            found.n_evaluations,
+        )
         assert found.base_values is not None
         unit = f"{name} of the mean {response.unit}"
         if average == "loss":
