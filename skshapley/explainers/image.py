@@ -46,7 +46,8 @@ class ImageShapley(BaseRaggedExplainer[Pixels]):
         places that has length 1, 3 or 4, and otherwise raises.
     budget : int or "auto", default="auto"
         The most images evaluated per explained image. ``"auto"`` is 2,048, or 32 per segment if
-        that is more. A budget of ``2**n_segments`` gives exact values.
+        that is more, and refuses more than 4,096 segments. A budget of ``2**n_segments`` gives
+        exact values.
     solver : str, default="auto"
         ``"auto"`` is ``"kernel"``, the default solver of :class:`KernelShapley`. The others are
         those of :class:`TextShapley`: ``"adaptive"``, ``"sized"``, ``"least_squares"``,
@@ -88,7 +89,7 @@ class ImageShapley(BaseRaggedExplainer[Pixels]):
     array([1.5, 2.5])
     """
 
-    _input, _piece = "image", "segment"
+    _input, _piece, _stand_in = "image", "segment", "fill"
 
     def __init__(
         self,

@@ -34,8 +34,8 @@ class TextShapley(BaseRaggedExplainer[Words]):
     mask : str, optional
         What replaces each absent word, such as ``"[MASK]"``. By default it is deleted.
     budget : int or "auto", default="auto"
-        The most strings evaluated per text. ``"auto"`` is 2,048, or 32 per word if that is more.
-        A budget of ``2**n_words`` gives exact values.
+        The most strings evaluated per text. ``"auto"`` is 2,048, or 32 per word if that is more,
+        and refuses more than 4,096 words. A budget of ``2**n_words`` gives exact values.
     solver : str, default="auto"
         ``"kernel"`` is the default solver of :class:`KernelShapley`, and ``"adaptive"``,
         ``"least_squares"`` and ``"unbiased"`` are its others. ``"sized"`` lets a word's effect
@@ -78,7 +78,7 @@ class TextShapley(BaseRaggedExplainer[Words]):
     (['not', 'very', 'good'], array([-0.33,  0.67,  0.67]))
     """
 
-    _input, _piece = "text", "word"
+    _input, _piece, _stand_in = "text", "word", "mask"
 
     def __init__(
         self,

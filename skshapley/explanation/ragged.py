@@ -14,6 +14,7 @@ import pandas as pd
 
 from skshapley.plot import pieces as drawing
 from skshapley.plot.style import shorten
+from skshapley.plot.words import of_output
 from skshapley.removal.segments.pixels import channels_last
 from skshapley.utils.persistence import Versioned
 from skshapley.utils.typing import Array
@@ -36,7 +37,7 @@ class PieceValues(Versioned, ABC):
     target: Any
     response: str
     link: str | None
-    unit: str | None
+    unit: str
     quantity: str
     solver: str
 
@@ -62,7 +63,6 @@ class PieceValues(Versioned, ABC):
             choices = "it has a single output" if names is None else f"use one of {listing(names)}"
             raise ValueError(f"This explanation has no output {output!r}: {choices}.")
         k = names.index(output)
-        kind = "class" if self.response in ("probability", "log_odds") else "output"
         return replace(
             self,
             values=self.values[:, k].copy(),
@@ -71,7 +71,7 @@ class PieceValues(Versioned, ABC):
             prediction=float(self.prediction[k]),
             output_names=None,
             target=output,
-            unit=f"{self.unit} of {output if isinstance(output, str) else f'{kind} {output}'}",
+            unit=of_output(self.unit, output),
         )
 
     def to_frame(self) -> pd.DataFrame:

@@ -145,7 +145,9 @@ def highlight(text: str, spans: Array, values: Array, caption: tuple[str, str], 
             colour = colours.to_rgba(values[chunk.word])
             ax.add_patch(style.matplotlib("patches").Rectangle(*box, facecolor=colour, lw=0))
         if not chunk.text.isspace():
-            ax.text(x, y + 0.3 * size, chunk.text, family=fonts, size=size, parse_math=False)
+            # Centred, since a layout engine may still widen the Axes and with it the boxes.
+            middle = x + chunk.width * step / 2, y + 0.3 * size
+            ax.text(*middle, chunk.text, ha="center", family=fonts, size=size, parse_math=False)
     ax.set(xlim=(0, width), ylim=(height, 0))
     ax.set_axis_off()
     _title(ax, caption)

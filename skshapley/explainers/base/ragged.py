@@ -3,6 +3,7 @@
 import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
@@ -16,7 +17,7 @@ from skshapley.games.game import Estimate, Game
 from skshapley.games.methods import Plan, plan
 from skshapley.models.ragged import adapted
 from skshapley.models.response import Response, response_on
-from skshapley.models.scales import SCALES
+from skshapley.models.scales import SCALES, as_matrix, count_rows
 from skshapley.models.training import check_is_model
 from skshapley.removal.segments.base import Pieces
 from skshapley.utils.parallel import run_tasks
@@ -35,6 +36,7 @@ P = TypeVar("P", bound=Pieces)
 _SAMPLERS = ("kernel", "adaptive", "sized", "least_squares", "unbiased", "permutation")
 _ON_GRAPHS = {"local": "L-Shapley", "connected": "C-Shapley"}
 _MOST_OUTPUTS = 100
+_MOST_PIECES = 4096  # with an automatic budget, whose cost grows with their square
 
 
 class _Task(NamedTuple):
@@ -61,6 +63,7 @@ class BaseRaggedExplainer(Versioned, ModelWrapper, ABC, Generic[P]):
 
     _input: ClassVar[str]  # as in "text 3"
     _piece: ClassVar[str]  # as in "12 words"
+    _stand_in: ClassVar[str]  # the parameter that says what replaces an absent piece
 
     @abstractmethod
     def _check_removal(self) -> None:
@@ -141,6 +144,7 @@ class BaseRaggedExplainer(Versioned, ModelWrapper, ABC, Generic[P]):
         # An adapted model remembers its answer to this batch; an estimator may overwrite it.
         probe = copy.deepcopy(first) if model is self.estimator_ else first
         response = response_on(model, probe, self.response, self.target)
+        response = replace(response, method=partial(self._finite, response))
         predictions = [response(first), *(response(feed(t.pieces.whole())) for t in tasks[1:])]
         self._check_outputs(response, predictions[0][0])
         found = run_tasks(
@@ -159,13 +163,18 @@ class BaseRaggedExplainer(Versioned, ModelWrapper, ABC, Generic[P]):
         if d == 0:
             return _Task(pieces, solver, None, 0)
         subject = f"{self._input} {position}, with {d} {self._piece}s"
+        if d > _MOST_PIECES and isinstance(self.budget, str):
+            raise ValueError(
+                f"budget='auto' stops at {_MOST_PIECES} {self._piece}s, and so at {subject}. Use "
+                f"fewer, larger {self._piece}s, or set budget to a number of model calls."
+            )
         try:
             if solver in _ON_GRAPHS:  # a piece that changes nothing still links its neighbours
                 options = {"graph": pieces.graph(), "order": self.order, "outside": self.outside}
                 chosen = plan(solver, len(active), options)
             else:
                 chosen = plan(solver, d, {})
-        except ValueError as error:
+        except ValueError as error:  # its advice is about the columns of a table
             fix = "Lower order" if solver in _ON_GRAPHS else f"Use fewer {self._piece}s"
             raise ValueError(
                 f"solver={solver!r} would take too many coalitions for {subject}. {fix}, or "
@@ -179,6 +188,16 @@ class BaseRaggedExplainer(Versioned, ModelWrapper, ABC, Generic[P]):
                 f"or use fewer, larger {self._piece}s."
             )
         return _Task(pieces, solver, chosen, coalitions)
+
+    def _finite(self, response: Response, X: Any) -> Array:
+        outputs = as_matrix(response.method(X), count_rows(X))
+        if not np.isfinite(response.select(outputs)).all():
+            raise ValueError(
+                f"The model returned NaN or infinity. It must be finite for each {self._input} "
+                f"with any of its {self._piece}s removed, even all: handle that case in the model, "
+                f"or choose another {self._stand_in}."
+            )
+        return outputs
 
     def _check_outputs(self, response: Response, prediction: Array) -> None:
         names = response.output_names

@@ -14,7 +14,7 @@ from skshapley.utils.typing import Array
 from skshapley.utils.validation import listing
 
 _INNER = "'’\u200c\u200d"  # apostrophes, and the joiners inside Persian and Indic words
-_CHARACTERS_PER_CALL = 1 << 24
+_CHARACTERS_HELD = 1 << 25
 
 
 def read_texts(X: Any) -> list[str]:
@@ -126,13 +126,9 @@ class Words:
         return [self.text]
 
     def evaluate(self, model: Model, masks: Array, batch_size: int | None) -> Array:
-        edited = self.edited(masks)
-        # By length, so that a model which pads its batches pads little.
-        distinct = sorted(dict.fromkeys(edited), key=len)
-        step = batch_size or max(1, _CHARACTERS_PER_CALL // (len(self.text) + 1))
-        outputs = [model(distinct[at : at + step]) for at in range(0, len(distinct), step)]
-        place = {text: i for i, text in enumerate(distinct)}
-        return np.concatenate(outputs)[[place[text] for text in edited]]
+        step = max(1, _CHARACTERS_HELD // len(self.text))
+        blocks = np.split(masks, range(step, len(masks), step))
+        return np.concatenate([_outputs(model, self.edited(some), batch_size) for some in blocks])
 
     def edited(self, masks: Array) -> list[str]:
         """The text with only the words of each mask.
@@ -159,3 +155,12 @@ class Words:
         parts = parts[:1] + [part for part in parts[1:] if part[0]]
         strings, kept = zip(*parts, strict=True)
         return ["".join(compress(strings, row.tobytes())) for row in np.column_stack(kept)]
+
+
+def _outputs(model: Model, texts: list[str], batch_size: int | None) -> Array:
+    # By length, so that a model which pads its batches pads little.
+    distinct = sorted(dict.fromkeys(texts), key=len)
+    step = batch_size or len(distinct)
+    outputs = [model(distinct[at : at + step]) for at in range(0, len(distinct), step)]
+    place = {text: i for i, text in enumerate(distinct)}
+    return np.concatenate(outputs)[[place[text] for text in texts]]
