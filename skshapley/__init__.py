@@ -8,15 +8,19 @@ from skshapley.explainers.dasp import DASPShapley
 from skshapley.explainers.deep import DeepShapley
 from skshapley.explainers.exact import ExactShapley
 from skshapley.explainers.fast import FastShapley
+from skshapley.explainers.image import ImageShapley
 from skshapley.explainers.kernel import KernelShapley
 from skshapley.explainers.linear import LinearShapley
 from skshapley.explainers.multilinear import MultilinearShapley
+from skshapley.explainers.owen import OwenShapley
 from skshapley.explainers.permutation import PermutationShapley
 from skshapley.explainers.semivalue import SemivalueShapley
 from skshapley.explainers.sgd import SGDShapley
 from skshapley.explainers.structured import ConnectedShapley, LocalShapley, LSTree
+from skshapley.explainers.text import TextShapley
 from skshapley.explainers.tree import InterventionalTreeShapley, PathDependentTreeShapley
 from skshapley.explanation import Explanation
+from skshapley.explanation.ragged import ImageExplanation, RaggedExplanation, TextExplanation
 from skshapley.feature_selection import ShapleyRFECV, ShapleySelector, ShapleyShadowSelector
 from skshapley.model_selection.budget import cheapest_within, model_rows_scorer
 from skshapley.model_selection.cross_validation import cross_val_explain
@@ -39,6 +43,8 @@ __all__ = [
     "ExactShapley",
     "Explanation",
     "FastShapley",
+    "ImageExplanation",
+    "ImageShapley",
     "InterventionalTreeShapley",
     "KNNShapley",
     "KernelShapley",
@@ -47,8 +53,10 @@ __all__ = [
     "LinearShapley",
     "LocalShapley",
     "MultilinearShapley",
+    "OwenShapley",
     "PathDependentTreeShapley",
     "PermutationShapley",
+    "RaggedExplanation",
     "SGDShapley",
     "SemivalueShapley",
     "ShapNetClassifier",
@@ -56,6 +64,8 @@ __all__ = [
     "ShapleyRFECV",
     "ShapleySelector",
     "ShapleyShadowSelector",
+    "TextExplanation",
+    "TextShapley",
     "UnsupportedModelError",
     "attribution_stability",
     "cheapest_within",

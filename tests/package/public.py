@@ -19,7 +19,10 @@ PUBLIC = {
     for module in (skshapley, skshapley.games, skshapley.removal)
     for name in module.__all__
 }
-ESTIMATORS = [o for o in PUBLIC.values() if isclass(o) and issubclass(o, BaseEstimator)]
+RAGGED = [skshapley.TextShapley, skshapley.ImageShapley]  # they take no table
+ESTIMATORS = [
+    o for o in PUBLIC.values() if isclass(o) and issubclass(o, BaseEstimator) and o not in RAGGED
+]
 EXPLAINERS = [kind for kind in ESTIMATORS if issubclass(kind, BaseExplainer)]
 
 _NEED_TORCH = {"FastShapley", "ShapNetRegressor", "ShapNetClassifier", "ConditionalAutoencoder"}

@@ -18,7 +18,8 @@ from skshapley.models.inputs import check_model_columns, check_same_sparsity
 from skshapley.models.problem import Problem
 from skshapley.models.response import resolve_response
 from skshapley.models.training import check_is_model
-from skshapley.tables import Players, Table, as_table, check_columns
+from skshapley.removal import Baseline, Marginal
+from skshapley.tables import Players, Table, admit, as_table, check_columns, read_request
 from skshapley.tables.players import output_feature_names
 from skshapley.utils.persistence import Versioned
 from skshapley.utils.typing import Array
@@ -103,15 +104,16 @@ class BaseExplainer(Versioned, TransformerMixin, ModelWrapper, ABC):
 
         Parameters
         ----------
-        X : array-like, sparse matrix or data frame of shape (n_rows, n_columns)
-            Rows with the columns of the background.
+        X : array-like, sparse matrix, data frame, dict, list of dicts or Series
+            Any number of rows; a dict or Series is one. Named columns are matched to the
+            background's, and others are ignored.
 
         Returns
         -------
         Explanation
             For a Dask DataFrame, a :class:`LazyExplanation`.
         """
-        return self._explain(self._read(X), self._engine)
+        return self._explain(self._read_request(X), self._engine)
 
     def transform(self, X: Any) -> Any:
         """The values of :meth:`explain`, with one column per feature and output.
@@ -267,8 +269,12 @@ class BaseExplainer(Versioned, TransformerMixin, ModelWrapper, ABC):
         check_same_sparsity(self.estimator_, background, rows)
         return rows
 
+    def _read_request(self, X: Any) -> Table:
+        """Like ``_read``, for records, columns in any order, and no rows."""
+        return read_request(X, self._problem.background, self._read)
+
     def _attribute(self, rows: Table, engine: Engine) -> Attribution:
-        conformed = self._problem.background.conform(rows)
+        conformed = admit(self._problem.background, rows, self._problem.response.predict)
         name = type(self).__name__
         result = engine.run(conformed, n_jobs=self.n_jobs, verbose=self.verbose, description=name)
         if result.converged is not None and not result.converged.all():
@@ -281,12 +287,17 @@ class BaseExplainer(Versioned, TransformerMixin, ModelWrapper, ABC):
             )
         return result
 
-    def _explain(self, rows: Table, engine: Engine) -> Explanation:
-        result = self._attribute(rows, engine)
+    def _explain(self, rows: Table, engine: Engine, *, pairs: bool = False) -> Explanation:
         response, players = self._problem.response, self._problem.players
+        if len(rows):
+            result = self._attribute(rows, engine)
+        else:
+            none = np.zeros((0, *[len(players)] * (1 + pairs), response.n_outputs))
+            result = Attribution(none, np.zeros((0, response.n_outputs)), none)
         outputs = slice(None) if response.output_names else 0
         std_errors = np.zeros(result.values.shape) if engine.is_exact else result.std_errors
         base_values, spent = result.base_values, result.n_evaluations
+        sums = result.shapley_std_errors
         if base_values is None:
             base_values = np.repeat(engine.base_value[None], len(rows), axis=0)
         return Explanation(
@@ -303,5 +314,16 @@ class BaseExplainer(Versioned, TransformerMixin, ModelWrapper, ABC):
             quantity=engine.quantity,
             link=None if response.link is None else response.link.name,
             unit=response.unit,
+            background=self._describe_background(),
+            shapley_std_errors=None if sums is None else sums[..., outputs],
             feature_columns=players.columns if players.has_groups else None,
         )
+
+    def _describe_background(self) -> str:
+        removal, n_rows = getattr(self, "removal_", None), len(self._weights)
+        rows = f"{n_rows:,} background row{'s' * (n_rows > 1)}"
+        if removal is None or type(removal) is Marginal:
+            return f"the mean over {rows}"
+        if isinstance(removal, Baseline):
+            return "one reference row"
+        return f"{type(removal).__name__} removal, learned from {rows}"

@@ -31,7 +31,7 @@ class ExplainsInteractions(BaseExplainer):
             With ``values`` of shape (n, d, d) or (n, d, d, k): half the Shapley interaction index
             off the diagonal, and rows that sum to the Shapley values.
         """
-        rows, problem = self._read(X), self._problem
+        rows, problem = self._read_request(X), self._problem
         n_players, n_outputs = len(problem.players), problem.response.n_outputs
         size = 8 * len(rows) * n_players**2 * n_outputs
         if size > MAX_INTERACTION_BYTES:
@@ -41,4 +41,4 @@ class ExplainsInteractions(BaseExplainer):
                 "Explain fewer rows per call, choose one target, merge columns with "
                 "feature_groups, or use explain()."
             )
-        return self._explain(rows, self._interaction_engine())
+        return self._explain(rows, self._interaction_engine(), pairs=True)
