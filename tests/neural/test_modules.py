@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+import threading
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ from tests.oracles import marginal_shapley
 
 torch = import_torch()
 nn, F = torch.nn, torch.nn.functional
+prune = pytest.importorskip("torch.nn.utils.prune")
 
 RULES = ["rescale", "reveal_cancel"]
 X = np.random.default_rng(0).normal(size=(7, 6))
@@ -253,3 +255,42 @@ def test_a_detour_through_numpy_is_refused_by_name(export):
     module = nn.Sequential(Function(lambda x: torch.from_numpy(np.tanh(export(x)))))
     with pytest.raises(ValueError, match=r"'0' \(Function\) uses NumPy.*KernelShapley"):
         DeepShapley(module).fit(X)
+
+
+def keep_activations(x, layer):
+    layer.kept = {"output": layer(x)}
+    return layer.kept["output"]
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+@pytest.mark.parametrize("explainer", [DeepShapley, ExactShapley])
+@pytest.mark.parametrize(
+    "alter",
+    [
+        lambda layer: prune.l1_unstructured(layer, "weight", amount=0.5),
+        nn.utils.weight_norm,
+        lambda layer: Function(keep_activations, layer),
+    ],
+    ids=["pruned", "weight_norm", "keeps_activations"],
+)
+def test_module_that_holds_a_computed_tensor(explainer, alter):
+    layer = nn.Linear(6, 1).double()
+    module = alter(layer)
+    module(torch.tensor(X))
+    expected = layer.weight.detach().numpy() * (X - X.mean(axis=0))
+    assert_allclose(explainer(module).fit(X).transform(X), expected, atol=1e-12)
+    assert module.training
+
+
+def test_module_that_cannot_be_copied_is_refused_by_name():
+    module = nn.Linear(6, 1)
+    module.lock = threading.Lock()
+    with pytest.raises(TypeError, match=r"Linear cannot be copied.*function"):
+        ExactShapley(module).fit(X)
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_frozen_script_gets_float32():
+    layer = nn.Linear(6, 1).eval()
+    found = ExactShapley(torch.jit.freeze(torch.jit.script(layer))).fit(X).transform(X)
+    assert_allclose(found, layer.weight.detach().numpy() * (X - X.mean(axis=0)), atol=1e-6)

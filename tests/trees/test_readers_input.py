@@ -313,3 +313,11 @@ def test_xgboost_ranker_that_corrects_position_bias():
     X, y = zoo._numeric()
     model = zoo._xgb("XGBRanker", lambdarank_unbiased=True)
     assert_read_exactly(model.fit(X, y > 3, qid=np.arange(len(X)) // 10), X)
+
+
+def test_xgboost_ranker_with_its_queries_in_a_column():
+    require("xgboost")
+    frame, y = zoo._labelled(zoo.NUMBERS)
+    frame.insert(1, "qid", np.arange(len(frame)) // 10)
+    model = zoo._xgb("XGBRanker", enable_categorical=True).fit(frame, y > 3)
+    assert 1 not in assert_read_exactly(model, frame).source

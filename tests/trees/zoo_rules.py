@@ -764,6 +764,14 @@ def cb_infinite_borders():
     return model, table, _cb_raw(model)
 
 
+@case()
+def cb_class_that_training_lacked():
+    """Its raw score is -inf, and the trees have no output for it."""
+    X, labels = _labels(0.2, 0.5)
+    model = _cb("CatBoostClassifier", classes_count=4).fit(X, labels + (labels == 2))
+    return model, _fresh(), lambda T: _cb_raw(model)(T)[:, [0, 1, 3]]
+
+
 def _with_counters(model, y=None):
     frame, own = _labelled(WORDS)
     labels = ["new", *WORDS]

@@ -9,7 +9,7 @@ from scipy import sparse
 from torch import Tensor, nn
 
 from skshapley.engines.networks.rules import Rules, UnknownOperation
-from skshapley.models.networks.calling import layer_label, placement
+from skshapley.models.networks.calling import is_quantized, layer_label, placement
 from skshapley.models.networks.copying import deep_copy
 from skshapley.models.response import Response
 from skshapley.models.unsupported import UnsupportedModelError
@@ -30,7 +30,7 @@ _OPAQUE = (
 def check_layers(module: Any) -> None:
     """Refuse the layers that are known to have no rule, without running the module."""
     for path, layer in module.named_modules():
-        if isinstance(layer, _OPAQUE):
+        if isinstance(layer, _OPAQUE) or is_quantized(layer):
             raise _refusal(f"{layer_label(path, layer)} is one")
 
 

@@ -70,7 +70,13 @@ def placement(module: Any) -> dict[str, Any]:
     for tensor in chain(module.parameters(), module.buffers()):
         if tensor.is_floating_point():
             return {"dtype": tensor.dtype, "device": tensor.device}
-    return {"dtype": torch.float64, "device": torch.device("cpu")}
+    # Frozen scripts and quantized layers keep their weights out of sight.
+    hidden = any(is_quantized(m) or isinstance(m, torch.jit.ScriptModule) for m in module.modules())
+    return {"dtype": torch.float32 if hidden else torch.float64, "device": torch.device("cpu")}
+
+
+def is_quantized(layer: Any) -> bool:
+    return type(layer).__module__.startswith("torch.ao.nn.quantized")
 
 
 def layer_label(path: str, layer: Any) -> str:

@@ -2,6 +2,7 @@
 
 import copy
 import sys
+from contextlib import nullcontext
 from typing import Any
 
 
@@ -11,8 +12,18 @@ def deep_copy(model: Any, memo: dict[int, Any] | None = None) -> Any:
     PyTorch refuses to copy those. Pruned and normalised weights are such tensors, as are
     activations that a module keeps.
     """
-    if sys.modules.get("torch") is None:
-        return copy.deepcopy(model, memo)
+    try:
+        with _detaching() if sys.modules.get("torch") else nullcontext():
+            return copy.deepcopy(model, memo)
+    except TypeError as error:  # a lock, a connection or a session
+        raise TypeError(
+            f"An explainer keeps a copy of the model, but this {type(model).__name__} cannot be "
+            f"copied ({error}). Give KernelShapley a function that calls it, such as "
+            "lambda X: model.predict(X)."
+        ) from error
+
+
+def _detaching() -> Any:
     import torch
 
     class Detaching(torch.overrides.TorchFunctionMode):
@@ -21,5 +32,4 @@ def deep_copy(model: Any, memo: dict[int, Any] | None = None) -> Any:
                 return args[0].detach().clone()
             return func(*args, **(kwargs or {}))
 
-    with Detaching():
-        return copy.deepcopy(model, memo)
+    return Detaching()

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -47,7 +47,9 @@ def read_xgboost(model: Any, sample: Table) -> TreeEnsemble:
     outer = learner["gradient_booster"]
     if outer["name"] == "gblinear":
         raise refusal(model, "booster='gblinear' is a linear model and holds no trees")
-    check_width(model, sample, int(learner["learner_model_param"]["num_feature"]))
+    places = _feature_columns(model, sample)
+    n_unread = sample.n_columns - len(places)
+    check_width(model, sample, int(learner["learner_model_param"]["num_feature"]) + n_unread)
     forest = outer.get("gbtree", outer)["model"]  # the booster "dart" wraps a "gbtree"
 
     trees, best = forest["trees"], learner["attributes"].get("best_iteration")
@@ -60,12 +62,23 @@ def read_xgboost(model: Any, sample: Table) -> TreeEnsemble:
     weights = outer.get("weight_drop", forest.get("weight_drop", []))[: len(trees)]
 
     missing = np.nan if bare or model.missing is None else float(model.missing)
-    labels = _label_readers(forest.get("cats", {}).get("enc", []), sample, missing)
+    labels = _label_readers(forest.get("cats", {}).get("enc", []), sample, places, missing)
     rules = InputRules(
         type(model).__name__, np.float32, absent=np.nan, missing=missing, labels=labels
     )
     first_output = np.array(forest["tree_info"][: len(trees)], dtype=np.int64)
-    return build(_nodes(trees, weights), rules, _intercept(document), np.float32, first_output)
+    nodes = _nodes(trees, weights)
+    # Pruned nodes carry a feature number that is out of range.
+    nodes = replace(nodes, feature=places.take(nodes.feature, mode="clip")) if n_unread else nodes
+    return build(nodes, rules, _intercept(document), np.float32, first_output)
+
+
+def _feature_columns(model: Any, sample: Table) -> Array:
+    """``XGBRanker`` takes a frame's column "qid" for the queries, and not for a feature."""
+    is_ranker = any(kind.__name__ == "XGBRanker" for kind in type(model).__mro__)
+    if is_ranker and "qid" in (sample.labels or ()):
+        return np.delete(np.arange(sample.n_columns), sample.names.index("qid"))
+    return np.arange(sample.n_columns)
 
 
 def _joined(trees: list[Any], key: str, dtype: Any = np.int64) -> Array:
@@ -167,10 +180,13 @@ class _FrameLabels:
         return spread(codes, positions)
 
 
-def _label_readers(stored: list[Any], sample: Table, missing: float) -> dict[int, LabelReader]:
+def _label_readers(
+    stored: list[Any], sample: Table, places: Array, missing: float
+) -> dict[int, LabelReader]:
     readers: dict[int, LabelReader] = {}
-    for j in category_columns(sample):
-        labels = _stored_labels(stored[j], factorize(sample, j)[1]) if stored else []
+    for j in np.intersect1d(category_columns(sample), places).astype(int).tolist():
+        feature = places.searchsorted(j)
+        labels = _stored_labels(stored[feature], factorize(sample, j)[1]) if stored else []
         codes = {label: code for code, label in enumerate(labels)}
         readers[j] = _FrameLabels(codes or None, missing)
     return readers
