@@ -6,6 +6,7 @@ from skshapley.engines.base import Engine
 from skshapley.engines.games import GameEngine, resolve_budget, sampling_engine
 from skshapley.engines.interactions import SampledInteractions
 from skshapley.explainers.base.interactions import ExplainsInteractions
+from skshapley.explainers.base.losses import ExplainsLoss
 from skshapley.explainers.base.sampling import BaseSamplingExplainer
 from skshapley.games.interactions.sampled import interaction_method
 from skshapley.games.regression.kernel import kernel_method
@@ -13,7 +14,7 @@ from skshapley.games.sampling.budget import Method
 from skshapley.utils.typing import Seed
 
 
-class KernelShapley(BaseSamplingExplainer, ExplainsInteractions):
+class KernelShapley(BaseSamplingExplainer, ExplainsInteractions, ExplainsLoss):
     """Shapley values of any model, by regression on coalitions (Lundberg and Lee, 2017).
 
     Every feature is estimated, with a standard error, and the values sum to the prediction minus

@@ -2,6 +2,7 @@
 
 from typing import Any, ClassVar
 
+from skshapley.explainers.base.losses import ExplainsLoss
 from skshapley.explainers.base.sampling import BaseSamplingExplainer
 from skshapley.games.contributions.permutation import permutation_method
 from skshapley.games.orders.precedence import Precedence, read_precedence
@@ -13,7 +14,7 @@ from skshapley.utils.typing import Seed
 from skshapley.utils.validation import check_option
 
 
-class PermutationShapley(BaseSamplingExplainer):
+class PermutationShapley(BaseSamplingExplainer, ExplainsLoss):
     """Shapley values of any model, averaged over random feature orders (Castro et al., 2009).
 
     An order adds the features one by one to one background row, which takes ``d - 1`` model rows.

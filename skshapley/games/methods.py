@@ -18,6 +18,7 @@ from skshapley.games.orders.precedence import Precedence, read_precedence
 from skshapley.games.orders.restricted import restricted_method
 from skshapley.games.regression.kernel import kernel_method
 from skshapley.games.regression.sgd import sgd_method
+from skshapley.games.regression.sized import sized_method
 from skshapley.games.sampling.budget import (
     Method,
     check_tol,
@@ -141,6 +142,7 @@ SAMPLERS: dict[str, Callable[..., Method]] = {
     "least_squares": lambda: kernel_method("least_squares"),
     "unbiased": lambda: kernel_method("unbiased"),
     "adaptive": lambda: kernel_method("adaptive"),
+    "sized": sized_method,
     "semivalue": semivalue_method,
     "multilinear": multilinear_method,
     "sgd": sgd_method,

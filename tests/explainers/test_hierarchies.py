@@ -11,8 +11,7 @@ from scipy.cluster.hierarchy import linkage
 from scipy.spatial.distance import squareform
 from scipy.stats import spearmanr
 
-from skshapley import ExactShapley, PermutationShapley
-from skshapley.explainers.owen import OwenShapley
+from skshapley import ExactShapley, OwenShapley, PermutationShapley
 from tests.oracles import marginal_tables
 from tests.order_oracles import mean_over_orders, orders_of_hierarchy, orders_of_tiers
 
