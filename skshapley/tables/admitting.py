@@ -5,26 +5,33 @@ and an instant has another hour in another zone. Only the model can tell, so it 
 hundred rows, wherever a column has two readings or must be wider than in the background.
 """
 
-from collections.abc import Callable, Iterator
-from typing import TypeAlias
+import datetime as dt
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from skshapley.tables.asking import Predict, agree, tells_apart
 from skshapley.tables.base import PROBE_ROWS, Table
-from skshapley.tables.casting import exactly, first_stranger, zone_of
-from skshapley.tables.cells import ColumnType, families_in, kind, objects, sorted_codes
+from skshapley.tables.casting import first_stranger, zone_of
+from skshapley.tables.cells import ColumnType, families_in, kind, sorted_codes
 from skshapley.tables.dense import DenseTable
+from skshapley.tables.gaps import settle_gaps
 from skshapley.utils.typing import Array
 from skshapley.utils.validation import listing
 
-Predict: TypeAlias = Callable[[Table], Array]
-
-_UNKNOWN_LABEL = "a label that no model knows"
-_WIDER_ROWS = (
+_MEND = (
     "Mend the cells that do not fit, or train the model and fit the explainer on a dtype that "
     "holds them, such as float64 or Int64."
 )
+
+
+class _Reading(NamedTuple):
+    """Another way to read a column than the cast's."""
+
+    affected: Array  # the cells that it reads differently
+    cells: pd.Series
+    trouble: str
 
 
 def admit(background: Table, rows: Table, predict: Predict) -> Table:
@@ -34,11 +41,14 @@ def admit(background: Table, rows: Table, predict: Predict) -> Table:
         check_widening(background, conformed, predict)
         return conformed
     cast = background.other_dtypes(rows)
-    for j in sorted({*cast, *background.object_columns}):
-        _check_kinds(rows.cells(j), background.column_type(j))
+    given = {j: rows.cells(j) for j in sorted({*cast, *background.object_columns})}
+    for j, column in given.items():
+        _check_kinds(column, background.column_type(j))
     conformed = background.conform(rows)
+    for j in background.object_columns:
+        conformed = settle_gaps(background, conformed, j, given[j], predict)
     for j in cast:
-        _check_readings(background, conformed, j, rows.cells(j), predict)
+        _check_readings(background, conformed, j, given[j], predict)
     if cast:
         check_widening(background, conformed, predict)
     return conformed
@@ -66,78 +76,63 @@ def _check_readings(
 ) -> None:
     """Raise if the model tells the cast column from something else that it may have meant."""
     target, cast = background.column_type(j), conformed.cells(j)
-    for affected, other, trouble in _other_readings(given, cast, target):
-        chosen = np.flatnonzero(affected)[:PROBE_ROWS]
-        if not len(chosen):
-            continue
-        # In background rows too, as the column may matter only beside other values.
-        probe = background.probe_rows()
-        repeated = np.resize(chosen, max(len(chosen), len(probe)))
-        hosts = background.take(np.resize(probe, len(repeated)))
-        for table, rows in ((conformed.take(chosen), chosen), (hosts, repeated)):
-            ours, theirs = (table.with_column(j, cells.iloc[rows]) for cells in (cast, other))
-            if not _differ(predict, ours, theirs):
-                continue
-            if target.dtype == object and other.iloc[chosen[0]] is None:
-                unknown = table.with_column(j, objects([_UNKNOWN_LABEL] * len(rows)))
-                if _agree(_outputs(predict, theirs), _outputs(predict, unknown)):
-                    continue  # the model was not trained on None
-            raise ValueError(f"Column {target.label!r} {trouble}")
+    reading = _own_zone(given, cast) or _unrounded(given, cast) or _other_codes(cast, target)
+    if reading is None or not reading.affected.any():
+        return
+    chosen, probe = np.flatnonzero(reading.affected)[:PROBE_ROWS], background.probe_rows()
+    # In background rows too, as the column may matter only beside other values.
+    repeated = np.resize(chosen, max(len(chosen), len(probe)))
+    hosts = background.take(np.resize(probe, len(repeated)))
+    for table, rows in ((conformed.take(chosen), chosen), (hosts, repeated)):
+        ours, theirs = (table.with_column(j, cells.iloc[rows]) for cells in (cast, reading.cells))
+        if tells_apart(predict, ours, theirs):
+            raise ValueError(f"Column {target.label!r} {reading.trouble}")
 
 
-def _other_readings(
-    given: pd.Series, cast: pd.Series, target: ColumnType
-) -> Iterator[tuple[Array, pd.Series, str]]:
-    """Yield the cells in doubt, the column as it could also be read, and what to tell the user."""
-    missing = given.isna().to_numpy()
-    if target.dtype == object and given.dtype != object and missing.any():
-        trouble = (
-            f"has missing values, and the model tells None from NaN, which its dtype {given.dtype} "
-            "does not. Pass a pandas column of dtype object with the one that is meant."
-        )
-        gaps = [type(gap) for gap in target.gaps]
-        is_nan = getattr(given.dtype, "na_value", np.nan) is not pd.NA
-        if is_nan and gaps == [type(None)]:
-            yield missing, objects([np.nan] * len(given)), trouble
-        elif len(gaps) > 1 or not (is_nan or gaps):
-            yield missing, objects([None] * len(given)), trouble
-    if zone_of(cast.dtype) is not None and str not in families_in(given):
-        clock = cast.dt.tz_localize(None).astype(object).to_numpy()
-        if zone_of(given.dtype) is not None:
-            own = given.dt.tz_localize(None).astype(object).to_numpy()
-        else:
-            own = np.array([t if pd.isna(t) else t.replace(tzinfo=None) for t in given])
-        trouble = (
-            f"is in another time zone than the background's, {zone_of(cast.dtype)}, and the model "
-            "reads the local time. Convert one of them with dt.tz_convert."
-        )
-        moved = ~missing
-        moved[moved] = own[moved] != clock[moved]
-        if zone_of(given.dtype) is None and moved.any():  # objects, which may each have a zone
-            given = pd.Series(pd.to_datetime(given.array, utc=True)).dt.tz_convert(
-                given.iloc[moved.argmax()].tzinfo
-            )
-        yield moved, given, trouble
-    if cast.dtype.kind == "f" and int in families_in(given):
-        large = np.abs(cast.to_numpy(dtype=np.float64, na_value=0)) >= 2**53
-        integers = exactly(np.where(large, given.astype(object), 0), np.int64)
-        if integers is not None:
-            trouble = "holds integers that a float would round, and the model tells them apart. "
-            yield large, pd.Series(integers), trouble + _WIDER_ROWS
-    if isinstance(target.dtype, pd.CategoricalDtype):
-        known, labels = len(target.dtype.categories), cast.cat.categories
-        if len(labels) > known + 1:
-            trouble = (
-                f"has the unseen categories {listing(labels[known:])}, and the model reads their "
-                "codes, which depend on the batch. List them among the background's categories."
-            )
-            reordered = cast.cat.reorder_categories(labels[:known].append(labels[known:][::-1]))
-            yield (cast.cat.codes >= known).to_numpy(), reordered, trouble
+def _own_zone(given: pd.Series, cast: pd.Series) -> _Reading | None:
+    """An offset in text only fixes the instant, but a model can read the zone of a time."""
+    zone = zone_of(cast.dtype)
+    if zone is None or families_in(given) != {dt.datetime}:
+        return None
+    own = zone_of(given.dtype)
+    if own is None:  # objects, which may each have their own
+        pairs = zip(given[cast.notna().to_numpy()], cast.dropna(), strict=True)
+        own = next((a.tzinfo for a, b in pairs if a.utcoffset() != b.utcoffset()), zone)
+    local = cast.dt.tz_convert(own)
+    moved = (local.dt.tz_localize(None) != cast.dt.tz_localize(None)) & cast.notna()
+    trouble = (
+        f"is in another time zone than the background's, {zone}, and the model reads the local "
+        "time. Convert one of them with dt.tz_convert."
+    )
+    return _Reading(moved.to_numpy(dtype=bool, na_value=False), local, trouble)
 
 
-def check_widening(
-    background: Table, wide: Table, predict: Predict, advice: str = _WIDER_ROWS
-) -> None:
+def _unrounded(given: pd.Series, cast: pd.Series) -> _Reading | None:
+    if cast.dtype.kind != "f":
+        return None
+    large = np.abs(cast.to_numpy(dtype=np.float64, na_value=0)) >= 2**53
+    if not large.any() or int not in families_in(given):
+        return None
+    integers = pd.Series(np.where(large, given.astype(object), 0).tolist())
+    trouble = f"holds integers that a float would round, and the model tells them apart. {_MEND}"
+    return _Reading(large, integers, trouble)
+
+
+def _other_codes(cast: pd.Series, target: ColumnType) -> _Reading | None:
+    if not isinstance(target.dtype, pd.CategoricalDtype):
+        return None
+    n_known, labels = len(target.dtype.categories), cast.cat.categories
+    if len(labels) < n_known + 2:
+        return None
+    trouble = (
+        f"has the unseen categories {listing(labels[n_known:])}, and the model reads their "
+        "codes, which depend on the batch. List them among the background's categories."
+    )
+    reordered = cast.cat.reorder_categories(labels[:n_known].append(labels[n_known:][::-1]))
+    return _Reading((cast.cat.codes >= n_known).to_numpy(), reordered, trouble)
+
+
+def check_widening(background: Table, wide: Table, predict: Predict, advice: str = _MEND) -> None:
     """Raise if the dtypes of ``wide``, which the background has conformed, change predictions.
 
     Cells that would fit the background's dtype, and its own, will reach the model in the wider
@@ -152,11 +147,11 @@ def check_widening(
             continue
         subject = f"Column {target.label!r}"
         change = _describe(background.dtypes[j], wide.dtypes[j], cells)
-        if (key := (j, str(cells.dtype))) not in background.harmless_casts:
+        if (key := (str(wide.dtypes[j]), j)) not in background.verdicts:
             narrow = background.take(_varied_rows(background, target.cells))
             widened = narrow.stack(wide.take(slice(1))).cells(j).iloc[:-1]
             _compare(predict, narrow, narrow.with_column(j, widened), subject + change, advice)
-            background.harmless_casts.add(key)
+            background.verdicts[key] = True
         if target.dtype.kind in "iub":
             whole = wide.take(_fitting(wide.to_float([j]), target.dtype))
             if len(whole):
@@ -170,7 +165,7 @@ def _check_wider_matrix(background: Table, wide: Table, predict: Predict, advice
     narrow_dtype, dtype = background.native.dtype, wide.native.dtype
     if dtype == narrow_dtype or narrow_dtype.kind == "f":
         return
-    samples = [] if (0, str(dtype)) in background.harmless_casts else [background]
+    samples = [] if str(dtype) in background.verdicts else [background]
     if isinstance(wide, DenseTable):
         samples.append(wide.take(_fitting(wide.native, narrow_dtype)))
         columns = np.setdiff1d(np.arange(wide.n_columns), _fitting(wide.native.T, narrow_dtype))
@@ -181,9 +176,9 @@ def _check_wider_matrix(background: Table, wide: Table, predict: Predict, advice
     change = f"Column {names} needs dtype {dtype}, where the background has {narrow_dtype}"
     for sample in filter(len, samples):
         cells = sample.take(sample.probe_rows()).native
-        pair = (type(sample)(cells.astype(each)) for each in (narrow_dtype, dtype))
-        _compare(predict, *pair, change, advice)
-    background.harmless_casts.add((0, str(dtype)))
+        narrow, widened = (type(sample)(cells.astype(each)) for each in (narrow_dtype, dtype))
+        _compare(predict, narrow, widened, change, advice)
+    background.verdicts[str(dtype)] = True
 
 
 def _fitting(numbers: Array, dtype: np.dtype) -> Array:
@@ -213,27 +208,5 @@ def _compare(predict: Predict, narrow: Table, wide: Table, change: str, advice: 
         found = predict(wide)
     except Exception as error:  # the model's own, of any type
         raise ValueError(f"{change}, and the model refuses that ({error}). {advice}") from error
-    if not _agree(expected, found) and _agree(expected, predict(narrow)):  # else it is random
+    if not agree(expected, found) and agree(expected, predict(narrow)):  # else it is random
         raise ValueError(f"{change}, and that changes the predictions for other rows. {advice}")
-
-
-def _differ(predict: Predict, ours: Table, theirs: Table) -> bool:
-    """Whether the model takes both and tells them apart. What it refuses was not meant."""
-    expected, found = _outputs(predict, ours), _outputs(predict, theirs)
-    if expected is None or found is None or _agree(expected, found):
-        return False
-    return _agree(expected, _outputs(predict, ours))  # else the model is random
-
-
-def _outputs(predict: Predict, table: Table) -> Array | None:
-    try:
-        return predict(table)
-    except Exception:  # the model's own, of any type
-        return None
-
-
-def _agree(a: Array | None, b: Array | None) -> bool:
-    """Equal up to the rounding of float32."""
-    if a is None or b is None:
-        return False
-    return bool((np.abs(a - b) <= 2e-6 * np.abs(a).max() + 1e-5 * np.ptp(a)).all())

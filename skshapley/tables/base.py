@@ -65,9 +65,9 @@ class Table(ABC):
         return [j for j, own in enumerate(self.dtypes) if isinstance(own, np.dtype) and own == "O"]
 
     @cached_property
-    def harmless_casts(self) -> set[tuple[int, str]]:
-        """For a background: the columns and wider dtypes that its model was seen not to mind."""
-        return set()
+    def verdicts(self) -> dict[Any, Any]:
+        """For a background: what its model was seen to make of other dtypes and missing values."""
+        return {}
 
     @cached_property
     def _column_types(self) -> dict[int, ColumnType]:

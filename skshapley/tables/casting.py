@@ -76,7 +76,7 @@ def first_stranger(column: pd.Series, expected: set[type]) -> Any:
 
 def _as_objects(column: pd.Series, gap: Any = np.nan) -> pd.Series:
     if isinstance(column.dtype, pd.CategoricalDtype):  # whose integers a gap would make floats
-        cells = np.append(column.dtype.categories.astype(object), None)[column.cat.codes]
+        cells = objects([*column.dtype.categories, gap]).to_numpy()[column.cat.codes]
     else:
         cells = column.astype(object).to_numpy(copy=True)
     cells[column.isna().to_numpy()] = gap

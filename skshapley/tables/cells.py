@@ -3,7 +3,7 @@
 import datetime as dt
 import sys
 from collections.abc import Iterable
-from functools import cache, cached_property
+from functools import cached_property
 from numbers import Integral, Number
 from typing import Any
 
@@ -43,7 +43,8 @@ class ColumnType:
     @cached_property
     def gaps(self) -> list[Any]:
         """One of each missing value that occurs; encoders tell None from NaN."""
-        return list({family(type(gap)): gap for gap in self.cells[self.cells.isna()]}.values())
+        by_type = {type(gap): gap for gap in self.cells[self.cells.isna()]}
+        return list({family(of): gap for of, gap in by_type.items()}.values())
 
     @property
     def holds_dates(self) -> bool:
@@ -70,7 +71,6 @@ class ColumnType:
         )
 
 
-@cache
 def family(of: type) -> type:
     """The Python type that NumPy's and pandas' scalars stand for."""
     if of is type(pd.NaT):
@@ -116,5 +116,6 @@ def sorted_codes(column: pd.Series) -> Array:
     if len(families(cells[missing])) < 2 and len(families(cells[~missing])) < 2:
         return codes
     # pandas merges None with NaN, and 1 with 1.0 and True.
-    types, names = pd.factorize(objects(family(type(cell)).__name__ for cell in cells), sort=True)
+    name_of = {of: family(of).__name__ for of in set(map(type, cells))}
+    types, names = pd.factorize(objects(name_of[type(cell)] for cell in cells), sort=True)
     return np.unique(codes * len(names) + types, return_inverse=True)[1] - int(missing.any())

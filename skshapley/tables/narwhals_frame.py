@@ -91,7 +91,8 @@ class NarwhalsTable(Table):
         dtype, target = self.dtypes[j], self.column_type(j)
         if dtype == nw.Date or dtype == nw.Datetime:
             cells, series = read_times(cells, target, getattr(dtype, "time_zone", None)), None
-        expected = {str} if _is_text(dtype) else {float} if _is_number(dtype) else target.families
+        plain = str if _is_text(dtype) else float if _is_number(dtype) else None
+        expected: set[type] = {plain} if plain else target.families
         if expected and not set(map(kind, families_in(cells))) <= set(map(kind, expected)):
             raise target.misfit(first_stranger(cells, expected))
         with suppress(Exception):  # each backend has its own exception types

@@ -149,8 +149,10 @@ def _column(cells: list[Any], target: ColumnType) -> Any:
                 raise target.misfit(cell)
     elif dtype.kind in "fiu" and str in given:
         raise target.misfit(next(cell for cell in cells if isinstance(cell, str)))
-    if target.holds_objects:
-        # JSON has one missing value, and no dates.
-        cast = to_objects(column, target)
-        column = cast if len(target.gaps) == 1 else cast.where(column.notna(), column)
+    if target.holds_objects and (given != target.families or float in given):
+        cast = to_objects(column, target).to_numpy(copy=True)  # JSON has no dates, for one
+        missing = column.isna().to_numpy()
+        # None may be JSON's null, so the model decides which missing value it stands for.
+        cast[missing] = [pd.NA if cell is None else cell for cell in column[missing]]
+        return cast
     return column.array

@@ -61,13 +61,13 @@ class SparseTable(Table):
             masks = np.broadcast_to(masks, (len(rows), *masks.shape[1:]))
             present = self.native[np.repeat(rows, len(chosen))]
             absent = references.native[np.tile(chosen, len(rows))]
-            return _blend(present, absent, lambda i, j: masks[*np.divmod(i, len(chosen)), j])
+            return blend_entries(present, absent, lambda i, j: masks[*np.divmod(i, len(chosen)), j])
 
         return mix
 
     def pairwise_mixer(self) -> Mixer:
         def mix(first: Array, second: Array, masks: Array) -> Any:
-            return _blend(self.native[first], self.native[second], lambda i, j: masks[i, j])
+            return blend_entries(self.native[first], self.native[second], lambda i, j: masks[i, j])
 
         return mix
 
@@ -75,7 +75,7 @@ class SparseTable(Table):
         return type(self)(type(self.native)(numbers))
 
 
-def _blend(present: Any, absent: Any, is_present: Callable[[Array, Array], Array]) -> Any:
+def blend_entries(present: Any, absent: Any, is_present: Callable[[Array, Array], Array]) -> Any:
     """The entries of ``present`` at the rows and columns that are so, and else of ``absent``."""
     entries = []
     for cells, wanted in ((present.tocoo(), True), (absent.tocoo(), False)):

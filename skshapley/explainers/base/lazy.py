@@ -8,7 +8,7 @@ from uuid import uuid4
 import numpy as np
 import pandas as pd
 
-from skshapley.explanation.result import Explanation, join_explanations
+from skshapley.explanation.result import Explanation
 from skshapley.tables.reading import check_columns, is_dask_frame
 from skshapley.tables.requests import select_columns
 
@@ -68,7 +68,7 @@ class LazyExplanation:
         if not parts:
             nothing = dask.delayed(_explain)(self._frame._meta, self._explainer)
             return nothing.compute(**options)
-        return join_explanations(parts, pd.concat([part.data for part in parts]))
+        return Explanation.concat(parts)
 
 
 class _Shipped:
