@@ -86,7 +86,7 @@ def read_loss(problem: Problem, y: Any, loss: Any, n_rows: int) -> Loss:
             f"loss={loss!r} is not supported. Use 'auto', 'log_loss' or 'squared_error', or "
             f"{_OWN_LOSS}."
         )
-    response, labels = problem.response, _read_labels(y, n_rows)
+    response, labels = problem.response, read_labels(y, n_rows)
     _check_all_classes(problem, labels)
     losses.check_labels(response, labels)
     if callable(loss):
@@ -97,7 +97,8 @@ def read_loss(problem: Problem, y: Any, loss: Any, n_rows: int) -> Loss:
         raise ValueError(f"{error} To say how the two compare, {_OWN_LOSS}.") from error
 
 
-def _read_labels(y: Any, n_rows: int) -> Array:
+def read_labels(y: Any, n_rows: int) -> Array:
+    """One label, or one row of labels, for each row."""
     labels = np.asarray(y)
     if y is not None and labels.ndim == 0 and n_rows == 1:
         labels = labels[None]

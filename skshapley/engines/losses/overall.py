@@ -7,7 +7,7 @@ raises the loss of some and lowers that of others, so that much of its noise can
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from skshapley.games.sampling.parts import student_factor
 from skshapley.utils.parallel import run_tasks
 from skshapley.utils.typing import Array
 
-FEWEST_DRAWS = 4
+StoppingRule: TypeAlias = Callable[[Array, Array], bool]  # of the values and standard errors
 
 _TEAM_ROWS = 8
 _ENOUGH_DRAWS = 64  # teams shrink until there are this many draws, and a first stage has as many
@@ -31,16 +31,19 @@ class Overall(NamedTuple):
     values: Array
     std_errors: Array
     row_errors: Array
+    base_loss: float
+    loss: float
     n_evaluations: int
 
 
-def row_errors(values: Array, weights: Array, all_weights: Array, noise: Any = 0) -> Array:
-    """The standard error of a mean over all rows, from some rows' values and their noise."""
-    shares = weights / weights.sum()
+def row_errors(spreads: Array, shares: Array, weights: Array, noise: Any = 0) -> Array:
+    """The standard error of a mean over all rows, which have these ``weights``.
+
+    ``spreads`` is the mean squared deviation of some rows' values, weighted by their ``shares``.
+    """
     if len(shares) < 2:
-        return np.full(values.shape[1], np.nan)
-    variances = shares @ (values - shares @ values) ** 2 / (1 - shares @ shares)
-    return np.sqrt(np.maximum(variances - noise, 0) * (all_weights @ all_weights))
+        return np.full(len(spreads), np.nan)
+    return np.sqrt(np.maximum(spreads / (1 - shares @ shares) - noise, 0) * (weights @ weights))
 
 
 @dataclass
@@ -63,7 +66,7 @@ def sample_overall(
     walker: Walker,
     *,
     budget: int,
-    is_precise: Callable[[Array, Array], bool] | None,
+    is_precise: StoppingRule | None,
     seed: int,
     **options: Any,
 ) -> Overall:
@@ -75,7 +78,7 @@ def sample_overall(
     size = int(np.clip(min(budget // cost // _ENOUGH_DRAWS, game.n_games // 2), 1, _TEAM_ROWS))
     teams = [_Team(rows, weights[rows].sum()) for rows in _form_teams(game, walker, size, rng)]
     most = budget // (cost * max(len(team.rows) for team in teams))
-    total = weights @ (loss(game.full) - loss(game.base))
+    ends = float(weights @ loss(game.base)), float(weights @ loss(game.full))
 
     def draw(task: tuple[int, int, int]) -> Array:
         team, count, stage = task
@@ -91,10 +94,10 @@ def sample_overall(
             teams[task[0]].add(draws, weights)
         counts += owed
         seen = [team for team in teams if team.draws]
-        values, errors = _combine(seen, len(teams), total)
+        values, errors = _combine(seen, len(teams), ends[1] - ends[0])
         if made == most or (is_precise is not None and is_precise(values, errors)):
             spent = cost * sum(len(team.draws) * len(team.rows) for team in seen)
-            return Overall(values, errors, _row_errors(seen, weights), spent)
+            return Overall(values, errors, _row_errors(seen, weights), *ends, spent)
 
 
 def _form_teams(game: Game, walker: Walker, size: int, rng: np.random.Generator) -> list[Array]:
@@ -154,4 +157,6 @@ def _row_errors(seen: list[_Team], weights: Array) -> Array:
     means = np.concatenate([team.sums for team in seen]) / counts
     spreads = np.concatenate([team.squares for team in seen]) - counts * means**2
     within = spreads.sum(axis=0) / (counts - 1).sum()
-    return row_errors(means, weights[rows], weights, within * np.mean(1 / counts))
+    shares = weights[rows] / weights[rows].sum()
+    between = shares @ (means - shares @ means) ** 2
+    return row_errors(between, shares, weights, within * np.mean(1 / counts))

@@ -14,6 +14,7 @@ from skshapley.engines.losses.loss import Loss, read_loss
 from skshapley.engines.losses.means import MeanGames, QuadraticLoss, term_covariances
 from skshapley.engines.losses.rows import LossEngine, SolvedLoss, loss_of_mean
 from skshapley.engines.losses.shortcuts import exact_means, is_additive
+from skshapley.explainers.base.delegation import working
 from skshapley.explainers.base.explainer import BaseExplainer
 from skshapley.explainers.base.sampling import BaseSamplingExplainer
 from skshapley.explanation import Explanation
@@ -72,7 +73,7 @@ class ExplainsLoss(BaseExplainer):
             Without an output axis. Its ``predictions`` are the rows' losses, and its
             ``base_values`` their losses with every feature absent.
         """
-        source = self._loss_source()
+        source = working(self)
         check_option(average, "average", ("prediction", "loss"))
         given = count_or_auto(budget, "budget")
         problem = source._problem
@@ -88,14 +89,6 @@ class ExplainsLoss(BaseExplainer):
             found = Attribution(nothing, ends, nothing, ends)
         _warn_if_late(found.converged)
         return source._loss_explanation(rows, found, settled.name, average)
-
-    def _loss_source(self) -> "ExplainsLoss":
-        """The explainer that does the work, with the parameters that ``fit`` saw."""
-        self._ready()
-        chosen = getattr(self, "explainer_", self)
-        twin = chosen._as_fitted()
-        twin._built = chosen._ready()
-        return twin
 
     def _references_of_loss(self) -> tuple[Table, Array]:
         problem, own = self._problem, getattr(self, "_references", None)
@@ -142,6 +135,11 @@ class ExplainsLoss(BaseExplainer):
             return method, int(whole), None
         return method, resolve_budget(self._problem, games, method), None
 
+    def _loss_unit(self, name: str, average: str) -> str:
+        scale, quantity = self._problem.response.unit, self._engine.quantity
+        unit = f"mean {name} of the {scale}" if average == "loss" else f"{name} of the mean {scale}"
+        return unit if quantity == SHAPLEY.name else f"{unit}, as {quantity} values"
+
     def _loss_explanation(
         self, rows: Table, found: Attribution, name: str, average: str
     ) -> Explanation:
@@ -151,11 +149,6 @@ class ExplainsLoss(BaseExplainer):
             found.n_evaluations,
         )
         assert found.base_values is not None
-        unit = f"{name} of the mean {response.unit}"
-        if average == "loss":
-            unit = f"mean {name} of the {response.unit}"
-        if self._engine.quantity != SHAPLEY.name:
-            unit += f", as {self._engine.quantity} values"
         return Explanation(
             values=found.values[..., 0],
             base_values=found.base_values[:, 0],
@@ -167,7 +160,7 @@ class ExplainsLoss(BaseExplainer):
             response=response.scale,
             n_evaluations=np.zeros(len(rows), dtype=np.int64) if spent is None else spent,
             quantity="loss",
-            unit=unit,
+            unit=self._loss_unit(name, average),
             feature_columns=players.columns if players.has_groups else None,
         )
 

@@ -1,0 +1,268 @@
+"""Why the mean output differs between two groups of rows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from skshapley.diagnostics.explainers import check_is_explainer, refit, removal_of
+from skshapley.engines.base import Attribution, Engine
+from skshapley.explainers.base.delegation import working
+from skshapley.explainers.base.explainer import BaseExplainer
+from skshapley.explainers.base.sampling import BaseSamplingExplainer
+from skshapley.models.training import is_trained
+from skshapley.plot.diagnostics import plot_difference
+from skshapley.removal import Marginal
+from skshapley.tables import Table, admit
+from skshapley.tables.requests import read_request
+from skshapley.utils.parallel import row_blocks, run_tasks
+from skshapley.utils.persistence import Versioned, public
+from skshapley.utils.typing import Array
+from skshapley.utils.validation import listing
+
+_MOST_SEEDS = 128  # for the rows of a group; each one costs the engine's set-up
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class Difference(Versioned):
+    """What each feature adds to the mean output, on the way from one group of rows to another.
+
+    Attributes
+    ----------
+    values : Series by feature
+        They sum to ``mean_b - mean_a``. With several outputs, a frame with a column for each.
+    std_errors : like ``values``
+        From the choice of rows, taken as independent, and from any sampling.
+    mean_a, mean_b : float
+        The groups' mean outputs. With several outputs, a Series.
+    n_a, n_b : int
+        Their numbers of rows.
+    background : {"X_a", "fitted"}
+        ``"X_a"`` if absent features came from the first group. ``"fitted"`` if the values are the
+        difference of the groups' mean values under the explainer as it was fitted, which can
+        credit a feature that did not change.
+    response : {"raw", "probability", "log_odds", "predict"}
+        The scale of the values.
+    unit : str
+        The scale in words.
+
+    Examples
+    --------
+    >>> from skshapley import ExactShapley, explain_difference
+    >>> explainer = ExactShapley(lambda X: X[:, 0] * X[:, 1])
+    >>> explain_difference(explainer, [[1, 0], [1, 2]], [[1, 3], [3, 5]]).summary().round(3)
+             value  std_error  share
+    feature
+    x1         5.0      3.354  0.625
+    x0         3.0      3.041  0.375
+    """
+
+    values: Any
+    std_errors: Any
+    mean_a: Any
+    mean_b: Any
+    n_a: int
+    n_b: int
+    background: str
+    response: str
+    unit: str
+
+    def __repr__(self) -> str:
+        heading = f"Difference({self.unit}, from {self.n_a} to {self.n_b} rows"
+        if self.values.ndim == 1:
+            heading += f", mean {self.mean_a:.4g} to {self.mean_b:.4g}"
+        return f"{heading})\n{self.summary().to_string(max_rows=20, float_format='{:.3g}'.format)}"
+
+    def for_output(self, output: Any) -> "Difference":
+        """The difference in one of several outputs."""
+        names = [] if self.values.ndim == 1 else self.values.columns.tolist()
+        if output not in names:
+            choices = f"use one of {listing(names)}" if names else "it has a single output"
+            raise ValueError(f"This difference has no output {output!r}: {choices}.")
+        place = names.index(output)
+        return replace(
+            self,
+            values=self.values.iloc[:, place].rename("value"),
+            std_errors=self.std_errors.iloc[:, place].rename("std_error"),
+            mean_a=float(self.mean_a.iloc[place]),
+            mean_b=float(self.mean_b.iloc[place]),
+            unit=f"{self.unit} of {output}",
+        )
+
+    def summary(self) -> pd.DataFrame:
+        """Each feature's ``value``, ``std_error`` and ``share`` of the change, largest first.
+
+        Several outputs add a level to the index.
+        """
+        if self.values.ndim == 2:
+            each = {output: self.for_output(output).summary() for output in self.values.columns}
+            return pd.concat(each, names=["output"])
+        change = self.mean_b - self.mean_a
+        is_real = abs(change) > 1e-12 * max(abs(self.mean_a), abs(self.mean_b))
+        shares = self.values / (change if is_real else np.nan)
+        table = pd.DataFrame({"value": self.values, "std_error": self.std_errors, "share": shares})
+        return table.sort_values("value", key=abs, ascending=False, kind="stable")
+
+    def plot(
+        self,
+        *,
+        names: tuple[str, str] = ("a", "b"),
+        max_features: int | None = 12,
+        ax: Any = None,
+    ) -> Any:
+        """A waterfall from one mean to the other, with 95 % intervals.
+
+        Parameters
+        ----------
+        names : pair of str, default=("a", "b")
+            What to call the groups.
+        max_features : int or None, default=12
+            The most bars. The features of least effect share the last one.
+        ax : matplotlib Axes, optional
+            Where to draw; by default a new figure.
+
+        Returns
+        -------
+        matplotlib Axes
+        """
+        if self.values.ndim == 2:
+            raise ValueError(
+                f"This difference has the outputs {listing(self.values.columns)}. Choose one with "
+                "for_output(), and plot that."
+            )
+        ends = self.mean_a, self.mean_b
+        return plot_difference(
+            self.values, self.std_errors, ends, names, self.unit, max_features, ax
+        )
+
+
+@public
+def explain_difference(explainer: Any, X_a: Any, X_b: Any) -> Difference:
+    """Split the change in a model's mean output, from one group of rows to another, by feature.
+
+    The values are the mean Shapley values of ``X_b`` with ``X_a`` as the background, so a feature
+    that is the same in all rows gets 0, and swapping the groups negates them. They are exact
+    wherever the explainer is. It takes as long as explaining both groups.
+
+    Parameters
+    ----------
+    explainer : explainer
+        It gives the model, scale and method, and is left unchanged. With marginal removal its own
+        background plays no part, and it need not be fitted if its model is trained. With another
+        removal, the values are the difference of the groups' mean values under it as fitted.
+    X_a, X_b : array-like, sparse matrix or data frame of shape (n_rows, n_columns)
+        The groups. A group of one row counts as fixed, and adds nothing to the standard errors.
+
+    Returns
+    -------
+    Difference
+
+    Examples
+    --------
+    >>> from skshapley import ExactShapley, explain_difference
+    >>> explainer = ExactShapley(lambda X: X[:, 0] * X[:, 1])
+    >>> moved = explain_difference(explainer, [[1, 0], [1, 2]], [[1, 3], [3, 5]])
+    >>> moved.mean_a, moved.mean_b, moved.values.tolist()
+    (1.0, 9.0, [3.0, 5.0])
+    """
+    check_is_explainer(explainer, "explainer")
+    if not explainer.__sklearn_is_fitted__() and is_trained(explainer.estimator):
+        unfitted, explainer = explainer, refit(explainer, X_a)
+        if not _is_antisymmetric(working(explainer)):
+            unfitted._ready()  # its background matters, so this raises
+    rows_a, rows_b = _read_group(explainer, X_a, "X_a"), _read_group(explainer, X_b, "X_b")
+    source = working(explainer)
+    if not _is_antisymmetric(source):
+        a, b = _summarise(source, rows_a, 0), _summarise(source, rows_b, 1)
+        return _result(source, b.values - a.values, a, b, "fitted")
+
+    forward = working(refit(explainer, rows_a.native))
+    backward = working(refit(explainer, rows_b.native))
+    a, b = _summarise(backward, rows_a, 0), _summarise(forward, rows_b, 1)
+    return _result(forward, (b.values - a.values) / 2, a, b, "X_a")
+
+
+class _Group(NamedTuple):
+    n_rows: int
+    output: Array  # (n_outputs,) the mean
+    values: Array  # (n_players, n_outputs) the mean
+    variances: Array  # of that mean
+
+
+def _read_group(explainer: BaseExplainer, X: Any, name: str) -> Table:
+    problem = explainer._problem
+    rows = read_request(X, problem.background, explainer._read)
+    if not len(rows):
+        raise ValueError(f"{name} has no rows, and so no mean. Pass at least one row.")
+    return admit(problem.background, rows, problem.response.predict)
+
+
+def _is_antisymmetric(explainer: BaseExplainer) -> bool:
+    """Whether swapping a row and its baseline negates the values, for any pair of rows."""
+    learns_its_game = hasattr(explainer, "max_epochs")
+    is_shapley = explainer._engine.quantity == "Shapley" and not learns_its_game
+    return is_shapley and type(removal_of(explainer)) is Marginal
+
+
+def _summarise(explainer: BaseExplainer, rows: Table, side: int) -> _Group:
+    """Explain a group. Blocks of rows get their own random numbers, so that noise averages out."""
+    rows, n = explainer._problem.background.conform(rows), len(rows)
+    options = {"n_jobs": explainer.n_jobs, "verbose": explainer.verbose}
+    reseeded = _reseeding(explainer)
+    blocks = row_blocks(n, -(-n // _MOST_SEEDS) if reseeded else n)
+    if reseeded is None:
+        parts = [explainer._engine.run(rows, description="explain_difference", **options)]
+    else:
+        seeds = np.random.default_rng([explainer._seed, side]).integers(2**31 - 1, size=len(blocks))
+
+        def explain(block: int) -> Attribution:
+            return reseeded(int(seeds[block])).run(rows.take(blocks[block]))
+
+        parts = list(run_tasks(explain, range(len(blocks)), len(blocks), **options))
+
+    values = np.concatenate([part.values for part in parts])
+    variances = values.var(axis=0, ddof=1) / n if n > 1 else np.zeros(values.shape[1:])
+    for part in parts:
+        if part.std_errors is not None:
+            # The spread between rows misses noise that they share, and a single row's own.
+            seen = (part.std_errors**2).sum(axis=0) * (n > 1)
+            variances += np.maximum(part.std_errors.sum(axis=0) ** 2 - seen, 0) / n**2
+    output = np.concatenate([part.predictions for part in parts]).mean(axis=0)
+    return _Group(n, output, values.mean(axis=0), variances)
+
+
+def _reseeding(explainer: BaseExplainer) -> Callable[[int], Engine] | None:
+    """A function from a seed to a sampler's engine; None if the explainer draws nothing per row."""
+    problem = explainer._problem
+    if isinstance(explainer, BaseSamplingExplainer):
+        games = explainer.removal_.games(problem)
+        return lambda seed: explainer._solve_with(replace(problem, seed=seed), games)
+    if (
+        hasattr(explainer, "tol")
+        and not explainer._engine.is_exact
+        and _is_antisymmetric(explainer)
+    ):
+        return lambda seed: explainer._build(replace(problem, seed=seed))
+    return None
+
+
+def _result(
+    explainer: BaseExplainer, values: Array, a: _Group, b: _Group, background: str
+) -> Difference:
+    response = explainer._problem.response
+    index = pd.Index(explainer._problem.players.names, name="feature")
+    outputs = pd.Index(response.output_names or [0], name="output")
+    found = Difference(
+        values=pd.DataFrame(values + 0.0, index, outputs),
+        std_errors=pd.DataFrame(np.sqrt(a.variances + b.variances), index, outputs),
+        mean_a=pd.Series(a.output, outputs),
+        mean_b=pd.Series(b.output, outputs),
+        n_a=a.n_rows,
+        n_b=b.n_rows,
+        background=background,
+        response=response.scale,
+        unit=response.unit or response.scale,
+    )
+    return found if response.output_names else replace(found.for_output(0), unit=found.unit)
