@@ -2,6 +2,7 @@
 
 from skshapley import games as games
 from skshapley import removal as removal
+from skshapley.diagnostics import SAGE, Difference, compare_models, explain_difference
 from skshapley.explainers.auto import AutoShapley
 from skshapley.explainers.base.lazy import LazyExplanation
 from skshapley.explainers.dasp import DASPShapley
@@ -33,6 +34,7 @@ from skshapley.valuation import DataShapley, KNNShapley
 __version__ = "0.1.0"
 
 __all__ = [
+    "SAGE",
     "AttributionStability",
     "AutoShapley",
     "ConditionalAutoencoder",
@@ -40,6 +42,7 @@ __all__ = [
     "DASPShapley",
     "DataShapley",
     "DeepShapley",
+    "Difference",
     "ExactShapley",
     "Explanation",
     "FastShapley",
@@ -69,6 +72,8 @@ __all__ = [
     "UnsupportedModelError",
     "attribution_stability",
     "cheapest_within",
+    "compare_models",
     "cross_val_explain",
+    "explain_difference",
     "model_rows_scorer",
 ]

@@ -14,6 +14,7 @@ from skshapley.explainers.base.explainer import BaseExplainer
 from skshapley.explainers.base.sampling import BaseSamplingExplainer
 from skshapley.models.training import is_trained
 from skshapley.plot.diagnostics import plot_difference
+from skshapley.plot.words import of_output
 from skshapley.removal import Marginal
 from skshapley.tables import Table, admit
 from skshapley.tables.requests import read_request
@@ -88,7 +89,7 @@ class Difference(Versioned):
             std_errors=self.std_errors.iloc[:, place].rename("std_error"),
             mean_a=float(self.mean_a.iloc[place]),
             mean_b=float(self.mean_b.iloc[place]),
-            unit=f"{self.unit} of {output}",
+            unit=of_output(self.unit, output),
         )
 
     def summary(self) -> pd.DataFrame:

@@ -250,7 +250,7 @@ class SAGE(Versioned, ModelWrapper):
         return None
 
     def summary(self) -> pd.DataFrame:
-        """The columns ``importance``, ``std_error`` and ``row_error``, most useful feature first."""
+        """The columns ``importance``, ``std_error`` and ``row_error``, most useful first."""
         check_is_fitted(self)
         columns = {
             "importance": self.importances_,
