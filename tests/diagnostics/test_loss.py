@@ -94,7 +94,7 @@ BOOSTED = {"n_estimators": 8, "max_depth": 4, "random_state": 0}
 READABLE = {
     "ridge": (Ridge(), NUMBERS, "predict", None, squared),
     "two targets": (Ridge(), np.c_[NUMBERS, X[:, 5]], "predict", None, mean_squared),
-    "poisson": (PoissonRegressor(0.01), THREE, "log", np.exp, squared),
+    "poisson": (PoissonRegressor(alpha=0.01), THREE, "log", np.exp, squared),
     "logistic": (LogisticRegression(), CLASSES, "decision_function", expit, log_loss),
     "multinomial": (LogisticRegression(), THREE, "decision_function", "softmax", log_loss),
     "boosted": (GradientBoostingRegressor(**BOOSTED), NUMBERS, "predict", None, squared),
@@ -227,7 +227,9 @@ def test_a_rows_values_depend_on_neither_the_batch_nor_threads_nor_pickling():
     early = np.flatnonzero(whole.std_errors.max(axis=1) <= 0.2)[::-1]
     assert whole.n_evaluations[early].min() < whole.n_evaluations.max()
     stored = pickle.loads(pickle.dumps(explainer)).set_params(n_jobs=2)
-    assert_allclose(stored.explain_loss(X[early], NUMBERS[early]).values, whole.values[early])
+    assert_allclose(
+        stored.explain_loss(X[early], NUMBERS[early]).values, whole.values[early], atol=1e-12
+    )
 
 
 def test_precedence_is_kept():

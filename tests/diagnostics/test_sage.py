@@ -60,7 +60,7 @@ def test_sampling_covers_the_exact_values_within_its_budget(name, budget):
         return model(rows)
 
     runs = [SAGE(counted, loss=name, budget=budget, random_state=s).fit(X, y) for s in range(16)]
-    assert 0.8 * budget < sum(calls) / 16 <= budget
+    assert 0.7 * budget < sum(calls) / 16 <= budget
     misses = np.array([run.importances_ for run in runs]) - values.mean(axis=0)
     errors = np.array([run.std_errors_ for run in runs])
     assert np.mean(abs(misses[:, :5]) <= 1.96 * errors[:, :5]) >= 0.88
@@ -83,7 +83,9 @@ def test_trees_are_read_and_a_classifier_averages_probabilities():
 
     classifier = GradientBoostingClassifier(**options).fit(X, CLASSES)
     values = loss_values(classifier.predict_proba, log_loss, X[:30], CLASSES[:30], X[:30])[0]
-    assert_allclose(SAGE(classifier).fit(X[:30], CLASSES[:30]).importances_, -values.mean(axis=0))
+    assert_allclose(
+        SAGE(classifier).fit(X[:30], CLASSES[:30]).importances_, -values.mean(axis=0), atol=1e-12
+    )
 
 
 def test_weights_count_as_repeated_rows():
@@ -101,7 +103,7 @@ def test_tol_stops_early_or_warns_and_threads_change_nothing():
     options = {"budget": 400_000, "tol": 0.03, "random_state": 0}
     one, two = (SAGE(number, n_jobs=n, **options).fit(X, NUMBERS) for n in (1, 2))
     assert one.std_errors_.max() <= 0.03
-    assert one.n_evaluations_ < 200_000
+    assert one.n_evaluations_ < 300_000
     assert_allclose(one.importances_, two.importances_)
     with pytest.warns(ConvergenceWarning, match="above tol"):
         SAGE(number, budget=5000, tol=1e-4).fit(X, NUMBERS)

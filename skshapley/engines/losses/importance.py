@@ -25,6 +25,7 @@ from skshapley.utils.parallel import row_blocks
 _MOST_MODEL_ROWS = 1 << 23  # of an automatic budget
 _MOST_STEPS = 1 << 33  # the same, where the model is read
 _VALUES_PER_BLOCK = 1 << 22
+_PROBES = 12  # more than choosing an explainer makes
 _FEWEST_DRAWS = 4
 _ROUGH_DRAWS = 32  # the fewest for which a rough loss gets the whole background
 _FEW_PARTS = 16  # all of which cost no more than a sample
@@ -48,7 +49,7 @@ def solve_overall(
     games = called_games() if means is None else means
     if means is None:
         # Besides coalitions, the model sees the rows as such and as the background, and is probed.
-        overhead = 2 * n + len(games.weights) + 4 * min(n, PROBE_ROWS)
+        overhead = 2 * n + len(games.weights) + _PROBES * min(n, PROBE_ROWS)
         spare = _MOST_MODEL_ROWS if budget is None else budget - overhead
     else:
         overhead = 0
