@@ -140,7 +140,7 @@ def test_path_dependent_values_are_lightgbms_contributions(name):
 
 
 # On uneven trees, CatBoost's own values do not add up to its prediction.
-@pytest.mark.parametrize("name", ["cb_edges", "cb_multiclass", "cb_one_hot"])
+@pytest.mark.parametrize("name", ["cb_edges", "cb_multiclass", "cb_one_hot", "cb_ctr"])
 def test_path_dependent_values_are_catboosts_shap_values(name):
     catboost, case = require("catboost"), load(name)
     pool = catboost.Pool(case.rows, cat_features=case.model.get_cat_feature_indices())

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import comb
 
 from skshapley.engines.combinations import kernels
+from skshapley.engines.pairs import symmetric_pairs
 from skshapley.models.trees.combinations import Combinations, KeyedTrees
 from skshapley.tables import Table
 from skshapley.utils.parallel import row_blocks, stop_if_abandoned
@@ -54,7 +55,7 @@ class CombinationGames:
         for block in row_blocks(len(rows), most) if len(rows) else ():
             own = self._add_up(self.combinations.cells(rows.take(block)), pairs)
             if pairs:
-                values[block, used[:, None], used] = _symmetric(own).transpose(3, 0, 1, 2)
+                values[block, used[:, None], used] = symmetric_pairs(own).transpose(3, 0, 1, 2)
             else:
                 values[block, used] = own[:, 0].transpose(2, 0, 1)
         return values
@@ -129,12 +130,3 @@ def _seat_players(trees: KeyedTrees, player: Array) -> kernels.Seating:
     k, size = np.indices((n_seats.max() + 1, n_seats.max()))
     weights = 1 / np.maximum(k * comb(k - 1, size), 1)
     return kernels.Seating(seat[entry], players, n_seats, np.bincount(owner[in_key]), weights)
-
-
-def _symmetric(results: Array) -> Array:
-    """Add each pair's two places, and reduce the diagonal from values to main effects."""
-    diagonal = np.diag_indices(len(results))
-    pairs = results + results.swapaxes(0, 1)
-    pairs[diagonal] = 0
-    pairs[diagonal] = results[diagonal] - pairs.sum(axis=1)
-    return pairs
