@@ -27,27 +27,10 @@ def top(explanation: Explanation, k: int, sign: str | None, text: Any) -> pd.Dat
     check_option(sign, "sign", (None, "positive", "negative"))
     templates = read_templates(explanation, text)
     e = explanation.without_interactions()
-    values = by_output(e, e.values).transpose(0, 2, 1)
-    if e.std_errors is None:
-        errors = np.broadcast_to(np.nan, values.shape)
-    else:
-        errors = by_output(e, e.std_errors).transpose(0, 2, 1)
-    strength = np.abs(values) if sign is None else values if sign == "positive" else -values
-    order = np.argsort(-strength, axis=2, kind="stable")
-    listed = np.take_along_axis(strength, order[:, :, :k], axis=2) > (0 if sign else -np.inf)
-    row, output, rank = np.nonzero(listed)
-    feature = order[row, output, rank]
-    place = row, output, feature
-
-    # Margins are added, since errors within a row are dependent. A sign has to be certain too.
-    rival = np.full(len(row), 0.0 if sign else -np.inf)
-    n_listed = listed.sum(axis=2)[row, output]
-    has_next = n_listed < order.shape[2]
-    following = row, output, order[row, output, n_listed * has_next]
-    np.maximum(rival, strength[following] + Z_95 * errors[following], out=rival, where=has_next)
-
+    row, output, rank, feature, certain = rank_reasons(e, k, sign)
+    place = row, feature, output
     names = np.array(e.feature_names, dtype=object)[feature]
-    cells, value = cells_at(e.data, e.feature_columns, row, feature), values[place]
+    cells, values = cells_at(e.data, e.feature_columns, row, feature), by_output(e, e.values)[place]
     return value_table(
         e,
         row,
@@ -55,11 +38,35 @@ def top(explanation: Explanation, k: int, sign: str | None, text: Any) -> pd.Dat
         rank=rank + 1,
         feature=names,
         data=cells,
-        value=value,
-        std_error=errors[place],
-        reason=fill(templates, names, cells, value),
-        certain=strength[place] - Z_95 * errors[place] > rival,
+        value=values,
+        std_error=_errors(e)[place],
+        reason=fill(templates, names, cells, values),
+        certain=certain,
     )
+
+
+def rank_reasons(explanation: Explanation, k: int, sign: str | None) -> tuple[Array, ...]:
+    """The row, output, rank and feature of each reason, and whether it is certain."""
+    values = by_output(explanation, explanation.values).transpose(0, 2, 1)
+    errors = _errors(explanation).transpose(0, 2, 1)
+    strength = np.abs(values) if sign is None else values if sign == "positive" else -values
+    order = np.argsort(-strength, axis=2, kind="stable")
+    floor = 0.0 if sign else -np.inf  # so a sign has to be certain too
+    listed = np.take_along_axis(strength, order[:, :, :k], axis=2) > floor
+    row, output, rank = np.nonzero(listed)
+    own = row, output, order[row, output, rank]
+
+    n_listed = listed.sum(axis=2)[row, output]
+    has_next = n_listed < order.shape[2]
+    following = row, output, order[row, output, n_listed * has_next]
+    # The two margins are added, since the errors within a row are dependent.
+    rival = np.where(has_next, strength[following] + Z_95 * errors[following], floor)
+    return row, output, rank, own[2], strength[own] - Z_95 * errors[own] > np.maximum(rival, floor)
+
+
+def _errors(explanation: Explanation) -> Array:
+    errors = explanation.std_errors
+    return by_output(explanation, np.full(explanation.shape, np.nan) if errors is None else errors)
 
 
 def read_templates(explanation: Explanation, text: Any) -> dict[str, str]:

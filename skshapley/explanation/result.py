@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from numbers import Real
+from os import PathLike
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -14,6 +15,7 @@ from skshapley.explanation import combining, for_shap, frames, reasons, scales, 
 from skshapley.explanation.axes import PER_OUTPUT, arrays
 from skshapley.explanation.cells import table_of
 from skshapley.explanation.combining import join_explanations  # noqa: F401
+from skshapley.explanation.report import write_report
 from skshapley.explanation.summary import as_html, as_text
 from skshapley.plot.accessor import Plots
 from skshapley.plot.words import of_output
@@ -326,6 +328,33 @@ class Explanation(Versioned):
     def to_shap(self) -> Any:
         """These values as a ``shap.Explanation``, for the plots of the shap package."""
         return for_shap.to_shap(self)
+
+    def to_html(
+        self,
+        path: str | PathLike[str] | None = None,
+        *,
+        title: str | None = None,
+        text: Mapping[Any, str] | None = None,
+        max_rows: int | None = 5000,
+    ) -> str | None:
+        """Write one page that works offline, for a reader who does not know Shapley values.
+
+        Parameters
+        ----------
+        path : str or path, optional
+            The file to write. It holds the labels and data of rows.
+        title : str, optional
+            The page's heading.
+        text : dict of {feature: str}, optional
+            The wording of reasons, as in :meth:`top`.
+        max_rows : int or None, default=5000
+            How many of the first rows the reader can look up. The summaries use all rows.
+
+        Returns
+        -------
+        None, or without ``path`` the page as text
+        """
+        return write_report(self, path, title, text, max_rows)
 
     def importance(self, by: Any = None) -> pd.Series | pd.DataFrame:
         """The mean absolute value of each feature over rows and outputs, in feature order.

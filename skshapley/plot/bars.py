@@ -110,7 +110,8 @@ def draw_bars(
 
 def height(n_labels: int, n_series: int) -> int:
     """The number of label heights that leaves each bar visible."""
-    return round(n_labels * (1 if n_series == 1 else max(1.4, n_series / 2.5))) + (n_series > 1)
+    per_label = 1 if n_series == 1 else max(1.4, n_series / 2.5)
+    return round(n_labels * per_label) + min(n_series - 1, 2)  # and room for the legend
 
 
 def places(n_labels: int, n_series: int) -> Array:

@@ -197,10 +197,10 @@ def _place_numbers(axis: Any, data: pd.Series) -> Array:
         return x
     ticks = axis.get_major_locator()
     _set_limits(axis, low - 0.02 * span, high + 0.02 * span)
-    axis.set_ticks([tick for tick in ticks() if low - 0.02 * span <= tick <= high + 0.02 * span])
+    axis.set_ticks([tick for tick in ticks() if low - 0.02 * span <= tick <= high])
     kinds = {"missing": np.isnan(x), "−∞": np.isneginf(x), "+∞": np.isposinf(x)}
     strips = {name: rows for name, rows in kinds.items() if rows.any()}
-    middles = high + 0.14 * span * np.arange(1, len(strips) + 1)
+    middles = high + 0.17 * span * np.arange(1, len(strips) + 1)
     shade = axis.axes.axvspan if axis.axis_name == "x" else axis.axes.axhspan
     for middle, rows in zip(middles, strips.values(), strict=True):
         x[rows] = middle + 0.025 * span * np.random.default_rng(0).uniform(-1, 1, rows.sum())

@@ -1,5 +1,6 @@
 """One row on one line: arrows that push from both sides, and meet at the prediction."""
 
+import re
 import textwrap
 from typing import Any, NamedTuple
 
@@ -12,7 +13,8 @@ from skshapley.plot.view import View, rank
 from skshapley.utils.typing import Array
 
 # Heights within the band of one output, which runs downwards from 0 to 1.
-_BAR, _FUNNEL, _HALF_BAR = 0.34, 0.58, 0.065
+_BAR, _FUNNEL, _HALF_BAR = 0.3, 0.52, 0.06
+_LINE = 16
 
 
 class _Arrows(NamedTuple):
@@ -33,21 +35,21 @@ def force(view: View, row: Any, max_features: int | None, ax: Any) -> Any:
     room = 0.02 * np.ptp(reach) or 1
     limits = reach.min() - room, reach.max() + room
 
-    width = max(8, 1.2 * max(len(band.steps) for band in bands))
-    ax = style.axes(ax, size=(width, 0.6 + 2 * len(bands)))
+    width = max(8, 1.35 * max(len(band.steps) for band in bands))
+    ax = style.axes(ax, size=(width, 0.6 + 2.2 * len(bands)))
     for k, band in enumerate(bands):
         _draw_arrows(ax, band, k, limits)
         largest = np.abs(band.steps).max(initial=0)
         for name, x, y, weight in [
-            (view.total_name, prediction[k], 0.07, "bold"),
-            ("base value", base[k], 0.19, "normal"),
+            (view.total_name, prediction[k], 0.05, "bold"),
+            ("base value", base[k], 0.16, "normal"),
         ]:
             ax.vlines(x, k + y, k + _BAR + _HALF_BAR, color=style.INK, linewidth=1, zorder=3)
             # The lower label turns away from the other's line, if there is room.
             share = (x - limits[0]) / (limits[1] - limits[0])
             side = 1 if share < 0.15 or (share < 0.85 and x >= prediction[k]) else -1
             text = f"{name} {style.number(x, largest)}"
-            style.write(ax, text, x, k + y, side, fontweight=weight, backgroundcolor="white")
+            style.write(ax, text, x, k + y, side, fontweight=weight)
     ax.set(xlim=limits, ylim=(len(bands), 0), xlabel=row_title(view, row))
     is_named = view.outputs is not None
     ax.set_yticks(np.arange(len(bands) * is_named) + _BAR, view.output_labels * is_named)
@@ -61,7 +63,7 @@ def _arrows(view: View, row: int, output: int, max_features: int | None, end: fl
     closing, last = closing_steps(view, rest, np.array([row]))
     steps = np.r_[view.values[row, shown, output], last[0, :, output]]
     margins = np.r_[view.margins[row, shown, output], np.zeros(len(closing))]
-    names = [f"{_wrap(name)}\n= {cell}" for name, cell in view.row_labels(row, shown)]
+    names = [f"{_wrap(name)}\n{_wrap(f'= {cell}')}" for name, cell in view.row_labels(row, shown)]
     largest, labels = np.abs(steps).max(), []
     for name, step, margin in zip([*names, *map(_wrap, closing)], steps, margins, strict=True):
         error = f" ± {style.number(margin, largest)}" if margin else ""
@@ -73,9 +75,14 @@ def _arrows(view: View, row: int, output: int, max_features: int | None, end: fl
     return _Arrows([labels[i] for i in order], steps[order], edges)
 
 
-def _wrap(name: str) -> str:
-    """Break a ready label into short lines, never inside an escaped dollar sign."""
-    return style.escape(textwrap.fill(name.replace(r"\$", "$"), 15))
+def _wrap(text: str) -> str:
+    """Break a ready label between its words, also those of snake_case and CamelCase."""
+    lines = [""]
+    for word in re.split(r"(?<=[ _./-])|(?<=[a-z])(?=[A-Z])", text.replace(r"\$", "$")):
+        if lines[-1].strip("= ") and len(lines[-1] + word.rstrip()) > _LINE:
+            lines.append("")
+        lines[-1] += word
+    return style.escape("\n".join(textwrap.fill(line, _LINE + 2) for line in lines))
 
 
 def _draw_arrows(ax: Any, arrows: _Arrows, top: int, limits: tuple[float, float]) -> None:

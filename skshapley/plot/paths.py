@@ -10,7 +10,7 @@ from skshapley.plot.bars import MOST_SERIES, error_bars, height, places
 from skshapley.plot.view import ERROR_LABEL, View, rank, thin, thinning_note, unattributed
 from skshapley.utils.typing import Array
 
-_MOST_PATHS = 500
+_MOST_PATHS = 1000
 
 
 def closing_steps(view: View, rest: Array, rows: Array) -> tuple[list[str], Array]:
@@ -125,7 +125,6 @@ def decision(view: View, max_features: int | None, ax: Any) -> Any:
     style.label_rows(ax, labels)
     ax.grid(False)
     ax.set_ylim(y[0], y[-1])
-    ax.tick_params(top=True, labeltop=False)
     ax.set_xlabel(
         f"{words.sentence(view.scale)}, from the base value up to the {view.total_name}"
         + thinning_note(len(rows), len(e))

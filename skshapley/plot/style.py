@@ -97,13 +97,13 @@ def legend(ax: Any, entries: dict[str, Any], title: str | None = None) -> None:
     if entries:
         # matplotlib drops labels that start with an underscore.
         texts = [f" {text}" if text.startswith("_") else text for text in entries]
-        ax.legend(
+        drawn = ax.legend(
             entries.values(),
             texts,
             title=title,
             loc="lower right",
             bbox_to_anchor=(1, 1),
-            ncols=int(np.clip(64 // (6 + max(map(len, texts))), 1, 5)),
+            ncols=int(np.clip(70 // (6 + max(map(len, texts))), 1, 5)),
             frameon=False,
             fontsize="small",
             title_fontsize="small",
@@ -111,6 +111,9 @@ def legend(ax: Any, entries: dict[str, Any], title: str | None = None) -> None:
             columnspacing=1.2,
             handletextpad=0.4,
         )
+        for handle in drawn.legend_handles:
+            if not isinstance(handle, matplotlib("patches").Patch):  # a pale dot or line is lost
+                handle.set_alpha(1)
 
 
 def colour_bar(ax: Any, drawn: Any, title: str, extend: str = "neither") -> Any:

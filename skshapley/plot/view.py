@@ -88,7 +88,7 @@ class View:
     def row_labels(self, row: int, features: Array) -> list[tuple[str, str]]:
         """The names of some features, and their data in one row."""
         one = self.explanation[row]
-        cells = (style.label(style.cell_text(one.feature_data(j).iloc[0]), 18) for j in features)
+        cells = (style.label(style.cell_text(one.feature_data(j).iloc[0]), 22) for j in features)
         return list(zip(style.labels((self.names[j] for j in features), 28), cells, strict=True))
 
     def lines(self, max_features: int | None) -> Lines:

@@ -10,11 +10,13 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 
-from skshapley import ExactShapley, Explanation
+from skshapley import ExactShapley
+from tests.plot.made_up import ODD, made_up, numbers
 
 plt = pytest.importorskip("matplotlib.pyplot")
 
 PLOTS = [("bar",), ("beeswarm",), ("waterfall", 0), ("scatter", 0), ("heatmap",)]
+PLOTS += [("force", 0), ("decision",)]
 pytestmark = pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning")
 
 
@@ -22,29 +24,6 @@ pytestmark = pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWar
 def close_figures():
     yield
     plt.close("all")
-
-
-def made_up(data, outputs=None, error=0.0, names=None):
-    """Random values that grow with the feature's position."""
-    n, d = data.shape
-    values = np.random.default_rng(0).normal(size=(n, d, len(outputs or [0])))
-    values *= 2.0 ** (8 * np.arange(d) / d)[:, None]
-    values = values if outputs else values[..., 0]
-    return Explanation(
-        values=values,
-        base_values=np.full(values.sum(axis=1).shape, 5.0),
-        predictions=5 + values.sum(axis=1),
-        std_errors=None if error is None else np.full(values.shape, error),
-        data=data,
-        feature_names=names or list(getattr(data, "columns", map(str, range(d)))),
-        output_names=outputs,
-        response="log_odds",
-        n_evaluations=np.zeros(n, dtype=int),
-    )
-
-
-def numbers(n=12, names="abc"):
-    return pd.DataFrame(np.random.default_rng(1).normal(size=(n, len(names))), columns=list(names))
 
 
 def draw(explanation, plot, **options):
@@ -138,7 +117,7 @@ def test_error_bars_are_for_sampled_values(plot, error):
         )
 
 
-@pytest.mark.parametrize("plot", [PLOTS[i] for i in (0, 1, 2, 4)])
+@pytest.mark.parametrize("plot", [PLOTS[i] for i in (0, 1, 2, 4, 6)])
 def test_two_hundred_long_names_stay_apart_and_inside_the_figure(plot):
     names = [f"a very long name for the column with number {j} of the table" for j in range(200)]
     ax = draw(made_up(numbers(30, names)), plot)
@@ -147,21 +126,6 @@ def test_two_hundred_long_names_stay_apart_and_inside_the_figure(plot):
     assert len(set(tick_labels(ax))) == len(boxes) <= 16
     assert all(box.x0 >= 0 and box.count_overlaps(boxes) == 1 for box in boxes)
     assert ax.get_window_extent().width > 3 * ax.figure.dpi
-
-
-ODD = pd.DataFrame(
-    {
-        "text": ["$a$", None, "b", "b"],
-        "ordered": pd.Categorical(["low", "high", None, "low"], ["low", "high"], ordered=True),
-        "count": pd.array([1, None, 3, 4], dtype="Int64"),
-        "flag": pd.array([True, None, False, True], dtype="boolean"),
-        "day": pd.to_datetime(["2020-01-01", None, "2021-05-01", "2020-03-01"], utc=True),
-        "wait": pd.to_timedelta([1, None, 2, 9], "D"),
-        "ratio": [np.inf, np.nan, -np.inf, 2],
-        "nothing": np.nan,
-        "mixed": ["a", None, 3, (1, 2)],
-    }
-).set_axis(["$w$", "x", "y", "z"])
 
 
 @pytest.mark.parametrize("name", ODD)
@@ -202,6 +166,13 @@ def test_a_group_is_plotted_against_its_combinations_or_one_column():
     [
         (lambda e: e.plot.waterfall(0), "Pass output="),
         (lambda e: e.plot.scatter("a", color="b"), "Pass output="),
+        (lambda e: e.plot.force(0), "Pass output="),
+        (lambda e: e.plot.decision(), "Pass output="),
+        (lambda e: e.plot.pair("a", "b"), "Pass output="),
+        (lambda e: e.plot.pair("a", 0, output=1), "two features"),
+        (lambda e: e.plot.force("ann", output=1), "label 'ann'"),
+        (lambda e: e.plot.scatter("a", alpha=2), "alpha"),
+        (lambda e: e.plot.bar(by="z"), "by='z'"),
         (lambda e: e.plot.bar(output=11), "no output 11"),
         (lambda e: e.plot.waterfall(12), "among the 12 explained rows"),
         (lambda e: e.plot.scatter("z"), "no feature 'z'"),
@@ -229,3 +200,138 @@ def test_missing_matplotlib_names_the_extra(monkeypatch):
         patch.setitem(sys.modules, "matplotlib.pyplot", None)
         with pytest.raises(ImportError, match=r"skshapley\[plot\]"):
             made_up(numbers()).plot.bar()
+
+
+def widths(ax):
+    return [bar.get_width() for bar in ax.patches]
+
+
+def test_one_row_and_a_loss_keep_their_signs():
+    explanation = made_up(numbers())
+    assert (explanation.values[4] < 0).any()
+    assert_allclose(widths(explanation[4].plot.bar()), explanation[4].top()["value"])
+    loss = replace(explanation, quantity="loss", unit="log loss")
+    ax = loss.plot.bar()
+    assert_allclose(sorted(widths(ax)), sorted(loss.values.mean(axis=0)))
+    assert ax.get_xlabel() == "Mean contribution to the loss (log loss)"
+    assert "prediction" not in texts(loss.plot.waterfall())
+
+
+def test_cohort_bars_are_the_importances_of_cohorts():
+    explanation = made_up(numbers(40), outputs=["u", "v"])
+    labels = ["$p$", "q", "q", None] * 10
+    ax = explanation.plot.bar(by=labels)
+    assert_allclose(widths(ax), explanation.importance(by=labels)[::-1].T.to_numpy().ravel())
+    assert all(name in texts(ax) for name in ["$p$ (10 rows)", "missing (10", "mean of 2 outputs"])
+    quarters = explanation.importance(by=pd.qcut(explanation.data.a, 4))
+    assert_allclose(widths(explanation.plot.bar(by="a")), quarters[::-1].T.to_numpy().ravel())
+
+
+def test_features_left_out_are_shown_as_the_rest():
+    whole = made_up(numbers(names="abcd"))
+    part, rest = whole[["d", "a"]], whole.values[:, :3].sum(axis=1)
+    for plot in (PLOTS[i] for i in (0, 1, 2, 4, 6)):
+        assert tick_labels(draw(part, plot, max_features=1))[1:] == ["sum of 3 other features"]
+    assert widths(part.plot.bar(max_features=1))[1] == pytest.approx(np.abs(rest).mean())
+    assert widths(part["d"].plot.waterfall(2))[1] == pytest.approx(rest[2])
+
+
+def test_forces_meet_at_the_prediction_and_their_labels_stay_apart():
+    names = [f"a_long_name_of_ColumnNumber{j}" for j in range(9)]
+    explanation = made_up(numbers(3, names).set_axis(["ann", "bob", "cy"]), error=0.5)
+    ax = explanation.plot.force("bob", max_features=None)
+    starts, ends = np.array([arrow.get_xy()[:2, 0] for arrow in ax.patches[::2]]).T
+    values = np.sort(explanation.values[1])
+    raising, lowering = values[values > 0], values[values < 0]
+    assert_allclose(ends - starts, np.r_[raising, -lowering])
+    assert_allclose([ends[len(raising) - 1], starts[len(raising)]], explanation.predictions[1])
+    ax.figure.canvas.draw()
+    boxes = [text.get_window_extent() for text in ax.texts]
+    assert all(box.count_overlaps(boxes) == 1 for box in boxes)
+    assert "± 1" in texts(ax) and "row bob" in ax.get_xlabel()
+
+
+def test_decision_lines_lead_from_each_base_value_to_its_prediction():
+    explanation = made_up(numbers(names="abcd"))
+    explanation.base_values = np.arange(12.0)
+    x = np.array([line.get_xdata() for line in explanation.plot.decision(max_features=2).lines])
+    assert_allclose(x[:, [0, -1]], np.c_[explanation.base_values, explanation.predictions])
+    assert_allclose(np.diff(x)[:, -2:], explanation.values[:, 2:])
+
+
+@pytest.fixture(scope="module")
+def interacting():
+    X = numbers(300).assign(k=list("pqr") * 100)
+    X["c"] = X.a + 0.3 * X.c  # resembles a, and does not interact with it
+    explainer = ExactShapley(lambda X: X.a * (X.k == "q") + 5 * X.b + 3 * X.c + X.a**2)
+    return explainer.fit(X[:6]).explain_interactions(X)
+
+
+def test_the_automatic_colour_is_the_feature_that_interacts(interacting):
+    for explanation in (interacting, interacting.without_interactions()):
+        assert (
+            explanation.plot.scatter("a", color="auto").get_legend().get_title().get_text() == "k"
+        )
+        alone = explanation.plot.scatter("b", color="auto")
+        assert alone.get_legend() is None and len(alone.figure.axes) == 1
+
+
+def test_a_pair_shows_its_interaction_or_its_joint_effect(interacting):
+    ax = interacting.plot.pair("a", "k")
+    assert_allclose(np.sort(np.vstack(dots(ax))[:, 1]), np.sort(2 * interacting.values[:, 0, 3]))
+    plain = interacting.without_interactions()
+    ax = plain.plot.pair("a", "b")
+    assert_allclose(dots(ax)[0], plain.data[["a", "b"]])
+    assert_allclose(ax.collections[0].get_array(), plain.values[:, :2].sum(axis=1))
+    assert "missing" in texts(made_up(ODD).plot.pair("text", "day"))
+
+
+def test_the_histogram_counts_the_rows():
+    explanation = made_up(pd.DataFrame({"a": [1, 1, 1, 2, 4, 4]}))
+    heights = np.array([bar.get_height() for bar in explanation.plot.scatter("a").patches])
+    assert_allclose(heights / heights[1], [3, 1, 2])
+    bare = explanation.plot.scatter("a", hist=False, alpha=0.2)
+    assert not bare.patches and bare.collections[0].get_alpha() == 0.2
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        ["Yes", "no", "Yes"],
+        pd.Series([True, False, True], dtype=object),
+        pd.Categorical(["high", "low", "high"], ["low", "high"], ordered=True),
+        pd.Categorical(["yes", "no", "yes"], ["yes", "no"]),
+    ],
+)
+def test_yes_and_high_get_the_high_colour(column):
+    ax = made_up(pd.DataFrame({"a": column})).plot.beeswarm()
+    assert_allclose(ax.collections[0].get_array(), [1, 0, 1])
+
+
+def test_two_other_categories_are_named_on_their_sides():
+    explanation = made_up(pd.DataFrame({"a": ["own", "rent", "own"]}))
+    explanation.values[:, 0] = [2, -1, 3]
+    ends = {text.get_text(): text.xy[0] for text in explanation.plot.beeswarm().texts}
+    assert ends == {"rent": -1, "own": 3}
+
+
+def test_many_rows_are_thinned_for_drawing_only():
+    explanation = made_up(numbers(30_000))
+    values, plot = explanation.values.copy(), explanation.plot
+    swarm, scatter, decision, heatmap = drawn = [
+        plot.beeswarm(),
+        plot.scatter("c", color="auto"),
+        plot.decision(),
+        plot.heatmap(),
+    ]
+    assert all("of 30,000 rows" in ax.get_xlabel() for ax in [*drawn, plot.pair("a", "b")])
+    assert len(dots(swarm)[0]) == len(np.vstack(dots(scatter))) == 5000
+    assert len(decision.lines) == 1001 and heatmap.images[0].get_array().shape == (3, 2000)
+    assert np.ptp(dots(swarm)[0][:, 0]) == np.ptp(values[:, 2])
+    assert_allclose(widths(plot.bar()), np.abs(values).mean(axis=0)[::-1])
+
+
+def test_labels_name_the_quantity_and_the_unit():
+    explanation = replace(made_up(numbers()), quantity="Owen").to_points()
+    assert explanation.plot.beeswarm().get_xlabel() == "Owen value (points)"
+    assert ">Mean |Owen value| ($ of $)<" in texts(explanation.rescale(1, unit="$ of $").plot.bar())

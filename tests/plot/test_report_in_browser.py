@@ -1,0 +1,104 @@
+"""The report as a reader meets it, in headless Chromium."""
+
+import os
+import shutil
+
+import pytest
+from numpy.testing import assert_allclose
+
+from tests.plot.made_up import made_up, numbers
+
+playwright = pytest.importorskip("playwright.sync_api")
+BROWSER = next(
+    filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), ""
+)
+pytestmark = pytest.mark.skipif(not BROWSER, reason="needs Chromium on PATH")
+
+MARKUP = '</script><!--<b class="theirs">"a" & $b$</b>'
+
+
+@pytest.fixture(scope="module")
+def browser():
+    is_root = hasattr(os, "geteuid") and os.geteuid() == 0  # where the sandbox cannot start
+    with playwright.sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=BROWSER, chromium_sandbox=not is_root)
+
+
+@pytest.fixture
+def visit(browser, tmp_path):
+    """Opens a report offline, and afterwards checks that it had no error and fetched nothing."""
+    context, errors, requests = browser.new_context(offline=True), [], []
+    page, path = context.new_page(), tmp_path / "report.html"
+    page.on("pageerror", lambda error: errors.append(error))
+    page.on("request", lambda request: requests.append(request.url))
+
+    def open_report(explanation, **options):
+        explanation.to_html(path, **options)
+        page.goto(path.as_uri())
+        return page
+
+    yield open_report
+    context.close()
+    assert not errors and requests == [path.as_uri()]
+
+
+def applicants(**options):
+    names = [f"a_rather_long_feature_name_{j}" for j in range(13)]
+    return made_up(numbers(30, names).rename(index=lambda i: f"A-{29 - i}"), **options)
+
+
+def waterfall(page):
+    cells = page.locator("#waterfall .number").all_text_contents()
+    return [float(cell.split()[0].replace("−", "-")) for cell in cells]
+
+
+def test_a_row_is_found_from_the_keyboard(visit):
+    explanation = applicants()
+    page = visit(explanation)
+    for _ in range(3):
+        page.keyboard.press("Tab")
+    page.keyboard.type("a-2\n")  # which ten earlier labels contain
+    assert page.inner_text("#row-title") == "Row A-2"
+    row = explanation["A-2", :]
+    base, *steps, others, end = waterfall(page)
+    assert_allclose(steps, row.top(10)["value"], atol=0.5)
+    assert_allclose([base, end], [5, row.predictions[0]], atol=0.5)
+    assert others == pytest.approx(row.top(13)["value"][10:].sum(), abs=0.5)
+    assert page.inner_text("#raising").startswith(row.top(1, "positive")["feature"][0])
+
+    for key in ("Tab", "Tab", "Enter"):
+        page.keyboard.press(key)
+    assert page.inner_text("#row-title") == "Row A-1"
+    page.fill("#search", "nobody")
+    assert "No row" in page.inner_text("#status") and page.is_hidden("#detail")
+
+
+def test_choosing_an_output_changes_the_charts_and_the_row(visit):
+    explanation = applicants(outputs=["good", "bad"], error=0.5)
+    page = visit(explanation)
+    page.select_option("#output", "bad")
+    shown = page.inner_text("main")
+    assert "log-odds of bad" in shown and "of good" not in shown
+    assert waterfall(page)[-1] == pytest.approx(explanation.predictions[0, 1], abs=0.5)
+    assert page.locator("#waterfall .margin").count() == 10
+
+
+def test_names_and_data_stay_text(visit):
+    data = numbers(8, [MARKUP, "b"]).assign(b=MARKUP).set_axis([MARKUP] * 8)
+    explanation = made_up(data, outputs=[MARKUP, "other"]).rescale(1, unit=MARKUP)
+    explanation.background = MARKUP
+    page = visit(explanation, title=MARKUP, text={"b": "<i class='theirs'>{data}</i>"})
+    page.fill("#search", "<b")
+    assert page.locator(".theirs").count() == 0
+    assert page.title() == MARKUP and page.inner_text("#row-title") == f"Row {MARKUP}"
+    assert f"b = {MARKUP}" in page.inner_text("#waterfall")
+
+
+def test_the_page_fits_a_phone_and_paper(visit):
+    page = visit(applicants(error=0.5))
+    page.set_viewport_size({"width": 320, "height": 640})
+    assert page.evaluate("document.documentElement.scrollWidth") == 320
+    assert page.locator("svg").first.bounding_box()["width"] > 250
+    page.emulate_media(media="print")
+    assert page.is_hidden("#search") and page.is_visible("#waterfall")
+    assert page.locator("#waterfall .up").first.bounding_box()["height"] > 0
