@@ -13,12 +13,12 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from skshapley.feature_selection.columns import take_columns
 from skshapley.model_selection.folds import (
     Metadata,
-    Sample,
     check_explainer,
     metadata_router,
     read_sample,
     route,
 )
+from skshapley.model_selection.sample import Sample
 from skshapley.tables import Players, Table, as_table, check_columns
 from skshapley.utils.persistence import Versioned
 from skshapley.utils.typing import Array

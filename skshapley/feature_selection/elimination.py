@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from numbers import Integral, Real
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.metrics import check_scoring
+from sklearn.metrics import check_scoring, ndcg_score
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
@@ -14,10 +15,17 @@ from sklearn.utils.validation import check_is_fitted
 from skshapley.explainers.base.explainer import BaseExplainer
 from skshapley.feature_selection.base import BaseSelector
 from skshapley.feature_selection.columns import filler_row, hold_constant, take_columns
-from skshapley.feature_selection.importance import IMPORTANCES, held_out_importances, measure
+from skshapley.feature_selection.importance import (
+    IMPORTANCES,
+    fit_for_selection,
+    held_out_importances,
+    measure,
+)
 from skshapley.feature_selection.narrowing import BoundToColumns, narrow_explainer
-from skshapley.model_selection.folds import Sample, Split, fit_clone, make_splits
-from skshapley.models.training import is_trained, train_clone
+from skshapley.model_selection.fitting import ranks, train_on
+from skshapley.model_selection.folds import make_splits
+from skshapley.model_selection.sample import Sample, Split, members_of
+from skshapley.models.training import is_trained
 from skshapley.tables import Players, Table, as_table
 from skshapley.utils.parallel import run_tasks
 from skshapley.utils.typing import Array
@@ -64,10 +72,10 @@ class _Elimination:
     def _order(self, kept: Array) -> Array:
         explainer, sample = self.pose(kept)
         if self.importance == "mean_abs":
-            values, used = measure(fit_clone(explainer, sample), sample, self.importance)
+            values, used, _ = measure(fit_for_selection(explainer, sample), sample, self.importance)
         else:
             splits = make_splits(explainer, sample, self.inner_cv)
-            values, used = held_out_importances(explainer, sample, splits, self.importance)
+            values, used, _ = held_out_importances(explainer, sample, splits, self.importance)
         if self.filler is not None:
             values, used = values[kept], used[kept]
         # Unused features go before harmful ones, or a model could be left with no input at all.
@@ -103,12 +111,17 @@ class ShapleyRFECV(BaseSelector):
     cv : int, splitter or iterable of splits, default=5
         A number of folds is stratified for classifiers, and keeps ``groups`` whole.
     scoring : str or callable, optional
-        The score of the model on held-out rows; by default its ``score`` method.
+        The score of the model on held-out rows; by default its ``score`` method, or for a ranker
+        the mean NDCG of the queries.
+    rule : {"best", "one_se"}, default="best"
+        Keep the number of features that scores best, or the fewest whose mean score is within one
+        standard error (over folds) of the best.
     importance : {"loss", "mean_abs"}, default="loss"
         As in :class:`ShapleySelector`. ``"mean_abs"`` is taken on the training rows, and needs
         no inner folds.
     inner_cv : int or splitter, default=3
-        Splits each training set again, to measure ``importance="loss"``.
+        Splits each training set again, to measure ``importance="loss"``. A number of folds goes
+        forward in time if the splits of ``cv`` do.
     n_jobs : int, optional
         Workers over folds; threads unless joblib is configured otherwise.
     verbose : int, default=0
@@ -121,7 +134,7 @@ class ShapleyRFECV(BaseSelector):
     ranking_ : ndarray of int of shape (n_columns,)
         1 for selected columns, and higher the earlier a column was eliminated.
     n_features_ : int
-        The number of selected features; the smallest one, if several score the same.
+        The number of selected features: the smallest one that meets ``rule``.
     cv_results_ : dict of ndarray
         ``n_features`` in rising order, with ``mean_test_score``, ``std_test_score`` and
         ``split{i}_test_score``.
@@ -145,6 +158,8 @@ class ShapleyRFECV(BaseSelector):
     array([0, 1])
     """
 
+    _added: ClassVar[dict[str, Any]] = {"rule": "best"}
+
     def __init__(
         self,
         explainer: Any,
@@ -153,6 +168,7 @@ class ShapleyRFECV(BaseSelector):
         min_features_to_select: int = 1,
         cv: Any = 5,
         scoring: Any = None,
+        rule: str = "best",
         importance: str = "loss",
         inner_cv: Any = 3,
         n_jobs: int | None = None,
@@ -163,6 +179,7 @@ class ShapleyRFECV(BaseSelector):
         self.min_features_to_select = min_features_to_select
         self.cv = cv
         self.scoring = scoring
+        self.rule = rule
         self.importance = importance
         self.inner_cv = inner_cv
         self.n_jobs = n_jobs
@@ -172,7 +189,9 @@ class ShapleyRFECV(BaseSelector):
         if isinstance(self.scoring, list | tuple | set | dict):
             raise ValueError("scoring holds several metrics, but one must choose. Pass just one.")
         model = self.explainer.estimator
-        return None if is_trained(model) else check_scoring(model, self.scoring)
+        if is_trained(model) or (self.scoring is None and ranks(model)):
+            return None
+        return check_scoring(model, self.scoring)
 
     def fit(self, X: Any, y: Any, **params: Any) -> Self:
         """Score each number of features, and eliminate down to the best.
@@ -192,6 +211,7 @@ class ShapleyRFECV(BaseSelector):
         self
         """
         check_option(self.importance, "importance", IMPORTANCES)
+        check_option(self.rule, "rule", ("best", "one_se"))
         sample, players, metadata = self._begin_fit(X, y, params)
         if is_trained(self.explainer.estimator):
             raise ValueError(
@@ -200,6 +220,7 @@ class ShapleyRFECV(BaseSelector):
             )
         sizes = self._sizes(len(players))
         splits = make_splits(self.explainer, sample, self.cv, metadata.split)
+        sample = sample.ordered_as(splits)
         try:
             narrow_explainer(self.explainer, sample.table, players, np.ones(len(players), bool))
             self.elimination_ = "drop"
@@ -221,7 +242,7 @@ class ShapleyRFECV(BaseSelector):
             "mean_test_score": means,
             "std_test_score": scores.std(axis=0),
         } | {f"split{i}_test_score": row for i, row in enumerate(scores)}
-        self.n_features_ = sizes[::-1][int(np.nanargmax(means))]
+        self.n_features_ = sizes[::-1][_first_good_enough(scores, self.rule)]
         self._refit(self._elimination(sample, players), [s for s in sizes if s >= self.n_features_])
         return self
 
@@ -246,7 +267,8 @@ class ShapleyRFECV(BaseSelector):
         self, sample: Sample, split: Split, players: Players, sizes: list[int], params: Any
     ) -> list[float]:
         elimination = self._elimination(sample.take(split.train), players)
-        test, scorer = sample.take(split.test), self._scorer()
+        test = sample.take(split.test)
+        scorer = self._scorer() or partial(_mean_ndcg, queries=test.queries)
         params = {
             name: np.asarray(value)[split.test] if np.shape(value)[:1] == (len(sample),) else value
             for name, value in params.items()
@@ -343,4 +365,19 @@ class ShapleyRFECV(BaseSelector):
 
 
 def _train(explainer: BaseExplainer, sample: Sample) -> Any:
-    return train_clone(explainer.estimator, sample.table.copy().native, sample.y, sample.weights)
+    return train_on(explainer.estimator, sample)
+
+
+def _first_good_enough(scores: Array, rule: str) -> int:
+    """The first column of ``(n_folds, n_sizes)`` scores that meets the rule."""
+    means, n_folds = scores.mean(axis=0), len(scores)
+    best = int(np.nanargmax(means))
+    if rule == "best" or n_folds == 1 or not np.isfinite(means[best]):
+        return best
+    return int(np.argmax(means >= means[best] - scores[:, best].std(ddof=1) / np.sqrt(n_folds)))
+
+
+def _mean_ndcg(ranker: Any, X: Any, y: Array, queries: Array) -> float:
+    scores = ranker.predict(X)
+    ranked = [rows for rows in members_of(queries) if len(rows) > 1]
+    return float(np.mean([ndcg_score([y[rows]], [scores[rows]]) for rows in ranked] or np.nan))

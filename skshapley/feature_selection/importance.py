@@ -1,5 +1,6 @@
 """The importances that features are ranked by."""
 
+import warnings
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -7,9 +8,12 @@ import numpy as np
 
 from skshapley.explainers.base.explainer import BaseExplainer
 from skshapley.feature_selection.outcome import per_output, read_outcome
-from skshapley.model_selection.folds import Sample, Split, fit_clone
+from skshapley.model_selection.folds import class_labels, fit_clone, lacks_target
+from skshapley.model_selection.sample import Sample, Split
+from skshapley.tables import Players
 from skshapley.utils.parallel import run_tasks
 from skshapley.utils.typing import Array
+from skshapley.utils.validation import listing
 
 IMPORTANCES = ("loss", "mean_abs")
 
@@ -22,6 +26,20 @@ class Importances(NamedTuple):
 
     values: Array
     used: Array
+    by_fold: Array  # (n_folds, n_features), without folds whose rows weigh nothing
+
+
+def fit_for_selection(explainer: BaseExplainer, sample: Sample) -> BaseExplainer:
+    """A clone fitted on these rows, whose features are the columns that can be selected."""
+    fitted = fit_clone(explainer, sample)
+    inputs = set(Players.from_groups(sample.table, explainer.feature_groups).names)
+    if made := [name for name in fitted._problem.players.names if name not in inputs]:
+        raise ValueError(
+            f"The explainer credits {listing(made)}, which are made from several columns of X, "
+            "and a selector can only keep or drop columns. Use mixed_columns='share', or put "
+            "those columns in feature_groups."
+        )
+    return fitted
 
 
 def measure(fitted: BaseExplainer, sample: Sample, importance: str) -> Importances:
@@ -36,11 +54,12 @@ def measure(fitted: BaseExplainer, sample: Sample, importance: str) -> Importanc
             by_row = np.abs(values).mean(axis=2)
         else:
             outcome = read_outcome(fitted, explanation, block.y)
-            without = [outcome.losses(predictions - own) for own in values.transpose(1, 0, 2)]
-            by_row = (np.array(without) - outcome.losses(predictions)).T
+            without = outcome.losses(predictions - values.transpose(1, 0, 2))
+            by_row = (without - outcome.losses(predictions)).T
         sums.append(by_row.sum(axis=0) if block.weights is None else block.weights @ by_row)
         used.append(values.any(axis=(0, 2)))
-    return Importances(np.sum(sums, axis=0), np.any(used, axis=0))
+    total = np.sum(sums, axis=0)
+    return Importances(total, np.any(used, axis=0), total[None])
 
 
 def held_out_importances(
@@ -52,16 +71,32 @@ def held_out_importances(
     n_jobs: int | None = None,
     verbose: int = 0,
 ) -> Importances:
-    """The weighted mean importance over the test rows of all splits."""
+    """The weighted mean importance over the test rows of all splits, and of each."""
+    classes = class_labels(explainer, sample) if explainer.target is not None else None
+    able = [
+        s
+        for s in splits
+        if classes is None or not lacks_target(explainer, sample.take(s.train), classes)
+    ]
+    if able and len(able) < len(splits):
+        warnings.warn(
+            f"A fold has no training rows of class {explainer.target!r}, and is left out. Use "
+            "stratified folds, or merge rare classes.",
+            RuntimeWarning,
+            stacklevel=3,
+        )
+        splits = able
 
     def run(split: Split) -> Importances:
-        fitted = fit_clone(explainer, sample.take(split.train))
+        fitted = fit_for_selection(explainer, sample.take(split.train))
         return measure(fitted, sample.take(split.test), importance)
 
-    parts = run_tasks(run, splits, len(splits), n_jobs=n_jobs, verbose=verbose, description="Folds")
-    sums, used = zip(*parts, strict=True)
-    tested = np.concatenate([split.test for split in splits])
-    total = len(tested) if sample.weights is None else sample.weights[tested].sum()
-    if not total:
+    tasks = run_tasks(run, splits, len(splits), n_jobs=n_jobs, verbose=verbose, description="Folds")
+    parts = list(tasks)
+    sums, used = np.array([part.values for part in parts]), [part.used for part in parts]
+    weights = np.ones(len(sample)) if sample.weights is None else sample.weights
+    totals = np.array([weights[split.test].sum() for split in splits])
+    if not totals.any():
         raise ValueError("All held-out rows have weight zero. Give some of them a positive weight.")
-    return Importances(np.sum(sums, axis=0) / total, np.any(used, axis=0))
+    by_fold = sums[totals > 0] / totals[totals > 0, None]
+    return Importances(sums.sum(axis=0) / totals.sum(), np.any(used, axis=0), by_fold)

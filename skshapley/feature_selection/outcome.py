@@ -1,36 +1,51 @@
 """Comparing what an explanation adds up to with the outcome that was observed."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import expit, softmax
+import pandas as pd
 
 from skshapley.explainers.base.explainer import BaseExplainer
 from skshapley.explanation import Explanation
-from skshapley.model_selection.outputs import final_model_and_probe
-from skshapley.models.scales import as_matrix, classes_of, default_scale, scale_method
+from skshapley.model_selection.sample import Sample
+from skshapley.models.estimands import Estimand
+from skshapley.models.heads import Head, Identity, Sigmoid, Softmax
+from skshapley.models.losses import (
+    NoLossError,
+    check_predicts_y,
+    line_up,
+    pinball_loss,
+    squared_error,
+)
+from skshapley.models.response import Response
+from skshapley.models.scales import classes_of
 from skshapley.utils.typing import Array
 
-Link = Callable[[Array], Array]
-
-_SOFTMAX = partial(softmax, axis=-1)
-_INSTEAD = "or rank by ShapleySelector(importance='mean_abs')"
+# A regression on labels of 0 and 1 strays a little outside them. Margins stray much further.
+_MOST_STRAY = 0.75
 
 
 class Outcome(NamedTuple):
-    """Targets as ``(n_rows, n_outputs)``, and the map from the explained scale to theirs."""
+    """Targets as ``(n_rows, n_outputs)``, and the map from the explained scale to theirs.
+
+    Scores may have further axes in front.
+    """
 
     targets: Array
-    link: Link
+    link: Callable[[Array], Array]
+    levels: Array | None = None  # if quantiles are predicted
 
     def residuals(self, scores: Array) -> Array:
-        return self.targets - self.link(scores)
+        """The direction in which the predictions should move to lower the loss."""
+        residuals = self.targets - self.link(scores)
+        return residuals if self.levels is None else self.levels - (residuals < 0)
 
     def losses(self, scores: Array) -> Array:
-        """Each row's squared error, which for classes is the Brier score."""
-        return (self.residuals(scores) ** 2).mean(axis=1)
+        """Each row's pinball loss or squared error, which for classes is the Brier score."""
+        if self.levels is None:
+            return squared_error(self.targets, self.link(scores))
+        return pinball_loss(self.targets, self.link(scores), self.levels)
 
 
 def per_output(explanation: Explanation) -> tuple[Array, Array, Array]:
@@ -45,77 +60,61 @@ def per_output(explanation: Explanation) -> tuple[Array, Array, Array]:
 
 def read_outcome(fitted: BaseExplainer, explanation: Explanation, y: Any) -> Outcome:
     """Line ``y`` up with the outputs of an explanation that ``fitted`` made."""
-    model, probe = final_model_and_probe(fitted, explanation.data)
-    outputs = explanation.output_names or [explanation.target]
-    y = y.reshape(len(y), -1)
-    if y.dtype.kind in "fc" and not np.isfinite(y).all():
-        raise ValueError("y contains NaN or infinity. Drop those rows.")
-    return Outcome(_targets(model, outputs, y), _link(model, probe, explanation))
-
-
-def _targets(model: Any, outputs: list[Any], y: Array) -> Array:
-    classes, width = classes_of(model), y.shape[1]
-    columns: dict[Any, Array]
-    if classes is not None and np.ndim(classes[0]):
-        columns = dict(enumerate(y.T)) | {
-            f"{j}_{label}": y[:, j] == label for j, own in enumerate(classes) for label in own
-        }
-    elif width > 1:
-        columns = dict(enumerate(y.T))
-    elif classes is not None and outputs != [None]:
-        columns = {label: y[:, 0] == label for label in np.asarray(classes).tolist()}
-    elif classes is not None and len(classes) == 1:
-        columns = {None: y[:, 0] == classes[0]}
-    elif classes is not None and len(classes) > 2:
-        columns = {}  # class labels read as numbers have no meaningful squared error
-    elif outputs == [None]:
-        columns = {None: y[:, 0]}
-    elif not hasattr(model, "fit") and y.dtype.kind in "iub":  # a booster numbers its classes
-        columns = {label: y[:, 0] == label for label in outputs}
-    else:
-        columns = {}
+    response = fitted._problem.response
     try:
-        return np.column_stack([columns[name] for name in outputs]).astype(np.float64)
-    except (KeyError, ValueError) as error:
+        estimand = check_predicts_y(response)
+        targets, link = line_up(response, y), _explained_link(response, estimand, y)
+        if estimand.kind != "mean":
+            _check_not_margins(response, targets, link(per_output(explanation)[2]), estimand)
+    except NoLossError as error:
         raise ValueError(
-            f"The explained outputs of this {type(model).__name__} do not each predict a class or "
-            "a numeric column of y, so they have no held-out loss. Explain probabilities or "
-            f"predictions of y, {_INSTEAD}."
+            f"{error} Without a held-out loss, features can only be ranked by "
+            "importance='mean_abs', in ShapleySelector or ShapleyRFECV."
         ) from error
+    levels = np.array(estimand.levels)
+    levels = levels[response.columns] if len(levels) > 1 else levels
+    return Outcome(targets, link, levels if len(levels) else None)
 
 
-def _link(model: Any, probe: Any, explanation: Explanation) -> Link:
-    if explanation.response != "raw":
-        return expit if explanation.response == "log_odds" else np.positive
-    raw = as_matrix(scale_method(model, "raw", per_class=False)(probe), probe.shape[0])
-    link = _matching_link(model, probe, raw)
-    if link is None and classes_of(model) is not None:  # margins, as of an SVM, count as log-odds
-        link = expit if raw.shape[1] == 1 else _SOFTMAX
+def relevance_within_queries(sample: Sample) -> Outcome:
+    """A ranker's outcome: how much better each row is than its query's mean, whatever the score."""
+    relevance = pd.Series(np.ravel(sample.y), dtype=np.float64)
+    centred = relevance - relevance.groupby(np.ravel(sample.queries)).transform("mean")
+    return Outcome(centred.to_numpy()[:, None], np.zeros_like)
+
+
+def _explained_link(response: Response, estimand: Estimand, y: Any) -> Head:
+    """The response's link, as a function of the explained outputs alone."""
+    name, link, classes = type(response.model).__name__, response.link, classes_of(response.model)
+    has_one_score = classes is not None and len(classes) == 2 and not isinstance(link, Softmax)
+    is_one_of_many = response.target is not None and not has_one_score
+    if link is None and estimand.kind == "quantiles":  # which XGBoost may put in order
+        link = Identity()
+    elif link is None and estimand.kind == "classes":  # margins, as of an SVM, count as log-odds
+        has_rivals = np.size(y) == len(y) and (is_one_of_many or response.n_outputs > 1)
+        link = Softmax() if has_rivals else Sigmoid()
     if link is None:
-        raise ValueError(
-            f"The raw score of this {type(model).__name__} does not map to its predictions by a "
-            f"known link, so it has no held-out loss. Explain response='predict', {_INSTEAD}."
+        raise NoLossError(
+            f"The raw score of this {name} does not map to its predictions by a known link; try "
+            "response='predict'."
         )
-    if link is _SOFTMAX and explanation.output_names is None:
-        raise ValueError(
-            "The raw score of one class out of several says nothing without the others, so it has "
-            f"no held-out loss. Use target=None or response='probability', {_INSTEAD}."
+    if is_one_of_many and not link.cellwise:
+        raise NoLossError(
+            "The raw score of one class out of several says nothing without the others; try "
+            "target=None or response='probability'."
         )
     return link
 
 
-def _matching_link(model: Any, probe: Any, raw: Array) -> Link | None:
-    """The usual function, if any, that turns these raw scores into the model's own output."""
-    scale = default_scale(model)
-    if scale == "raw":
-        return None
-    output = as_matrix(scale_method(model, scale, per_class=False)(probe), len(raw))
-    output = output[:, -raw.shape[1] :]
-    links: tuple[Link, ...] = (np.positive, expit, _SOFTMAX, np.exp)
-    for link in links:
-        with np.errstate(over="ignore"):
-            mapped = link(raw)
-        atol = 1e-5 * np.abs(output).max()
-        if mapped.shape == output.shape and np.allclose(mapped, output, rtol=1e-4, atol=atol):
-            return link
-    return None
+def _check_not_margins(
+    response: Response, targets: Array, predictions: Array, estimand: Estimand
+) -> None:
+    """Catch the scores of a function or a network that are compared with classes as they are."""
+    is_declared = estimand.gives_margins and response.scale == "predict"
+    are_classes = estimand.kind != "quantiles" and np.isin(targets, (0, 1)).all()
+    strays = np.abs(predictions - 0.5).max() > 0.5 + _MOST_STRAY
+    if are_classes and (strays or (is_declared and classes_of(response.model) is None)):
+        raise NoLossError(
+            f"y holds classes, but this {type(response.model).__name__} returns scores that are "
+            "not probabilities, and whose link is unknown; try a function that applies it."
+        )

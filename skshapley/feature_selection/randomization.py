@@ -6,8 +6,7 @@ import numpy as np
 from scipy.special import ndtri
 from scipy.stats import false_discovery_control
 
-from skshapley.model_selection.folds import Split
-from skshapley.model_selection.resampling import members_of
+from skshapley.model_selection.sample import Split, members_of
 from skshapley.utils.typing import Array
 
 CORRECTIONS = ("holm", "bonferroni", "fdr")
@@ -58,11 +57,11 @@ def ring_z_score(scores: Array, tie_breaker: float) -> float:
     ``scores`` has a row per ring and a column per turn, the real data first. With a uniform
     ``tie_breaker``, the result is standard normal if no turn is special.
     """
+    from skshapley.feature_selection.kernels import chances_of_sums
+
     scores = scores - scores.min(axis=1, keepdims=True)
-    levels = np.rint(scores * (_LEVELS / (scores.max() or 1))).astype(np.intp)
-    chances = np.ones(1)
-    for ring in levels:
-        chances = np.convolve(chances, np.bincount(ring) / len(ring))
+    levels = np.rint(scores * (_LEVELS / (scores.max() or 1))).astype(np.int64, order="C")
+    chances = chances_of_sums(levels)
     observed = levels[:, 0].sum()
     above = chances[observed + 1 :].sum() + tie_breaker * chances[observed]
     return float(-ndtri(np.clip(above, 1e-300, 1 - 1e-15)))

@@ -4,13 +4,12 @@ import warnings
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import ndtr
+from joblib import effective_n_jobs
+from scipy.special import ndtr, ndtri
 
 from skshapley.explainers.base.explainer import BaseExplainer
-from skshapley.explanation import Explanation
 from skshapley.feature_selection.base import BaseSelector
-from skshapley.feature_selection.columns import replace_columns, take_columns
-from skshapley.feature_selection.outcome import per_output, read_outcome
+from skshapley.feature_selection.importance import fit_for_selection
 from skshapley.feature_selection.randomization import (
     CORRECTIONS,
     adjust,
@@ -18,7 +17,9 @@ from skshapley.feature_selection.randomization import (
     make_rings,
     ring_z_score,
 )
-from skshapley.model_selection.folds import Sample, Split, class_labels, fit_clone, make_splits
+from skshapley.feature_selection.turns import FoldTest
+from skshapley.model_selection.folds import class_labels, make_splits
+from skshapley.model_selection.sample import Sample, Split
 from skshapley.models.training import is_frozen, is_trained
 from skshapley.tables import Players
 from skshapley.utils.parallel import run_tasks
@@ -28,41 +29,6 @@ from skshapley.utils.validation import check_count, check_number, check_option, 
 # Features this significant in earlier folds, after Bonferroni's correction, are taken out of the
 # outcome. Taking out all features would let correlated noise columns vouch for each other.
 _ESTABLISHED = 0.005
-
-
-class _FoldTest:
-    """Compares each feature with its shadows on rows that the explainer has not seen."""
-
-    def __init__(
-        self, fitted: BaseExplainer, test: Sample, seats: Array, rings: Array, established: Array
-    ) -> None:
-        self.fitted, self.established = fitted, established
-        self.rows = test.take(seats.ravel())
-        self.seats: Array = np.arange(seats.size).reshape(seats.shape)
-        self.ring_of_row = np.repeat(rings, seats.shape[1])
-        self.real = fitted.explain(self.rows.table.native)
-        self.outcome = read_outcome(fitted, self.real, self.rows.y)
-
-    def scores(self, feature: int, columns: Array) -> Array | None:
-        """A row per ring: the feature's score, then each shadow's. None if it got no credit."""
-        if not self.real.values[:, feature].any():
-            return None
-        table, own = self.rows.table, take_columns(self.rows.table, columns)
-        turns = [self._score(self.real, feature)]
-        for turn in range(1, self.seats.shape[1]):
-            shadow = own.take(np.roll(self.seats, turn, axis=1).ravel())
-            explanation = self.fitted.explain(replace_columns(table, columns, shadow).native)
-            turns.append(self._score(explanation, feature))
-        return np.column_stack(turns)
-
-    def _score(self, explanation: Explanation, feature: int) -> Array:
-        """How well the feature's values line up with what established features leave of y."""
-        values, base_values, _ = per_output(explanation)
-        others = self.established & (np.arange(values.shape[1]) != feature)
-        residuals = self.outcome.residuals(base_values + values[:, others].sum(axis=1))
-        by_row = (values[:, feature] * residuals).sum(axis=1)
-        weights = 1 if self.rows.weights is None else self.rows.weights
-        return np.bincount(self.ring_of_row, by_row * weights)
 
 
 class ShapleyShadowSelector(BaseSelector):
@@ -79,8 +45,8 @@ class ShapleyShadowSelector(BaseSelector):
 
     The null hypothesis is that a feature is independent of the outcome and the other features.
     A proxy of a relevant feature is therefore kept if the model uses it. Rows, or ``groups`` of
-    rows, must be independent of each other. Every row is explained up to
-    ``1 + n_shadows * n_features`` times, so prefer a linear or tree explainer.
+    rows, must be independent of each other. An exact linear or tree explainer finds all shadows'
+    values in one pass. Any other explains each row up to ``1 + n_shadows * n_features`` times.
 
     Parameters
     ----------
@@ -171,6 +137,7 @@ class ShapleyShadowSelector(BaseSelector):
         self._check_parameters()
         rng = np.random.default_rng(draw_seed(self.random_state))
         splits = make_splits(self.explainer, sample, self.cv, metadata.split, draw_seed(rng))
+        sample = sample.ordered_as(splits)
         splits, classes = forward_only(splits), class_labels(self.explainer, sample)
         if classes is not None and sample.y is not None:
             # The first training sets are small, and many models cannot do without a class.
@@ -201,7 +168,7 @@ class ShapleyShadowSelector(BaseSelector):
         """Add up the folds' independent z-scores (Stouffer), with more weight for more rows."""
 
         def fit(split: Split) -> BaseExplainer:
-            return fit_clone(self.explainer, sample.take(split.train))
+            return fit_for_selection(self.explainer, sample.take(split.train))
 
         groups = np.arange(len(sample)) if sample.groups is None else sample.groups
         seatings = [make_rings(groups[split.test], self.n_shadows + 1, rng) for split in splits]
@@ -213,7 +180,7 @@ class ShapleyShadowSelector(BaseSelector):
             if not len(seats):
                 continue
             established = pvalues <= _ESTABLISHED / len(players)
-            test = _FoldTest(fitted, sample.take(split.test), seats, rings, established)
+            test = FoldTest(fitted, sample.take(split.test), seats, rings, established)
             z_scores, credited = self._z_scores(test, players, rng)
             weight = np.sqrt(len(split.train) * len(split.test))
             total, variance, used = total + weight * z_scores, variance + weight**2, used | credited
@@ -221,18 +188,21 @@ class ShapleyShadowSelector(BaseSelector):
         return pvalues
 
     def _z_scores(
-        self, test: _FoldTest, players: Players, rng: np.random.Generator
+        self, test: FoldTest, players: Players, rng: np.random.Generator
     ) -> tuple[Array, Array]:
         tie_breakers = rng.random(len(players))
 
-        def run(feature: int) -> tuple[float, bool]:
-            scores = test.scores(feature, np.array(players.columns[feature]))
-            all_tied = np.zeros((1, 1))
-            z_score = ring_z_score(all_tied if scores is None else scores, tie_breakers[feature])
-            return z_score, scores is not None
+        def run(features: Array) -> list[float]:
+            return list(map(ring_z_score, test.scores(features), tie_breakers[features]))
 
-        z_scores, credited = zip(*self._run(run, range(len(players)), "Shadows"), strict=True)
-        return np.array(z_scores), np.array(credited)
+        z_scores = -ndtri(np.clip(tie_breakers, 1e-300, 1 - 1e-15))  # where all turns tie
+        credited, batches = (
+            np.zeros(len(players), bool),
+            test.batches(effective_n_jobs(self.n_jobs)),
+        )
+        for features, found in zip(batches, self._run(run, batches, "Shadows"), strict=True):
+            z_scores[features], credited[features] = found, True
+        return z_scores, credited
 
     def _run(self, function: Any, tasks: Any, description: str) -> list[Any]:
         options: Any = {"n_jobs": self.n_jobs, "verbose": self.verbose, "description": description}

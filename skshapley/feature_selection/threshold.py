@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from numbers import Real
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from skshapley.feature_selection.base import BaseSelector
 from skshapley.feature_selection.importance import IMPORTANCES, held_out_importances
-from skshapley.model_selection.folds import Split, make_splits, warn_if_trained
+from skshapley.model_selection.folds import make_splits, warn_if_trained
+from skshapley.model_selection.sample import Split
 from skshapley.models.training import is_trained
 from skshapley.utils.typing import Array
 from skshapley.utils.validation import check_count, check_option
@@ -30,10 +31,11 @@ class ShapleySelector(BaseSelector):
         ``"1.25*mean"``. By default there is none if ``max_features`` is given; otherwise a loss
         importance must be positive, and a mean absolute value must reach the mean.
     importance : {"loss", "mean_abs"}, default="loss"
-        ``"loss"`` is how much the squared error of held-out predictions (for classifiers, the
-        Brier score) rises when a feature's Shapley value is taken out of them. It is near or
-        below zero for noise that the model has fitted. ``"mean_abs"`` is the mean absolute
-        value, which measures how much the model uses a feature, rightly or not.
+        ``"loss"`` is how much the squared error of held-out predictions (the Brier score for
+        classifiers, the pinball loss for quantiles) rises when a feature's Shapley value is taken
+        out of them. It is near or below zero for noise that the model has fitted, and is refused
+        for a model that does not predict ``y``. ``"mean_abs"`` is the mean absolute value, which
+        measures how much the model uses a feature, rightly or not.
     cv : int, splitter or iterable of splits, default=5
         A number of folds is stratified for classifiers, and keeps ``groups`` whole.
     n_jobs : int, optional
@@ -45,6 +47,9 @@ class ShapleySelector(BaseSelector):
     ----------
     feature_importances_ : ndarray of shape (n_columns,)
         The importance of each column, or of its group.
+    selection_frequency_ : ndarray of shape (n_columns,)
+        The share of folds that would have chosen each column, by the same rule on their own
+        held-out rows. A trained model has one fold.
     threshold_ : float
         The threshold that was applied.
     support_ : ndarray of bool of shape (n_columns,)
@@ -64,6 +69,8 @@ class ShapleySelector(BaseSelector):
     >>> list(selector.transform(X))
     ['bmi', 'bp', 's5']
     """
+
+    _added: ClassVar[dict[str, Any]] = {"selection_frequency_": None}
 
     def __init__(
         self,
@@ -117,18 +124,23 @@ class ShapleySelector(BaseSelector):
                 warn_if_trained(self.explainer, "its loss is not held out if it saw these rows")
         importances = held_out_importances(
             self.explainer,
-            sample,
+            sample.ordered_as(splits),
             splits,
             self.importance,
             n_jobs=self.n_jobs,
             verbose=self.verbose,
-        ).values
-        self.threshold_ = self._threshold(importances)
-        kept = importances >= self.threshold_
-        kept[np.argsort(-importances, kind="stable")[most:]] = False
-        self.feature_importances_ = importances[players.of_column]
-        self.support_ = kept[players.of_column]
+        )
+        self.threshold_ = self._threshold(importances.values)
+        self.feature_importances_ = importances.values[players.of_column]
+        choices = [self._choose(fold, most) for fold in importances.by_fold]
+        self.selection_frequency_ = np.mean(choices, axis=0)[players.of_column]
+        self.support_ = self._choose(importances.values, most)[players.of_column]
         return self
+
+    def _choose(self, importances: Array, most: int) -> Array:
+        kept = importances >= self._threshold(importances)
+        kept[np.argsort(-importances, kind="stable")[most:]] = False
+        return kept
 
     def _threshold(self, importances: Array) -> float:
         rule = self.threshold

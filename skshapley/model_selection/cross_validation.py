@@ -6,7 +6,6 @@ import numpy as np
 
 from skshapley.explanation.result import Explanation, join_explanations
 from skshapley.model_selection.folds import (
-    Split,
     check_explainer,
     class_labels,
     explain_split,
@@ -16,7 +15,8 @@ from skshapley.model_selection.folds import (
     warn_if_trained,
     with_groups,
 )
-from skshapley.model_selection.outputs import check_comparable
+from skshapley.model_selection.outputs import comparable
+from skshapley.model_selection.sample import Split
 from skshapley.utils.parallel import run_tasks
 from skshapley.utils.persistence import public
 
@@ -48,13 +48,14 @@ def cross_val_explain(
     y : array-like, optional
         Targets, needed to train an untrained model.
     cv : int, splitter or iterable of splits, default=5
-        Must hold out every row exactly once. A number of folds is stratified for classifiers,
-        and keeps ``groups`` whole.
+        Must hold out no row twice; rows that it never holds out are left out of the result. A
+        number of folds is stratified for classifiers, and keeps ``groups`` whole.
     groups : array-like of shape (n_rows,), optional
-        Labels of rows that belong together, for the splitter.
+        Labels of rows that belong together: for the splitter, for a model's own grouped folds or
+        validation part, and as a ranker's queries.
     params : dict, optional
-        ``sample_weight`` for the explainer's ``fit``, or any metadata that the explainer and the
-        splitter request when metadata routing is enabled.
+        ``sample_weight`` for the explainer's ``fit``, and a ranker's ``qid``; or any metadata that
+        the explainer and the splitter request when metadata routing is enabled.
     n_jobs : int, optional
         Workers over folds; threads unless joblib is configured otherwise.
     verbose : int, default=0
@@ -63,9 +64,9 @@ def cross_val_explain(
     Returns
     -------
     Explanation
-        In the order of ``X``, with each row's fold in ``folds`` and that fold's base value in
-        ``base_values``. On the probability scale, a class that a fold was not trained on gets
-        zeros there, with a warning; on other scales it is an error.
+        The tested rows in the order of ``X``, with each row's fold in ``folds`` and that fold's
+        base value in ``base_values``. On the probability scale, a class that a fold was not
+        trained on gets zeros there, with a warning; on other scales it is an error.
 
     Examples
     --------
@@ -82,11 +83,13 @@ def cross_val_explain(
     sample = read_sample(explainer, X, y, metadata)
     splits = make_splits(explainer, sample, cv, metadata.split)
     tested = np.concatenate([split.test for split in splits])
-    if not np.array_equal(np.sort(tested), np.arange(len(sample))):
+    if len(np.unique(tested)) < len(tested):
         raise ValueError(
-            "cross_val_explain needs a partition: cv must hold out every row exactly once, as "
-            "KFold does. For repeated, shuffled or time-ordered splits use attribution_stability."
+            "cv holds some rows out several times, but cross_val_explain explains each tested row "
+            "exactly once. Use folds that do not overlap, such as KFold or TimeSeriesSplit; for "
+            "repeated splits use attribution_stability."
         )
+    sample = sample.ordered_as(splits)
     warn_if_trained(explainer, "only the background is out of fold")
     classes = class_labels(explainer, sample)
 
@@ -97,7 +100,7 @@ def cross_val_explain(
     parts = list(
         run_tasks(explain, splits, len(splits), n_jobs=n_jobs, verbose=verbose, description="Folds")
     )
-    check_comparable(parts)
+    parts = comparable(parts)
     for number, part in enumerate(parts):
         part.folds = np.full(len(part), number)
     return join_explanations(parts, sample.table.take(tested).native)[np.argsort(tested)]

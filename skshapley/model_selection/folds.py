@@ -1,14 +1,14 @@
 """Splitting rows, routing metadata to the splits, and fitting an explainer on one of them."""
 
 import warnings
-from dataclasses import dataclass, replace
 from numbers import Integral
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from sklearn import clone, get_config
 from sklearn.base import is_classifier
+from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import (
     GroupKFold,
     KFold,
@@ -16,43 +16,26 @@ from sklearn.model_selection import (
     StratifiedKFold,
     check_cv,
 )
-from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
+from sklearn.utils.metadata_routing import (
+    MetadataRequest,
+    MetadataRouter,
+    MethodMapping,
+    process_routing,
+)
 from sklearn.utils.multiclass import type_of_target
 
 from skshapley.explainers.base.explainer import BaseExplainer
 from skshapley.explanation import Explanation
-from skshapley.model_selection.outputs import with_all_classes
+from skshapley.model_selection.fitting import ranks, splits_by_groups, train_on, uses_groups
+from skshapley.model_selection.outputs import of_unseen_target, with_all_classes
+from skshapley.model_selection.sample import Sample, Split, forward_splits
 from skshapley.models.training import check_is_model, is_frozen, is_trained
 from skshapley.models.wrappers import unwrap
 from skshapley.tables import Players, Table, as_table
 from skshapley.utils.typing import Array
 from skshapley.utils.validation import check_count, check_weights, listing
 
-
-class Split(NamedTuple):
-    """Positions of the rows to learn from, and of the rows held out."""
-
-    train: Array
-    test: Array
-
-
-@dataclass(frozen=True)
-class Sample:
-    """Rows, with everything that is cut along with them."""
-
-    table: Table
-    y: Array | None
-    weights: Array | None = None
-    groups: Array | None = None
-
-    def __len__(self) -> int:
-        return len(self.table)
-
-    def take(self, rows: Array) -> Self:
-        y, weights, groups = (
-            None if part is None else part[rows] for part in (self.y, self.weights, self.groups)
-        )
-        return replace(self, table=self.table.take(rows), y=y, weights=weights, groups=groups)
+_QUERY_NAMES = ("qid", "group_id")
 
 
 def check_explainer(explainer: Any) -> None:
@@ -93,7 +76,15 @@ def metadata_router(owner: str, explainer: Any, cv: Any, scorer: Any = None) -> 
     splitter = cv if hasattr(cv, "get_n_splits") else GroupKFold()
     router = MetadataRouter(owner=owner).add(explainer=explainer, method_mapping=to("fit"))
     router.add(splitter=splitter, method_mapping=to("split"))
+    if _is_to_train(explainer) and uses_groups(explainer.estimator):
+        request = MetadataRequest(owner=owner)
+        request.fit.add_request(param="groups", alias=True)
+        router.add(model=request, method_mapping=to("fit"))
     return router if scorer is None else router.add(scorer=scorer, method_mapping=to("score"))
+
+
+def _is_to_train(explainer: Any) -> bool:
+    return hasattr(explainer, "estimator") and not is_trained(explainer.estimator)
 
 
 class Metadata(NamedTuple):
@@ -102,22 +93,30 @@ class Metadata(NamedTuple):
     fit: dict[str, Any]
     split: dict[str, Any]
     score: dict[str, Any]
+    groups: Any  # whether for the splitter or for the model
+    queries: Any
 
 
 def route(owner: str, explainer: Any, cv: Any, params: Any, scorer: Any = None) -> Metadata:
     """Follow the requests if metadata routing is on; else ``groups`` split and the rest fit."""
     params = {name: value for name, value in (params or {}).items() if value is not None}
+    named = [name for name in _QUERY_NAMES if name in params and ranks(explainer.estimator)]
+    queries = params.pop(named[0]) if named else None
+    if named and (cv is None or isinstance(cv, Integral | str) or splits_by_groups(cv)):
+        params.setdefault("groups", queries)
     if get_config()["enable_metadata_routing"] and params:
         routed = process_routing(metadata_router(owner, explainer, cv, scorer), "fit", **params)
         score = {} if scorer is None else dict(routed.scorer.score)
-        return Metadata(dict(routed.explainer.fit), dict(routed.splitter.split), score)
+        split = dict(routed.splitter.split)
+        groups = split.get("groups", routed.model.fit.get("groups") if "model" in routed else None)
+        return Metadata(dict(routed.explainer.fit), split, score, groups, queries)
     split = {"groups": params.pop("groups")} if "groups" in params else {}
     if unknown := params.keys() - {"sample_weight"}:
         raise TypeError(
             f"{owner} got {listing(sorted(unknown))}, but an explainer's fit takes only "
             "'sample_weight', and a splitter only 'groups'. Set other options on the model."
         )
-    return Metadata(params, split, {})
+    return Metadata(params, split, {}, split.get("groups"), queries)
 
 
 def read_sample(explainer: BaseExplainer, X: Any, y: Any, metadata: Metadata) -> Sample:
@@ -130,11 +129,24 @@ def read_sample(explainer: BaseExplainer, X: Any, y: Any, metadata: Metadata) ->
             "passed, but the target y is None. Pass y, or a trained model."
         )
     weights = metadata.fit.get("sample_weight")
-    groups = _per_row(metadata.split.get("groups"), "groups", len(table))
-    if groups is not None and pd.isna(groups).any():
-        raise ValueError("groups has missing values. Give every row a group.")
     weights = None if weights is None else check_weights(weights, len(table))
-    return Sample(table, _per_row(y, "y", len(table)), weights, groups)
+    groups = _labels(metadata.groups, "groups", len(table))
+    queries = _labels(metadata.queries, "the queries", len(table))
+    if queries is None and ranks(unwrap(explainer.estimator)[1]):
+        queries = groups
+        if queries is None and _is_to_train(explainer):
+            raise ValueError(
+                "A ranker is trained on queries. Pass each row's query as groups, or as qid if "
+                "groups holds something else."
+            )
+    return Sample(table, _per_row(y, "y", len(table)), weights, groups, queries)
+
+
+def _labels(values: Any, name: str, n_rows: int) -> Array | None:
+    labels = _per_row(values, name, n_rows)
+    if labels is not None and pd.isna(labels).any():
+        raise ValueError(f"There are missing values in {name}. Give every row a label.")
+    return labels
 
 
 def _per_row(values: Any, name: str, n_rows: int) -> Array | None:
@@ -165,18 +177,22 @@ def make_splits(
 ) -> list[Split]:
     """List the splits. A number of folds is stratified and grouped as the data allow.
 
-    Such folds are shuffled if there is a ``seed``.
+    Such folds are shuffled if there is a ``seed``, and go forward if the rows are in time order.
     """
     if cv is None or isinstance(cv, Integral):
+        n_splits = 5 if cv is None else check_count(cv, "cv", minimum=2)
+        if sample.in_time_order:
+            return forward_splits(sample, n_splits)
         stratified = class_labels(explainer, sample) is not None
         kinds = (
             (KFold, StratifiedKFold)
             if sample.groups is None
             else (GroupKFold, StratifiedGroupKFold)
         )
-        n_splits = 5 if cv is None else check_count(cv, "cv", minimum=2)
         cv = kinds[stratified](n_splits, shuffle=seed is not None, random_state=seed)
-    params = (split_params or {}) | ({} if sample.groups is None else {"groups": sample.groups})
+    params = split_params or {}
+    if sample.groups is not None and (split_params is None or "groups" in params):
+        params = params | {"groups": sample.groups}
     positions = np.arange(len(sample))
     pairs = list(check_cv(cv).split(sample.table.native, sample.y, **params))
     if not all(len(train) and len(test) for train, test in pairs):
@@ -195,16 +211,32 @@ def make_splits(
 
 def fit_clone(explainer: BaseExplainer, sample: Sample) -> BaseExplainer:
     """A clone with these rows as its background, and as training data if its model needs any."""
-    y = None if is_trained(explainer.estimator) else sample.y
-    return clone(explainer).fit(sample.table.native, y, sample_weight=sample.weights)
+    twin = clone(explainer)
+    if _is_to_train(explainer):
+        twin.estimator = FrozenEstimator(train_on(explainer.estimator, sample))
+    return twin.fit(sample.table.native, sample_weight=sample.weights)
+
+
+def lacks_target(explainer: BaseExplainer, train: Sample, classes: Array | None) -> bool:
+    """Whether the explained class is among ``classes``, but a model of these rows never sees it."""
+    if classes is None or train.y is None or not _is_to_train(explainer):
+        return False
+    target, seen = explainer.target, np.unique(train.y).tolist()
+    return not np.ndim(target) and target in classes.tolist() and target not in seen
 
 
 def explain_split(
     explainer: BaseExplainer, train: Sample, rows: Table, classes: Array | None
 ) -> Explanation:
     """Explain ``rows`` after learning from ``train`` alone, with an output for every class."""
+    target, is_unseen = explainer.target, lacks_target(explainer, train, classes)
+    if is_unseen:  # any other class shows the scale and the features
+        explainer = clone(explainer).set_params(target=np.unique(np.asarray(train.y)).tolist()[0])
     fitted = fit_clone(explainer, train)
-    return with_all_classes(fitted.explain(rows.native), fitted, classes)
+    explanation = fitted.explain(rows.native)
+    if _is_to_train(explainer):
+        explanation = with_all_classes(explanation, fitted, classes)
+    return of_unseen_target(explanation, target) if is_unseen else explanation
 
 
 def with_groups(params: dict[str, Any] | None, groups: Any) -> dict[str, Any]:

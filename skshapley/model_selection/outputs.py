@@ -9,34 +9,27 @@ import numpy as np
 
 from skshapley.explainers.base.explainer import BaseExplainer
 from skshapley.explanation import Explanation
-from skshapley.models.scales import classes_of, equals_raw
-from skshapley.models.training import is_trained
-from skshapley.models.wrappers import apply_steps, unwrap
-from skshapley.tables import as_table
+from skshapley.models.heads import Identity
+from skshapley.models.response import Response
+from skshapley.models.scales import classes_of
 from skshapley.utils.typing import Array
 from skshapley.utils.validation import listing
-
-
-def final_model_and_probe(fitted: BaseExplainer, X: Any) -> tuple[Any, Any]:
-    """The estimator at the end of the explainer's model, and a few rows as it receives them."""
-    steps, model = unwrap(fitted.estimator_)
-    table = as_table(X)
-    return model, apply_steps(steps, table.take(table.probe_rows()).native)
 
 
 def with_all_classes(
     explanation: Explanation, fitted: BaseExplainer, classes: Array | None
 ) -> Explanation:
     """Add the classes that a fold's model never saw, whose probability is 0 whatever the row."""
-    seen = classes_of(unwrap(fitted.estimator_)[1])
-    if classes is None or seen is None or len(seen) == len(classes) or is_trained(fitted.estimator):
+    response = fitted._problem.response
+    seen = classes_of(response.model)
+    if classes is None or seen is None or len(seen) == len(classes):
         return explanation
     seen, wanted = np.asarray(seen).tolist(), classes.tolist()
     if explanation.response == "predict" and classes.dtype.kind in "fiub" and fitted.target is None:
         return explanation  # the label itself is explained, as a number
     lacking = f"A fold has no training rows of class {listing(c for c in wanted if c not in seen)}"
     advice = "Use stratified folds, or merge rare classes"
-    if not _is_share(explanation, fitted):
+    if not _is_share(response):
         raise ValueError(
             f"{lacking}, so its scores on the scale {explanation.response!r} do not compare with "
             f"those of other folds. {advice}, or explain response='probability'."
@@ -62,26 +55,43 @@ def with_all_classes(
         "base_values": widen(explanation.base_values, lambda share: 1 - share),
         "predictions": widen(explanation.predictions, lambda share: 1 - share),
     }
-    widened = replace(explanation, output_names=wanted, target=None, **arrays)
+    widened = replace(explanation, output_names=wanted, target=None, unit=None, **arrays)
     return widened.for_output(wanted[1]) if len(wanted) == 2 else widened
 
 
-def _is_share(explanation: Explanation, fitted: BaseExplainer) -> bool:
+def of_unseen_target(explanation: Explanation, target: Any) -> Explanation:
+    """Turn the explanation of another class into that of one whose probability is always 0."""
+    zeros: dict[str, Any] = {
+        name: np.zeros_like(
+            explanation.values if name == "std_errors" else getattr(explanation, name)
+        )
+        for name in ("values", "std_errors", "base_values", "predictions")
+    }
+    return replace(explanation, target=target, unit=None, **zeros)
+
+
+def _is_share(response: Response) -> bool:
     """Whether the outputs of all classes sum to 1, as probabilities and indicators do."""
-    if explanation.response != "raw":
-        return explanation.response != "log_odds"
-    model, probe = final_model_and_probe(fitted, explanation.data)
-    return hasattr(model, "predict_proba") and equals_raw(model, "probability", probe)
+    return isinstance(response.link, Identity)
 
 
-def check_comparable(parts: Sequence[Explanation]) -> None:
-    """Raise unless all folds explain the same outputs on the same scale."""
+def comparable(parts: Sequence[Explanation]) -> list[Explanation]:
+    """The folds' explanations under one unit. Raises unless they explain the same things."""
     first = parts[0]
     for number, part in enumerate(parts):
-        for name in ("response", "output_names", "target"):
+        if odd := set(part.feature_names) ^ set(first.feature_names):
+            raise ValueError(
+                f"Only one of the folds 0 and {number} has the features {listing(sorted(odd))}, so "
+                "their values do not compare. Explain the input columns, with "
+                "mixed_columns='share' or feature_groups."
+            )
+        for name in ("feature_names", "response", "output_names", "target"):
             if getattr(part, name) != getattr(first, name):
                 raise ValueError(
                     f"Fold 0 has {name}={getattr(first, name)!r} and fold {number} has "
                     f"{getattr(part, name)!r}, so their values do not compare. Set response and "
                     "target on the explainer, and use folds that each hold every class."
                 )
+    # A fold that lacks a class has no unit of its own.
+    whole = next((part for part in parts if part.unit is not None), first)
+    return [replace(part, unit=whole.unit, link=whole.link) for part in parts]

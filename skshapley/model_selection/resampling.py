@@ -3,11 +3,11 @@
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from skshapley.explainers.base.explainer import BaseExplainer
-from skshapley.model_selection.folds import Sample, Split, class_labels, make_splits
-from skshapley.utils.typing import Array, Seed
+from skshapley.model_selection.folds import class_labels, make_splits
+from skshapley.model_selection.sample import Sample, Split, members_of
+from skshapley.utils.typing import Seed
 from skshapley.utils.validation import check_count, check_option, draw_seed
 
 DEFAULT_BOOTSTRAP_SAMPLES = 20
@@ -39,12 +39,6 @@ def resample(
         )
     seeds = [draw_seed(rng) for _ in range(check_count(n_repeats, "n_repeats"))]
     return [s for seed in seeds for s in make_splits(explainer, sample, cv, split_params, seed)]
-
-
-def members_of(labels: Array) -> list[Array]:
-    """The positions of each distinct label, in order of first appearance."""
-    codes = pd.factorize(labels.ravel())[0]
-    return np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
 
 
 def _bootstrap(sample: Sample, stratified: bool, rng: np.random.Generator) -> Split:

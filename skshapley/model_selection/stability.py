@@ -1,6 +1,6 @@
 """How much explanations change when the training data do."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from html import escape
 from typing import Any
 
@@ -10,8 +10,6 @@ import pandas as pd
 from skshapley.explanation import Explanation
 from skshapley.model_selection import agreement
 from skshapley.model_selection.folds import (
-    Sample,
-    Split,
     check_explainer,
     class_labels,
     explain_split,
@@ -20,8 +18,9 @@ from skshapley.model_selection.folds import (
     warn_if_trained,
     with_groups,
 )
-from skshapley.model_selection.outputs import check_comparable
+from skshapley.model_selection.outputs import comparable
 from skshapley.model_selection.resampling import resample
+from skshapley.model_selection.sample import Sample, Split
 from skshapley.models.training import is_trained
 from skshapley.tables import Table, as_table, check_columns
 from skshapley.utils.parallel import run_tasks
@@ -130,6 +129,32 @@ class AttributionStability(Versioned):
         )
         table.attrs["varied"] = self._varied
         return table.sort_values("importance", ascending=False, kind="stable")
+
+    def consensus(self) -> Explanation:
+        """The mean of the splits' explanations of ``X_eval``, which is steadier than any one.
+
+        It explains the mean output of the splits' models, so serve that mean with it.
+
+        Returns
+        -------
+        Explanation
+            With the standard deviation over splits as ``std_errors``. That is how far one model's
+            value strays. The splits share rows, so it is not divided by their number.
+        """
+        parts = self.explanations
+        if (self.row_agreement["n_splits"] < len(parts)).any():
+            raise ValueError(
+                "A consensus needs rows that every split has explained. Pass X_eval to "
+                "attribution_stability."
+            )
+        names = ("values", "base_values", "predictions")
+        means: dict[str, Any] = {n: np.mean([getattr(p, n) for p in parts], axis=0) for n in names}
+        return replace(
+            parts[0],
+            std_errors=np.std([part.values for part in parts], axis=0, ddof=1),
+            n_evaluations=np.sum([part.n_evaluations for part in parts], axis=0),
+            **means,
+        )
 
     def plot(self, *, max_features: int = 20, ax: Any = None) -> Any:
         """Draw each feature's importance in every split, with its range of ranks.
@@ -251,7 +276,7 @@ def attribution_stability(
     n_repeats : int, optional
         How often to reshuffle a number of folds, or how many bootstrap samples (20) to draw.
     groups : array-like of shape (n_rows,), optional
-        Labels of rows that belong together, for the splitter.
+        Labels of rows that belong together, as in :func:`cross_val_explain`.
     params : dict, optional
         ``sample_weight`` for the explainer's ``fit``, or any metadata that the explainer and the
         splitter request when metadata routing is enabled. Weights also apply to the importances
@@ -286,7 +311,7 @@ def attribution_stability(
     sample = read_sample(explainer, X, y, metadata)
     fixed = None if X_eval is None else _read_eval(X_eval, sample.table)
     splits = resample(explainer, sample, cv, metadata.split, n_repeats, random_state)
-    classes = class_labels(explainer, sample)
+    sample, classes = sample.ordered_as(splits), class_labels(explainer, sample)
     _check_splits(
         splits, sample, fixed, 1 if classes is None or len(classes) == 2 else len(classes)
     )
@@ -302,7 +327,7 @@ def attribution_stability(
             explain, splits, len(splits), n_jobs=n_jobs, verbose=verbose, description="Splits"
         )
     )
-    check_comparable(parts)
+    parts = comparable(parts)
     table, weights = (sample.table, sample.weights) if fixed is None else (fixed, None)
     rows = [split.test if fixed is None else np.arange(len(fixed)) for split in splits]
     return AttributionStability(

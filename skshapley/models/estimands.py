@@ -16,7 +16,8 @@ from sklearn.ensemble import (
 from sklearn.linear_model import QuantileRegressor
 from sklearn.utils import get_tags
 
-from skshapley.models.wrappers import is_booster, library_of, unwrap
+from skshapley.models.raw_scores import objective_of
+from skshapley.models.wrappers import innermost, is_booster, library_of, unwrap
 
 # Objectives that are not listed predict something else, or are newer than these lists.
 _OF_CLASSES = frozenset(
@@ -59,6 +60,8 @@ class Estimand(NamedTuple):
 def estimand_of(estimator: Any) -> Estimand:
     """Read a trained model, through any wrappers. Functions and networks are "undeclared"."""
     model = unwrap(estimator.__self__ if ismethod(estimator) else estimator)[1]
+    if library_of(model) == "flaml":
+        model = innermost(model)
     library = library_of(model)
     if library in _OBJECTIVE_READERS:
         return _of_objective(*_OBJECTIVE_READERS[library](model))
@@ -133,9 +136,8 @@ def _xgboost_objective(model: Any) -> tuple[str, tuple[float, ...]]:
 
 def _lightgbm_objective(model: Any) -> tuple[str, tuple[float, ...]]:
     text = getattr(model, "booster_", model).model_to_string(num_iteration=1)
-    objective = re.search(r"^objective=(\S+)", text, re.MULTILINE)
     level = re.search(r"^\[alpha: (.*)\]", text, re.MULTILINE)
-    return objective[1] if objective else "custom", _numbers(level[1] if level else "")
+    return str(objective_of(model)).partition(" ")[0], _numbers(level[1] if level else "")
 
 
 def _catboost_objective(model: Any) -> tuple[str, tuple[float, ...]]:

@@ -73,8 +73,12 @@ def _columns(model: Any, outputs: list[Any], y: Array) -> dict[Any, Array]:
     kind = estimand_of(model).kind
     if outputs == [None] or kind == "quantiles":
         return dict.fromkeys(outputs, labels)
-    if kind != "mean" and y.dtype.kind in "iubf" and (labels % 1 == 0).all():
-        return {number: labels == number for number in outputs}  # as a booster numbers its classes
+    if (own := classes_of(getattr(model, "__self__", None))) is not None:  # a classifier's method
+        return {number: labels == label for number, label in enumerate(own)}
+    if kind != "mean" and y.dtype.kind in "iubf":  # classes numbered from 0, as a booster has them
+        n_classes = len(outputs) if len(outputs) > 1 else np.inf
+        if ((labels % 1 == 0) & (labels >= 0) & (labels < n_classes)).all():
+            return {number: labels == number for number in outputs}
     return {}
 
 

@@ -167,7 +167,10 @@ def weight_arguments(model: Any, sample_weight: Array | None) -> dict[str, Array
         return {}
     if not get_config()["enable_metadata_routing"]:
         return {_weight_parameter(model): sample_weight}
-    routing = get_routing_for_object(model)
+    try:
+        routing = get_routing_for_object(model)
+    except NotImplementedError:  # some of scikit-learn's own models take no part in routing
+        return {_weight_parameter(model): sample_weight}
     if set(_weight_requests(routing)) == {False}:
         return {}
     if not isinstance(routing, MetadataRouter):

@@ -150,6 +150,7 @@ def test_weights_and_groups_reach_fit_split_and_score():
     [
         ({"explainer": LinearShapley(Ridge().fit(X, y))}, "already trained"),
         ({"step": 1.5}, "step"),
+        ({"rule": "1se"}, "one_se"),
         ({"scoring": ["r2", "max_error"]}, "just one"),
     ],
 )
@@ -166,3 +167,16 @@ def test_plot_shows_the_scores_and_the_choice():
     assert ax.lines[-1].get_xdata()[0] == selector.n_features_
     assert "r2" in ax.get_ylabel()
     figure.draw_without_rendering()
+
+
+def test_one_se_keeps_the_fewest_features_within_a_standard_error():
+    target = y + 0.3 * X[:, 0]
+    best, lean = (
+        ShapleyRFECV(LinearShapley(Ridge()), cv=4, importance="mean_abs", rule=rule).fit(X, target)
+        for rule in ("best", "one_se")
+    )
+    scores = np.array([best.cv_results_[f"split{i}_test_score"] for i in range(4)])
+    at_best = scores[:, best.n_features_ - 1]
+    enough = scores.mean(axis=0) >= at_best.mean() - at_best.std(ddof=1) / 2
+    assert lean.n_features_ == 1 + np.flatnonzero(enough)[0] < best.n_features_
+    assert_array_equal(lean.get_support(indices=True), [1, 3])

@@ -20,7 +20,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from skshapley import InterventionalTreeShapley, LinearShapley, ShapleyShadowSelector
 from skshapley.feature_selection.randomization import adjust, forward_only, make_rings, ring_z_score
-from skshapley.model_selection.folds import Split
+from skshapley.model_selection.sample import Split
 
 rng = np.random.default_rng(0)
 X = rng.normal(size=(400, 4))

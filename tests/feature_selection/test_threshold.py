@@ -172,3 +172,12 @@ def test_scikit_learns_own_selectors_accept_an_explainer():
     scaled = X * [1000, 1000, 0.001, 0.001]  # which would mislead coefficients
     for selector in (SelectFromModel(EXPLAINER), RFE(EXPLAINER, n_features_to_select=2)):
         assert_array_equal(selector.fit(scaled, y).get_support(indices=True), [0, 1])
+
+
+@pytest.mark.parametrize("options", [{}, {"max_features": 2}, {"threshold": "median"}])
+def test_selection_frequency_counts_what_each_fold_would_choose(options):
+    explainer = LinearShapley(Ridge(), feature_groups={"strong": [0, 1]})
+    selector = ShapleySelector(explainer, cv=KFold(5), **options).fit(X, y)
+    alone = [ShapleySelector(explainer, cv=[s], **options).fit(X, y) for s in KFold(5).split(X)]
+    assert_allclose(selector.selection_frequency_, np.mean([s.support_ for s in alone], axis=0))
+    assert 0 < selector.selection_frequency_[2:].max() < 1

@@ -13,6 +13,7 @@ from sklearn.model_selection import (
     GroupKFold,
     KFold,
     ShuffleSplit,
+    TimeSeriesSplit,
     cross_val_predict,
     cross_val_score,
 )
@@ -140,7 +141,7 @@ def test_a_trained_model_is_kept_with_one_warning():
 @pytest.mark.parametrize(
     "options, message",
     [
-        ({"cv": ShuffleSplit(3)}, "exactly once"),
+        ({"cv": ShuffleSplit(3, test_size=0.5)}, "exactly once"),
         ({"cv": [(np.arange(60), np.arange(60))]}, "both its training and its test"),
         ({"cv": iter([])}, "no splits"),
         ({"y": None}, "requires y"),
@@ -166,3 +167,29 @@ def test_attributions_as_features_stay_at_chance_on_random_labels():
     tree = DecisionTreeClassifier(random_state=0)
     assert abs(accuracy(tree) - 0.5) < 0.075  # three standard errors
     assert accuracy(FrozenEstimator(tree.fit(rows, labels))) > 0.9  # a leak would be seen
+
+
+def test_time_ordered_folds_return_the_rows_that_were_tested():
+    rows = pd.DataFrame(X, index=pd.date_range("2020-01-01", periods=60))
+    explanation = cross_val_explain(LinearShapley(Ridge()), rows, y, cv=TimeSeriesSplit(3))
+    assert explanation.index.equals(rows.index[15:])
+    assert_array_equal(explanation.folds, np.repeat([0, 1, 2], 15))
+    last = Ridge().fit(X[:45], y[:45])
+    assert_allclose(explanation.values[30:], (X[45:] - X[:45].mean(axis=0)) * last.coef_)
+
+
+@pytest.mark.parametrize("explain_with", [ExactShapley, InterventionalTreeShapley])
+@pytest.mark.parametrize("labels", [list("ccababab"), list("ababbacc"), list("aaaaacac")])
+def test_a_fold_that_lacks_the_explained_class_gets_zeros(explain_with, labels):
+    model, options = (
+        DecisionTreeClassifier(random_state=0),
+        {"X": X[:8], "y": labels, "cv": KFold(2)},
+    )
+    with pytest.warns(RuntimeWarning, match="no training rows of class 'c'"):
+        one = cross_val_explain(explain_with(model, target="c"), **options)
+    with pytest.warns(RuntimeWarning):
+        every = cross_val_explain(explain_with(model), **options)
+    every = every.for_output("c") if every.output_names else every
+    assert_allclose(one.values, every.values, atol=1e-12)
+    assert_allclose(one.predictions, every.predictions, atol=1e-12)
+    assert (one.target, one.unit) == ("c", "probability of c")

@@ -14,8 +14,8 @@ from sklearn.model_selection import KFold, RepeatedKFold
 
 from skshapley import LinearShapley, PermutationShapley, attribution_stability
 from skshapley.model_selection import agreement, stability
-from skshapley.model_selection.folds import Sample
 from skshapley.model_selection.resampling import resample
+from skshapley.model_selection.sample import Sample
 from skshapley.tables import as_table
 
 rng = np.random.default_rng(0)
@@ -166,3 +166,17 @@ def test_plots_show_the_figures_and_keep_names_as_text():
     heights = [bar.get_height() for bar in result.plot_rows(ax=right).patches]
     assert_allclose(heights[-1], (result.row_agreement["identical"] == 1).mean())
     figure.draw_without_rendering()
+
+
+def test_the_consensus_explains_the_mean_of_the_models():
+    consensus = attribution_stability(EXPLAINER, X, y, cv=4, X_eval=X_eval).consensus()
+    folds = [(X.iloc[train], y.iloc[train]) for train, _ in KFold(4).split(X)]
+    values = [Ridge().fit(*fold).coef_ * (X_eval - fold[0].mean()) for fold in folds]
+    assert_allclose(consensus.values, np.mean(values, axis=0))
+    assert_allclose(consensus.std_errors, np.std(values, axis=0, ddof=1))
+    mean = np.mean([Ridge().fit(*fold).predict(X_eval) for fold in folds], axis=0)
+    assert_allclose(consensus.predictions, mean)
+    assert_allclose(consensus.base_values + consensus.values.sum(axis=1), mean)
+    assert consensus.index.equals(X_eval.index)
+    with pytest.raises(ValueError, match="X_eval"):
+        attribution_stability(EXPLAINER, X, y, cv=2, n_repeats=2).consensus()
