@@ -31,6 +31,8 @@ def main(folder=None):
         InterventionalTreeShapley(untrained), X_train, y_train, cv=5, X_eval=X_eval, top_k=4
     )
     print(study, study.summary().round(3).to_string(), sep="\n\n")
+    print("\nThe reasons that the five models give together:")
+    print(study.consensus()[:2].top(4).to_string(float_format="{:.3f}".format))
 
     if folder:
         import matplotlib.pyplot as plt

@@ -377,7 +377,7 @@ def _first_good_enough(scores: Array, rule: str) -> int:
     return int(np.argmax(means >= means[best] - scores[:, best].std(ddof=1) / np.sqrt(n_folds)))
 
 
-def _mean_ndcg(ranker: Any, X: Any, y: Array, queries: Array) -> float:
+def _mean_ndcg(ranker: Any, X: Any, y: Any, queries: Any) -> float:
     scores = ranker.predict(X)
     ranked = [rows for rows in members_of(queries) if len(rows) > 1]
     return float(np.mean([ndcg_score([y[rows]], [scores[rows]]) for rows in ranked] or np.nan))

@@ -8,7 +8,6 @@ import pandas as pd
 
 from skshapley.explainers.base.explainer import BaseExplainer
 from skshapley.explanation import Explanation
-from skshapley.model_selection.sample import Sample
 from skshapley.models.estimands import Estimand
 from skshapley.models.heads import Head, Identity, Sigmoid, Softmax
 from skshapley.models.losses import (
@@ -76,10 +75,10 @@ def read_outcome(fitted: BaseExplainer, explanation: Explanation, y: Any) -> Out
     return Outcome(targets, link, levels if len(levels) else None)
 
 
-def relevance_within_queries(sample: Sample) -> Outcome:
+def relevance_within_queries(y: Any, queries: Array) -> Outcome:
     """A ranker's outcome: how much better each row is than its query's mean, whatever the score."""
-    relevance = pd.Series(np.ravel(sample.y), dtype=np.float64)
-    centred = relevance - relevance.groupby(np.ravel(sample.queries)).transform("mean")
+    relevance = pd.Series(np.ravel(y), dtype=np.float64)
+    centred = relevance - relevance.groupby(np.ravel(queries)).transform("mean")
     return Outcome(centred.to_numpy()[:, None], np.zeros_like)
 
 

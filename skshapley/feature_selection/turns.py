@@ -36,7 +36,7 @@ class FoldTest:
         if self.rows.queries is None:
             self.outcome = read_outcome(fitted, real, self.rows.y)
         else:
-            self.outcome = relevance_within_queries(self.rows)
+            self.outcome = relevance_within_queries(self.rows.y, self.rows.queries)
 
         engine, self.swaps = fitted._engine, None
         self.is_additive = type(engine) is LinearEngine and engine.conditioning is None

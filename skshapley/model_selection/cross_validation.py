@@ -1,10 +1,11 @@
 """Explanations of rows that the model was not trained on."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from skshapley.explanation.result import Explanation, join_explanations
+from skshapley.explanation import Explanation
 from skshapley.model_selection.folds import (
     check_explainer,
     class_labels,
@@ -103,4 +104,7 @@ def cross_val_explain(
     parts = comparable(parts)
     for number, part in enumerate(parts):
         part.folds = np.full(len(part), number)
-    return join_explanations(parts, sample.table.take(tested).native)[np.argsort(tested)]
+    joined = Explanation.concat(parts)[np.argsort(tested)]
+    data = sample.table.take(np.sort(tested)).native
+    background = "the mean over the training rows of each row's fold"
+    return replace(joined, data=data, background=background)

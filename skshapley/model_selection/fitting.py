@@ -39,7 +39,7 @@ def train_on(model: Any, sample: Sample) -> Any:
         return train_clone(model, sample.table.copy().native, sample.y, sample.weights, **groups)
     parts = [sample]
     if stops_early(booster):
-        stratified = is_classifier(booster) and np.size(sample.y) == len(sample)
+        stratified = is_classifier(booster) and np.asarray(sample.y).size == len(sample)
         parts = [sample.take(rows) for rows in validation_split(sample, stratified=stratified)]
     trained = clone_model(model)
     _fit(trained, *(Part.of(part, by_query=is_ranker(booster)) for part in parts))

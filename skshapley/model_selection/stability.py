@@ -153,6 +153,7 @@ class AttributionStability(Versioned):
             parts[0],
             std_errors=np.std([part.values for part in parts], axis=0, ddof=1),
             n_evaluations=np.sum([part.n_evaluations for part in parts], axis=0),
+            background=f"the mean over the models and backgrounds of {len(parts)} splits",
             **means,
         )
 
@@ -172,14 +173,13 @@ class AttributionStability(Versioned):
         """
         from skshapley.plot.stability import plot_stability
 
-        summary = self.summary().loc[self.importances.columns]
+        summary, first = self.summary().loc[self.importances.columns], self.explanations[0]
         return plot_stability(
             self.importances.to_numpy(),
             list(self.importances.columns),
             summary[["rank_min", "rank_max"]].to_numpy(),
             self.sampling_error.to_numpy(),
-            response=self.explanations[0].response,
-            target=self.explanations[0].target,
+            scale=(first.response, first.target, first.unit),
             title=self._varied.capitalize(),
             max_features=check_count(max_features, "max_features"),
             ax=ax,

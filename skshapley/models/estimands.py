@@ -105,7 +105,7 @@ def _of_own_loss(model: Any) -> Estimand | None:
 
 def _of_members(model: Any) -> Estimand:
     """A wrapper estimates what its members do, and any other model what its type says."""
-    held = next((getattr(model, name) for name in _MEMBERS if hasattr(model, name)), [])
+    held: Any = next((getattr(model, name) for name in _MEMBERS if hasattr(model, name)), [])
     members = held if isinstance(held, list) else [] if isinstance(held, np.ndarray) else [held]
     found = list(dict.fromkeys(map(estimand_of, members)))
     for estimand in found:

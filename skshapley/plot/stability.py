@@ -15,8 +15,7 @@ def plot_stability(
     rank_ranges: Array,
     sampling_errors: Array,
     *,
-    response: str,
-    target: Any = None,
+    scale: tuple[str, Any, str | None],  # response, target and unit
     title: str = "",
     max_features: int = 20,
     ax: Any = None,
@@ -44,7 +43,7 @@ def plot_stability(
     ranks.spines["right"].set_visible(False)
     ranks.set_ylabel("Range of ranks")
     hidden = f"; top {len(shown)} of {len(names)} features" if len(shown) < len(names) else ""
-    ax.set_xlabel(f"Mean |Shapley value| ({style.scale_name(response, target)}){hidden}")
+    ax.set_xlabel(f"Mean |Shapley value| ({style.scale_name(*scale)}){hidden}")
     ax.set_xlim(left=0)
     ax.set_title(title, loc="left", fontsize="medium", pad=22)
     style.legend(ax, entries)

@@ -162,7 +162,7 @@ def test_plots_show_the_figures_and_keep_names_as_text():
     assert result.plot(ax=left, max_features=3) is left
     assert_allclose([bar.get_width() for bar in left.patches], result.summary()["importance"][:3])
     assert left.get_yticklabels()[0].get_text() == r"\$a\$"
-    assert "raw score" in left.get_xlabel()
+    assert "prediction" in left.get_xlabel()
     heights = [bar.get_height() for bar in result.plot_rows(ax=right).patches]
     assert_allclose(heights[-1], (result.row_agreement["identical"] == 1).mean())
     figure.draw_without_rendering()

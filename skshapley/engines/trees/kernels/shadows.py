@@ -135,8 +135,8 @@ def add_changes(
         n_slots, swapped, watched, n_theirs = np.int64(trees.nodes[node].n_slots), 0, 0, 0
         trace_path(trees.nodes, node, leaf.players, leaf.shares)
         for slot in range(n_slots):
-            swapped |= np.int64(swaps.place[leaf.players[slot]] >= 0) << slot
-            watched |= np.int64(swaps.watched[leaf.players[slot]]) << slot
+            swapped |= int(swaps.place[leaf.players[slot]] >= 0) << slot
+            watched |= int(swaps.watched[leaf.players[slot]]) << slot
         if not swapped:
             continue
         n_ours = merge_patterns(trees, node, cursor, tile, ours)
