@@ -129,7 +129,7 @@ class BaseRaggedExplainer(Versioned, ModelWrapper, ABC, Generic[P]):
         if not hasattr(self, "estimator_"):
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit().")
         fitted = copy.copy(self)
-        vars(fitted).update(self._fit_params)
+        fitted.__dict__.update(self._fit_params)
         items = fitted._items(X)
         index = X.index if isinstance(X, pd.Series) else pd.RangeIndex(len(items))
         return RaggedExplanation(items=items, index=index)

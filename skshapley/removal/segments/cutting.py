@@ -42,7 +42,7 @@ def find_segments(image: Array, channel_axis: int | None, segments: Any) -> Arra
     elif callable(segments):
         labels = as_array(segments(image.copy()))
     else:
-        labels = as_array(segments) if np.ndim(segments) == 2 else _grid(*shape, segments)
+        labels = as_array(segments) if np.ndim(segments) == 2 else _grid(shape, segments)
     is_whole = labels.dtype.kind in "iub" or (labels.dtype.kind == "f" and not (labels % 1).any())
     if labels.shape != shape or not is_whole:
         raise ValueError(
@@ -52,15 +52,15 @@ def find_segments(image: Array, channel_axis: int | None, segments: Any) -> Arra
     return np.unique(labels, return_inverse=True)[1].reshape(shape)
 
 
-def _grid(height: int, width: int, cells: Any) -> Array:
+def _grid(shape: tuple[int, ...], cells: Any) -> Array:
+    height, width = shape
     if np.ndim(cells):
         rows, columns = cells
     else:
         rows = int(np.clip(round(np.sqrt(cells * height / width)), 1, min(height, cells)))
         columns = max(1, round(cells / rows))
-    return (np.arange(height) * rows // height)[:, None] * columns + (
-        np.arange(width) * columns // width
-    )
+    row, column = np.arange(height) * rows // height, np.arange(width) * columns // width
+    return row[:, None] * columns + column
 
 
 def _superpixels(pixels: Array) -> Array:

@@ -75,7 +75,7 @@ def _offsets(text: str, tokenizer: Any) -> list[tuple[int, int]]:
 
 def _checked_spans(text: str, found: Any) -> Array:
     is_list = isinstance(found, Iterable) and not isinstance(found, str)
-    tokens = list(found) if is_list else [None]
+    tokens: list[Any] = list(found) if is_list else [None]
     if all(isinstance(token, str) for token in tokens):
         return _located(text, tokens)
     spans = np.array(tokens) if all(np.shape(token) == (2,) for token in tokens) else np.empty(0)
