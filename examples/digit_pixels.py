@@ -1,7 +1,7 @@
 """Which pixels make a digit? Usage: python examples/digit_pixels.py [picture.png]
 
-The 64 pixels lie on an 8 x 8 grid, and a removed pixel is blank. With order=1 on a grid,
-ConnectedShapley gives the same values as LocalShapley.
+Each of the 64 pixels is a segment, and a removed pixel is blank. Those that are blank already get
+exactly 0. With order=1 on a grid, solver="connected" gives the same values as "local".
 """
 
 import sys
@@ -10,47 +10,38 @@ import numpy as np
 from sklearn.datasets import load_digits
 from sklearn.svm import SVC
 
-from skshapley import KernelShapley, LocalShapley
-from skshapley.removal import Baseline
+from skshapley import ImageShapley
 
 
 def main(picture=None):
-    X, y = load_digits(return_X_y=True)
-    X, y = X[np.isin(y, [3, 8])], y[np.isin(y, [3, 8])]
-    model, images = SVC().fit(X[4:], y[4:]), X[:4]
+    digits = load_digits()
+    chosen = np.isin(digits.target, [3, 8])
+    images, y = digits.images[chosen], digits.target[chosen]
+    model = SVC().fit(images[3:].reshape(-1, 64), y[3:])
 
-    on_grid = {"removal": Baseline(0), "graph": (8, 8), "order": 1}
-    explainers = {
-        "KernelShapley": KernelShapley(model, removal=Baseline(0), budget=1000, random_state=0),
-        "Local, outside absent": LocalShapley(model, **on_grid),
-        "Local, outside present": LocalShapley(model, outside="present", **on_grid),
+    options = {
+        "sampled": {"budget": 1000, "random_state": 0},
+        "local": {"solver": "local", "outside": "present"},
     }
-    found = {name: each.fit(X).explain(images) for name, each in explainers.items()}
+    found = {
+        name: ImageShapley(model, segments=(8, 8), fill=0, **own).fit().explain(images[:3])
+        for name, own in options.items()
+    }
     for name, explanation in found.items():
-        alike = np.corrcoef(explanation.values.ravel(), found["KernelShapley"].values.ravel())[0, 1]
-        rows = explanation.n_evaluations.max()
-        print(f"{name}: {rows} model rows per image, correlation {alike:.2f} with KernelShapley")
+        alike = explanation.to_long()["value"].corr(found["sampled"].to_long()["value"])
+        calls = max(item.n_evaluations for item in explanation)
+        print(f"{name}: up to {calls} calls per image, correlation {alike:.2f} with the sampled")
     if picture:
-        draw(images, found).savefig(picture, dpi=80)
+        draw(found.values()).savefig(picture, dpi=70)
 
 
-def draw(images, found):
+def draw(explanations):
     import matplotlib.pyplot as plt
 
-    figure, axes = plt.subplots(len(images), len(found) + 1, figsize=(7.5, 6), layout="constrained")
-    limit = max(np.abs(explanation.values).max() for explanation in found.values())
-    for i, row in enumerate(axes):
-        row[0].imshow(images[i].reshape(8, 8), cmap="gray_r")
-        for ax, explanation in zip(row[1:], found.values(), strict=True):
-            values = explanation.values[i].reshape(8, 8)
-            shown = ax.imshow(values, cmap="RdBu_r", vmin=-limit, vmax=limit)
-    for ax in axes.flat:
-        ax.set(xticks=[], yticks=[])
-    for ax, title in zip(axes[0], ["Image", *found], strict=True):
-        ax.set_title(title.replace(", ", ",\n"), fontsize=10)
-    figure.colorbar(
-        shown, ax=axes, shrink=0.7, label="towards 3  ←  decision function  →  towards 8"
-    )
+    figure, axes = plt.subplots(2, 3, figsize=(15, 8.6), layout="constrained")
+    for row, explanation in zip(axes, explanations, strict=True):
+        for ax, item in zip(row, explanation, strict=True):
+            item.plot(ax=ax)
     return figure
 
 

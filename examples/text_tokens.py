@@ -1,21 +1,18 @@
-"""Which words made a text classifier decide? Usage: python examples/text_tokens.py
+"""Which words made a text classifier decide? Usage: python examples/text_tokens.py [page.html]
 
-The features are the positions in a sentence. The model joins the words and calls an ordinary
-scikit-learn text pipeline, and a removed word is replaced by a token that the pipeline never saw.
+An ordinary scikit-learn text pipeline is explained on the raw string. The exact values stand
+beside those of a sampler and of the two solvers that look only at neighbouring words.
 """
 
+import sys
 from itertools import product
 
-import numpy as np
 import pandas as pd
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import RidgeClassifier
 from sklearn.pipeline import make_pipeline
 
-from skshapley import ConnectedShapley, ExactShapley, LocalShapley, LSTree
-from skshapley.removal import Baseline
-
-BLANK = "__"
+from skshapley import TextShapley
 
 
 def reviews():
@@ -32,34 +29,25 @@ def reviews():
     )
 
 
-def main():
+def main(page=None):
     pipeline = make_pipeline(TfidfVectorizer(ngram_range=(1, 2)), RidgeClassifier(alpha=0.1))
     pipeline.fit(*reviews())
 
-    def liking(words):
-        return pipeline.decision_function([" ".join(row) for row in words])
-
-    sentence = "the plot was not bad and the music was superb"
-    words = np.array([sentence.split()], dtype=object)
-    parse = ((((0, 1), (2, (3, 4))), 5), ((6, 7), (8, 9)))
-    removal = Baseline(BLANK)
+    texts = ["The plot was not bad, and the music was superb!"]
     explainers = {
-        "exact": ExactShapley(liking, removal=removal),
-        "local": LocalShapley(liking, removal=removal, outside="present"),
-        "connected": ConnectedShapley(liking, removal=removal, outside="present"),
-        "LS-Tree": LSTree(liking, removal=removal, tree=parse),
+        "exact": TextShapley(pipeline),
+        "sampled": TextShapley(pipeline, budget=150, random_state=0),
+        "local": TextShapley(pipeline, solver="local", outside="present"),
+        "connected": TextShapley(pipeline, solver="connected", outside="present"),
     }
-    found = {name: each.fit(words).explain(words) for name, each in explainers.items()}
+    found = {name: each.fit().explain(texts) for name, each in explainers.items()}
+    values = {name: explanation[0].values for name, explanation in found.items()}
     print("Score for a favourable review, by word")
-    print(pd.DataFrame({name: e.values[0] for name, e in found.items()}, index=words[0]).round(2))
-    print("Model rows:", {name: int(e.n_evaluations[0]) for name, e in found.items()})
-
-    scores = explainers["LS-Tree"].interaction_scores(words).query("size > 1")
-    word_of = dict(zip(found["LS-Tree"].feature_names, words[0], strict=True))
-    scores = scores.assign(phrase=[" ".join(map(word_of.get, node)) for node in scores.node])
-    print("\nPhrases that are more than the sum of their words")
-    print(scores.nlargest(3, "absolute")[["phrase", "signed"]].round(2).to_string(index=False))
+    print(pd.DataFrame(values, index=found["exact"][0].words).round(2))
+    print("Model calls:", {name: each[0].n_evaluations for name, each in found.items()})
+    if page:
+        found["exact"].to_html(page)
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])
