@@ -5,7 +5,6 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.utils.validation import has_fit_parameter
 
 from skshapley.model_selection.sample import Sample
 from skshapley.models.wrappers import library_of
@@ -68,6 +67,12 @@ def is_ranker(model: Any) -> bool:
     return is_named_so and library_of(model) in _STOPPING
 
 
+def has_query_column(model: Any, labels: Any) -> bool:
+    """Whether this is XGBoost's ranker, and will take its queries from a column ``qid``."""
+    is_xgboost_ranker = is_ranker(model) and library_of(model) == "xgboost"
+    return is_xgboost_ranker and labels is not None and "qid" in labels
+
+
 def fit_arguments(booster: Any, train: Part, validation: Part | None) -> dict[str, Any]:
     """The keywords of the booster's ``fit``."""
     library = library_of(booster)
@@ -81,12 +86,16 @@ def _listed(value: Any) -> list[Any] | None:
 
 
 def _for_xgboost(booster: Any, train: Part, validation: Part | None) -> dict[str, Any]:
-    arguments = {"qid": train.queries, "sample_weight": _xgboost_weights(train)}
+    has_column = has_query_column(booster, getattr(train.X, "columns", None))
+    arguments = {
+        "qid": None if has_column else train.queries,
+        "sample_weight": _xgboost_weights(train),
+    }
     if validation is None:
         return arguments
     return arguments | {
         "eval_set": [(validation.X, validation.y)],
-        "eval_qid": _listed(validation.queries),
+        "eval_qid": None if has_column else _listed(validation.queries),
         "sample_weight_eval_set": _listed(_xgboost_weights(validation)),
         "verbose": False,
     }
@@ -110,10 +119,8 @@ def _for_lightgbm(booster: Any, train: Part, validation: Part | None) -> dict[st
 
     if validation is None:
         return {"group": sizes(train)}
-    rows: dict[str, Any] = {"eval_set": [(validation.X, validation.y)]}
-    if has_fit_parameter(booster, "eval_X"):  # which deprecates eval_set
-        rows = {"eval_X": (validation.X,), "eval_y": (validation.y,)}
-    return rows | {
+    return {
+        "eval_set": [(validation.X, validation.y)],
         "group": sizes(train),
         "eval_group": _listed(sizes(validation)),
         "eval_sample_weight": _listed(validation.weights),

@@ -1,8 +1,9 @@
 """Training a model on a fold, with what it needs beyond X and y: groups, queries, validation."""
 
+import warnings
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from sklearn import config_context, get_config
@@ -68,17 +69,19 @@ def _requests(consumer: Any, method: str, name: str) -> bool:
 
 
 def _passes_arguments_on(model: Any) -> bool:
-    is_search = hasattr(model, "refit") and hasattr(model, "estimator")
-    return not is_frozen(model) and (is_search or isinstance(model, CalibratedClassifierCV))
+    if isinstance(model, CalibratedClassifierCV):
+        return not isinstance(model.estimator, Pipeline)
+    is_search = not is_frozen(model) and hasattr(model, "refit") and hasattr(model, "estimator")
+    return is_search and (
+        type(model.estimator) is Pipeline or not hasattr(model.estimator, "steps")
+    )
 
 
 def _receiver(model: Any) -> Any:
     """The model that a validation set can be handed to."""
     if isinstance(model, Pipeline):
         return _receiver(model.steps[-1][1])
-    if _passes_arguments_on(model) and not isinstance(model.estimator, Pipeline):
-        return _receiver(model.estimator)
-    return model
+    return _receiver(model.estimator) if _passes_arguments_on(model) else model
 
 
 def _check_reachable(model: Any, booster: Any) -> None:
@@ -86,8 +89,8 @@ def _check_reachable(model: Any, booster: Any) -> None:
         if part is not booster and needs_validation(part) and not _is_in_frozen(model, name):
             raise ValueError(
                 f"The {type(part).__name__} stops early, but this {type(model).__name__} cannot "
-                "hand it a validation set. Make it, or a search over it, the last step of a "
-                "pipeline; or turn early stopping off."
+                "hand it a validation set. Use it alone, as the last step of a pipeline, or in "
+                "a search; or turn early stopping off."
             )
 
 
@@ -128,9 +131,32 @@ def _fit(model: Any, train: Part, validation: Part | None = None) -> None:
         train = replace(train, weights=None)
         validation = validation and replace(validation, weights=None)
     # The arguments are for the booster, whether or not it has requested them.
-    with config_context(enable_metadata_routing=False):
-        arguments = fit_arguments(booster, train, validation)
-        model.fit(train.X, train.y, **arguments, **_group_arguments(model, train.groups))
+    with config_context(enable_metadata_routing=False), warnings.catch_warnings():
+        # LightGBM 4.7 prefers eval_y, but does not encode a classifier's labels there.
+        warnings.filterwarnings("ignore", "The argument 'eval_set' is deprecated")
+        groups = _group_arguments(model, train.groups)
+        if isinstance(getattr(model, "estimator", None), Pipeline):
+            _search_pipelines(model, train, validation, groups)
+        else:
+            model.fit(train.X, train.y, **fit_arguments(booster, train, validation), **groups)
+
+
+class _Candidate(Pipeline):
+    """A pipeline inside a search, which passes the validation rows through its own steps."""
+
+    def fit(self, X: Any, y: Any, weights: Any, queries: Any, validation: Part | None) -> Self:
+        _fit(self, Part(X, y, weights, None, queries), validation)
+        return self
+
+
+def _search_pipelines(search: Any, train: Part, validation: Part | None, groups: Any) -> None:
+    pipeline = search.estimator
+    search.estimator = _Candidate(**pipeline.get_params(deep=False))
+    parts = {"weights": train.weights, "queries": train.queries, "validation": validation}
+    search.fit(train.X, train.y, **parts, **groups)
+    search.estimator = pipeline
+    if hasattr(search, "best_estimator_"):
+        search.best_estimator_ = Pipeline(**search.best_estimator_.get_params(deep=False))
 
 
 def _fit_transform(step: Any, train: Part) -> Any:

@@ -26,6 +26,7 @@ from sklearn.utils.multiclass import type_of_target
 
 from skshapley.explainers.base.explainer import BaseExplainer
 from skshapley.explanation import Explanation
+from skshapley.model_selection.boosters import has_query_column
 from skshapley.model_selection.fitting import ranks, splits_by_groups, train_on, uses_groups
 from skshapley.model_selection.outputs import of_unseen_target, with_all_classes
 from skshapley.model_selection.sample import Sample, Split, forward_splits
@@ -114,7 +115,8 @@ def route(owner: str, explainer: Any, cv: Any, params: Any, scorer: Any = None) 
     if unknown := params.keys() - {"sample_weight"}:
         raise TypeError(
             f"{owner} got {listing(sorted(unknown))}, but an explainer's fit takes only "
-            "'sample_weight', and a splitter only 'groups'. Set other options on the model."
+            "'sample_weight', and a splitter only 'groups'. Pass the query of each row of a "
+            "ranker as 'groups' or 'qid', and set other options on the model."
         )
     return Metadata(params, split, {}, split.get("groups"), queries)
 
@@ -132,7 +134,10 @@ def read_sample(explainer: BaseExplainer, X: Any, y: Any, metadata: Metadata) ->
     weights = None if weights is None else check_weights(weights, len(table))
     groups = _labels(metadata.groups, "groups", len(table))
     queries = _labels(metadata.queries, "the queries", len(table))
-    if queries is None and ranks(unwrap(explainer.estimator)[1]):
+    final = unwrap(explainer.estimator)[1]
+    if queries is None and has_query_column(final, table.labels):
+        queries = table.column(table.names.index("qid")).to_numpy()
+    if queries is None and ranks(final):
         queries = groups
         if queries is None and _is_to_train(explainer):
             raise ValueError(

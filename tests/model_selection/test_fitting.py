@@ -74,6 +74,7 @@ def test_forward_splits_are_those_of_time_series_split():
         assert all(map(np.array_equal, ours, theirs))
 
 
+@pytest.mark.filterwarnings("ignore:The scoring .* does not support sample_weight")
 @pytest.mark.parametrize("library", LIBRARIES)
 @pytest.mark.parametrize("weights", [None, 1.0 + ROWS % 3])
 @pytest.mark.parametrize(
@@ -82,6 +83,9 @@ def test_forward_splits_are_those_of_time_series_split():
         lambda model: model,
         lambda model: make_pipeline(StandardScaler().set_output(transform="pandas"), model),
         lambda model: GridSearchCV(model, {"max_depth": [2]}, cv=2),
+        lambda model: GridSearchCV(
+            make_pipeline(StandardScaler(), model), {"standardscaler__with_std": [True]}, cv=2
+        ),
     ],
 )
 def test_early_stopping_never_sees_the_tested_rows(library, wrap, weights):
@@ -115,6 +119,13 @@ def test_every_study_takes_a_classifier_that_stops_early(library):
     assert study.summary().index[0] == "a"
     for kind in (ShapleySelector, ShapleyShadowSelector, ShapleyRFECV):
         assert kind(explainer, cv=cv).fit(rows, labels).support_[0]
+
+
+@pytest.mark.parametrize("names", [["no", "yes"], [1, 2]])
+def test_lightgbm_stops_at_the_same_round_whatever_the_labels(names):
+    model, codes = booster("lightgbm", "Classifier", early_stopping_round=2), (y > 0) * 1
+    found, expected = (train_on(model, sample(y=own)) for own in (np.array(names)[codes], codes))
+    assert found.best_iteration_ == expected.best_iteration_ > 1
 
 
 def test_a_wrapper_that_passes_no_validation_set_on_is_refused():

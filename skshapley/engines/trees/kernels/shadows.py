@@ -125,8 +125,9 @@ def add_changes(
     leaf: Leaf,
     out: Array,
 ) -> None:
-    """Add to ``out[place, 0]`` the change of each swapped player's own value, and to
-    ``out[place, 1]`` that of the other watched ones; both are ``(n_turns, n_outputs, n_rows)``.
+    """Add the leaves' changes to ``out``, of shape ``(n_places, 2, n_turns, n_outputs, n_rows)``.
+
+    Along the second axis come the swapped player's own value, and the sum of the watched others'.
     """
     (cursor, tile, ours), (their_cursor, their_tile, theirs) = rows, background
     rewind(cursor)
