@@ -14,7 +14,7 @@ import pandas as pd
 from skshapley.tables.asking import Predict, agree, tells_apart
 from skshapley.tables.base import PROBE_ROWS, Table
 from skshapley.tables.casting import first_stranger, zone_of
-from skshapley.tables.cells import ColumnType, families_in, kind, sorted_codes
+from skshapley.tables.cells import ColumnType, families, families_in, kind, sorted_codes
 from skshapley.tables.dense import DenseTable
 from skshapley.tables.gaps import settle_gaps
 from skshapley.utils.typing import Array
@@ -42,16 +42,23 @@ def admit(background: Table, rows: Table, predict: Predict) -> Table:
         return conformed
     cast = background.other_dtypes(rows)
     given = {j: rows.cells(j) for j in sorted({*cast, *background.object_columns})}
-    for j, column in given.items():
-        _check_kinds(column, background.column_type(j))
+    doubtful = [j for j in given if j in cast or not _is_plain_text(given[j], background, j)]
+    for j in doubtful:
+        _check_kinds(given[j], background.column_type(j))
     conformed = background.conform(rows)
-    for j in background.object_columns:
-        conformed = settle_gaps(background, conformed, j, given[j], predict)
+    for j in doubtful:
+        if j in background.object_columns:
+            conformed = settle_gaps(background, conformed, j, given[j], predict)
     for j in cast:
         _check_readings(background, conformed, j, given[j], predict)
     if cast:
         check_widening(background, conformed, predict)
     return conformed
+
+
+def _is_plain_text(column: pd.Series, background: Table, j: int) -> bool:
+    """The usual object column, told cheaply: text without gaps, where the background has text."""
+    return families(column.to_numpy()) == background.column_type(j).families == {str}
 
 
 def _check_kinds(column: pd.Series, target: ColumnType) -> None:

@@ -95,8 +95,8 @@ def _with_cells_kept(column: pd.Series, dtype: Any) -> pd.Series | None:
         else:
             cast = pd.Series([None] * len(cells), dtype=dtype)
         back = cast.astype(column.dtype) if column.dtype.kind == "M" else cast
-        kept = back.astype(object).to_numpy()[present] == cells.to_numpy()[present]
-        if (cast.notna().to_numpy() == present).all() and kept.all():
+        kept = back[present].tolist() == cells[present].tolist()
+        if kept and (cast.notna().to_numpy() == present).all():
             return cast
     return None
 

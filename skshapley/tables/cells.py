@@ -73,7 +73,7 @@ class ColumnType:
 
 def family(of: type) -> type:
     """The Python type that NumPy's and pandas' scalars stand for."""
-    if of is type(pd.NaT):
+    if of in _FAMILIES or of is type(pd.NaT):
         return of
     return next((plain for plain, kinds in _FAMILIES.items() if issubclass(of, kinds)), of)
 

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, TypeGuard
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -24,13 +24,26 @@ class NarwhalsTable(Table):
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.native,)
 
-    @property
+    @cached_property
     def labels(self) -> list[Any]:
         return self._frame.columns
 
     @cached_property
     def dtypes(self) -> list[Any]:
         return self._frame.schema.dtypes()
+
+    @cached_property
+    def _native_dtypes(self) -> list[Any]:
+        """narwhals' dtypes hide some of pyarrow's differences, such as the width of offsets."""
+        return self.native.schema.types if self._backend.is_pyarrow() else self.native.dtypes
+
+    def _is_alike(self, other: Table) -> TypeGuard["NarwhalsTable"]:
+        return isinstance(other, NarwhalsTable) and other._backend == self._backend
+
+    def other_dtypes(self, other: Table) -> list[int]:
+        if not self._is_alike(other):
+            return list(range(self.n_columns))
+        return [j for j, own in enumerate(self._native_dtypes) if own != other._native_dtypes[j]]
 
     def take(self, rows: slice | Array) -> Self:
         return type(self)(self._frame[rows].to_native())
@@ -46,7 +59,7 @@ class NarwhalsTable(Table):
             return pd.Series(series.to_list(), dtype="category")
         if series.dtype == nw.Boolean and series.null_count():
             return pd.Series(series.to_list(), dtype="boolean")
-        if series.dtype.is_nested():
+        if series.dtype.is_nested() or series.dtype == nw.Unknown:
             return objects(series.to_list())
         if series.dtype == nw.Datetime and series.dtype.time_zone:
             times = pd.Series(series.to_numpy())
@@ -56,7 +69,8 @@ class NarwhalsTable(Table):
     def cells(self, j: int) -> pd.Series:
         series = self._frame[:, int(j)]
         if _is_text(series.dtype):
-            return pd.Series(series.to_list(), dtype="string")
+            labels = objects(series.to_list())  # of any type, in pyarrow's dictionaries
+            return labels.astype("string") if families_in(labels) <= {str} else labels
         if series.dtype.is_integer() and series.null_count():
             signed = series.dtype.is_signed_integer()
             return pd.Series(series.to_list(), dtype="Int64" if signed else "UInt64")
@@ -72,15 +86,32 @@ class NarwhalsTable(Table):
     def with_column(self, j: int, cells: pd.Series) -> Self:
         return type(self)(self._frame.with_columns(self._series(j, cells)).to_native())
 
+    def with_cells(self, columns: list[list[Any]]) -> Self | None:
+        """A frame with these labels, of plain text and numbers; None if there are other cells."""
+        series = {}
+        for j, (name, cells) in enumerate(zip(self.labels, columns, strict=True)):
+            present = [cell for cell in cells if cell is not None]
+            given = set(map(type, present))
+            if given and given <= {int, float} and all(abs(cell) < 2**53 for cell in present):
+                number = int if given == {int} and not self.dtypes[j].is_float() else float
+                cells = [cell if cell is None else number(cell) for cell in cells]
+            elif given not in ({str}, {bool}, set()):
+                return None
+            series[name] = nw.new_series(name, cells, backend=self._backend)
+            if not given:
+                series[name] = self._like(j, series[name])
+        return self._assemble(series)
+
     def conform(self, other: Table) -> Self:
-        alike = isinstance(other, NarwhalsTable) and other._backend == self._backend
-        columns = {}
-        for j, (name, dtype) in enumerate(self._frame.schema.items()):
-            given = other._frame[:, j] if alike else None  # type: ignore[attr-defined]
-            if given is None or given.dtype != dtype:
-                given = self._cast(j, other.cells(j), given)
-            columns[name] = given
-        return self._assemble(columns)
+        given = (
+            list(other._frame.iter_columns()) if self._is_alike(other) else [None] * self.n_columns
+        )
+        differing = self.other_dtypes(other)
+        if not differing and other.labels == self.labels:
+            return type(self)(other.native)
+        for j in differing:
+            given[j] = self._cast(j, other.cells(j), given[j])
+        return self._assemble(dict(zip(self.labels, given, strict=True)))
 
     @property
     def _backend(self) -> Any:
@@ -91,15 +122,16 @@ class NarwhalsTable(Table):
         dtype, target = self.dtypes[j], self.column_type(j)
         if dtype == nw.Date or dtype == nw.Datetime:
             cells, series = read_times(cells, target, getattr(dtype, "time_zone", None)), None
-        plain = str if _is_text(dtype) else float if _is_number(dtype) else None
-        expected: set[type] = {plain} if plain else target.families
+        expected: set[type] = {float} if _is_number(dtype) else target.families
+        if not expected and _is_text(dtype):
+            expected = {str}
         if expected and not set(map(kind, families_in(cells))) <= set(map(kind, expected)):
             raise target.misfit(first_stranger(cells, expected))
         with suppress(Exception):  # each backend has its own exception types
             series = self._series(j, cells) if series is None else series
-            cast = self._like(j, series)
-            if _keeps_cells(cast, series):
-                return cast
+            narrow = self._like(j, series)
+            if _keeps_cells(narrow, series):
+                return narrow
         if series is not None and (dtype.is_temporal() or _is_int64(series.dtype, dtype)):
             return series
         if _is_number(dtype):
@@ -109,11 +141,10 @@ class NarwhalsTable(Table):
         raise target.misfit(next(c for c in cells.dropna() if not known or c not in known))
 
     def _like(self, j: int, series: Any) -> Any:
-        """Cast natively, since narwhals' dtypes leave out parameters such as a dictionary's."""
-        own = self._frame[:, j].to_native()
-        dtype = own.type if self._backend.is_pyarrow() else own.dtype
-        cast = series.to_native().cast(dtype)
-        return nw.from_native(cast, series_only=True).alias(series.name)
+        native, dtype = series.to_native(), self._native_dtypes[j]
+        if self._backend.is_pyarrow() and self.dtypes[j] == nw.Categorical:
+            native = native.cast(dtype.value_type).dictionary_encode()
+        return nw.from_native(native.cast(dtype), series_only=True).alias(series.name)
 
     def _series(self, j: int, cells: pd.Series) -> Any:
         """A pandas column in this backend, with its gaps as this table's column ``j`` has them."""
@@ -124,9 +155,9 @@ class NarwhalsTable(Table):
         if cells.dtype.kind in "mM" and cells.dt.unit == "s":  # which polars lacks
             cells = cells.dt.as_unit("ms")
         uses_nan = own.dtype.is_float() and not own.null_count() and bool(own.is_nan().any())
-        if isinstance(cells.dtype, np.dtype) and cells.dtype.kind != "O":
-            series = nw.new_series(name, cells.to_numpy(), backend=self._backend)
-            return series.fill_nan(None) if cells.dtype.kind == "f" and not uses_nan else series
+        needs_nulls = cells.dtype.kind == "f" and cells.hasnans and not uses_nan
+        if isinstance(cells.dtype, np.dtype) and cells.dtype.kind != "O" and not needs_nulls:
+            return nw.new_series(name, cells.to_numpy(), backend=self._backend)
         gap = np.nan if uses_nan else None
         plain = [gap if lacks else cell for cell, lacks in zip(cells, cells.isna(), strict=True)]
         if families_in(cells) <= {bool, int, float} and (uses_nan or float in families_in(cells)):
@@ -189,14 +220,14 @@ def _floats(cells: pd.Series) -> pd.Series:
     return cells.astype(object).where(cells.notna(), np.nan).astype(np.float64)
 
 
-def _keeps_cells(cast: Any, series: Any) -> bool:
-    if cast.null_count() != series.null_count():
+def _keeps_cells(narrow: Any, series: Any) -> bool:
+    if narrow.null_count() != series.null_count():
         return False
-    if _is_text(cast.dtype) or series.null_count() == len(series):
+    if _is_text(narrow.dtype) or series.null_count() == len(series):
         return True
-    if cast.dtype.is_nested():
-        return cast.to_list() == series.to_list()
-    same = cast.cast(series.dtype) == series
+    if narrow.dtype.is_nested():
+        return narrow.to_list() == series.to_list()
+    same = narrow.cast(series.dtype) == series
     if series.dtype.is_float():
         same = same | series.is_nan()
     return bool(same.fill_null(True).all())

@@ -98,20 +98,20 @@ class PandasTable(Table):
 
     def assemble(self, arrays: list[Any], index: pd.Index | None = None) -> pd.DataFrame:
         """A frame with these labels, of one array per column."""
+        index = pd.RangeIndex(len(arrays[0])) if index is None else index
         # pandas would turn an object array of text into its string dtype.
         columns = (
-            pd.Series(np.asarray(cells), dtype=object, copy=False) if _is_object(cells) else cells
+            pd.Series(np.asarray(cells), index, object, copy=False) if _is_object(cells) else cells
             for cells in arrays
         )
-        frame = pd.DataFrame(dict(enumerate(columns)), copy=False)
+        frame = pd.DataFrame(dict(enumerate(columns)), index, copy=False)
         frame.columns = self.native.columns
-        if index is not None:
-            frame.index = index
         return frame
 
 
 def _is_object(cells: Any) -> bool:
-    return cells.dtype.name == "object"
+    dtype = cells.dtype
+    return dtype.kind == "O" and dtype.name == "object"
 
 
 def _stack_columns(top: pd.Series, bottom: pd.Series) -> pd.Series:

@@ -112,10 +112,12 @@ def _from_records(
             )
         if not all(map(record.__contains__, labels)):
             _check_present(record, labels, f"Row {place}" if len(records) > 1 else "The row")
-    columns = [
-        _column([record[label] for record in records], background.column_type(j))
-        for j, label in enumerate(labels)
-    ]
+    cells = [[record[label] for record in records] for label in labels]
+    if isinstance(background, NarwhalsTable) and index is None:
+        plain = background.with_cells(cells)
+        if plain is not None:
+            return plain
+    columns = [_column(own, background.column_type(j)) for j, own in enumerate(cells)]
     if isinstance(background, PandasTable):
         return PandasTable(background.assemble(columns, index))
     rows = PandasTable(PandasTable(pd.DataFrame(columns=labels)).assemble(columns, index))
@@ -142,6 +144,8 @@ def _column(cells: list[Any], target: ColumnType) -> Any:
         with suppress(KeyError):  # an unseen label
             codes = [-1 if cell is None else target.code_of[cell] for cell in cells]
             return pd.Categorical.from_codes(codes, dtype=dtype, validate=False)
+    elif target.holds_objects and given == target.families == {str}:
+        return np.array(cells, dtype=object)
     column = objects(cells)
     if dtype.kind == "b" or (target.holds_objects and target.families == {bool}):
         for cell in column.dropna():
@@ -149,7 +153,7 @@ def _column(cells: list[Any], target: ColumnType) -> Any:
                 raise target.misfit(cell)
     elif dtype.kind in "fiu" and str in given:
         raise target.misfit(next(cell for cell in cells if isinstance(cell, str)))
-    if target.holds_objects and (given != target.families or float in given):
+    if target.holds_objects:
         cast = to_objects(column, target).to_numpy(copy=True)  # JSON has no dates, for one
         missing = column.isna().to_numpy()
         # None may be JSON's null, so the model decides which missing value it stands for.

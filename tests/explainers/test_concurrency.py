@@ -17,7 +17,12 @@ from sklearn.datasets import make_friedman1
 from sklearn.ensemble import RandomForestRegressor
 
 import skshapley
-from skshapley import InterventionalTreeShapley, KernelShapley, PathDependentTreeShapley
+from skshapley import (
+    ExactShapley,
+    InterventionalTreeShapley,
+    KernelShapley,
+    PathDependentTreeShapley,
+)
 from skshapley.games.regression.caching import cached
 
 X, y = make_friedman1(600, 14, random_state=0)
@@ -43,6 +48,14 @@ def test_worker_processes_give_the_same_results(explainer):
     with parallel_config(backend="loky"):
         spread = explainer.transform(X[:40])
     assert_allclose(spread, explainer.transform(X[:40]), atol=1e-11)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_backend_without_generators_or_cloudpickle_takes_a_lambda():
+    explainer = ExactShapley(lambda X: X @ [1, 2, 3], n_jobs=2).fit(X[:4, :3])
+    with parallel_config(backend="multiprocessing"):
+        spread = explainer.transform(X[:4, :3])
+    assert_allclose(spread, (X[:4, :3] - X[:4, :3].mean(axis=0)) * [1, 2, 3])
 
 
 def in_a_forked_child(function):
@@ -110,6 +123,28 @@ def test_an_interrupt_stops_a_long_call_and_leaves_the_explainer_usable(n_jobs):
     command = [sys.executable, "-c", INTERRUPTED, n_jobs]
     result = subprocess.run(command, capture_output=True, text=True, timeout=240, check=True)
     assert result.stdout == "stopped True\n"
+
+
+def test_threads_stop_calling_the_model_once_their_caller_has_gone():
+    working, gone, late, workers = threading.Event(), threading.Event(), [], []
+
+    def model(rows):
+        if rows[0, 0] == 2:  # the first row's task ends the call, as Ctrl-C would
+            working.wait(60)
+            raise KeyboardInterrupt
+        if rows[0, 0] == 1:
+            workers.append(threading.current_thread())
+            late.extend([1] * gone.is_set())
+            working.set()
+            gone.wait(60)
+        return rows[:, 0]
+
+    explainer = ExactShapley(model, n_jobs=2, batch_size=4).fit(np.zeros((1, 8)))
+    with pytest.raises(KeyboardInterrupt):
+        explainer.explain(np.repeat([[2.0], [1.0]], 8, axis=1))
+    gone.set()
+    workers[0].join(60)
+    assert not late
 
 
 def test_kernels_run_where_no_cache_can_be_written(tmp_path):

@@ -110,3 +110,17 @@ def test_a_dask_frame_is_refused_as_background_and_with_wrong_columns(table):
         explainer.fit(frame)
     with pytest.raises(ValueError, match="missing:\n- f"):
         explainer.fit(X).transform(frame.drop(columns="f"))
+    with pytest.raises(ValueError, match="lacks 'f'"):
+        explainer.explain(frame.drop(columns="f"))
+    with pytest.raises(ValueError, match="unseen at fit time:\n- id"):
+        explainer.transform(frame.assign(id=1))
+
+
+def test_explain_matches_a_dask_frames_columns_by_name_and_takes_no_rows(table):
+    X, y = table
+    explainer = skshapley.LinearShapley(Ridge()).fit(X, y)
+    frame = dd.from_pandas(X.assign(id="k").iloc[:, ::-1], npartitions=2)
+    lazy, expected = explainer.explain(frame), explainer.explain(X)
+    assert_allclose(lazy.compute().values, expected.values)
+    pd.testing.assert_frame_equal(lazy.to_frame().compute(), expected.to_frame())
+    assert explainer.explain(frame[frame.a > 100]).compute().values.shape == (0, 6)

@@ -186,6 +186,25 @@ def test_requests_against_a_polars_background():
 
 
 @pytest.mark.parametrize(
+    "column",
+    [
+        pd.array(["a", "b"], "string"),
+        pd.Categorical([0.5, 2.0]),
+        pd.to_timedelta([1, 2], "D"),
+        [[1], [2, 3]],
+    ],
+    ids=lambda column: type(column).__name__,
+)
+@pytest.mark.parametrize("backed", ["table", "frame"])
+def test_requests_against_arrow_columns(backed, column):
+    table = pytest.importorskip("pyarrow").Table.from_pandas(pd.DataFrame({"c": column}))
+    background = table if backed == "table" else table.to_pandas(types_mapper=pd.ArrowDtype)
+    explainer = ExactShapley(lambda rows: as_table(rows).column(0).notna()).fit(background)
+    for request, expected in ((table.to_pylist()[1], 1), ({"c": None}, 0)):
+        assert explainer.explain(request).predictions.tolist() == [expected]
+
+
+@pytest.mark.parametrize(
     ("given", "message"),
     [
         (np.zeros((2, 3, 3)), r"ImageShapley.*reshape\(len\(X\), -1\)"),
