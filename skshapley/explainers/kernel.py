@@ -21,6 +21,11 @@ class KernelShapley(BaseSamplingExplainer, ExplainsInteractions, ExplainsLoss):
     the base value. A background too large for the budget is sampled, which the standard errors
     count; the base value is always that of the whole background.
 
+    :meth:`explain_interactions` estimates pairwise interactions too, with standard errors, for up
+    to 52 features. It takes about ``1.5 * d * (d - 1)`` model rows in each background row that it
+    visits, and ``budget="auto"`` rises to suit. Every ``solver`` but ``"adaptive"`` then works as
+    ``"auto"`` does.
+
     Parameters
     ----------
     estimator : estimator, booster or callable

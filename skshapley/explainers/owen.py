@@ -4,6 +4,7 @@ from typing import Any
 
 from sklearn.utils.validation import check_is_fitted
 
+from skshapley.explainers.base.losses import ExplainsLoss
 from skshapley.explainers.base.sampling import BaseSamplingExplainer
 from skshapley.games.orders.clustering import by_correlation
 from skshapley.games.orders.owen import Hierarchy
@@ -15,7 +16,7 @@ from skshapley.models.problem import Problem
 from skshapley.utils.typing import Seed
 
 
-class OwenShapley(BaseSamplingExplainer):
+class OwenShapley(BaseSamplingExplainer, ExplainsLoss):
     """Owen values: Shapley values over the orders that keep each branch of a hierarchy together.
 
     The root's branches get their Shapley values as groups, and each passes its credit down in the

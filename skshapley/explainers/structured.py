@@ -388,9 +388,11 @@ class LSTree(ScoredAgainstSampling, BaseGameExplainer):
             between the two fits) and ``absolute`` (its Euclidean length). Several outputs add a
             column ``output``.
         """
-        rows, engine = self._read(X), cast(GameEngine, self._engine)
+        rows, engine = self._read_request(X), cast(GameEngine, self._engine)
         solver = cast(TreeSolver, engine.solver)
-        signed = self._attribute(rows, replace(engine, solver=solver.signed_scores)).values
+        signed = np.zeros((0, len(self._spans), 1))
+        if len(rows):
+            signed = self._attribute(rows, replace(engine, solver=solver.signed_scores)).values
         signed = signed.transpose(0, 2, 1)
         row, output, node = np.indices(signed.shape).reshape(3, -1)
         names = [self._problem.players.names[leaf] for leaf in self._leaves]

@@ -185,3 +185,15 @@ def test_bad_rules_are_refused(options, message):
 def test_too_many_columns_to_cluster_are_refused():
     with pytest.raises(ValueError, match="at most 4096"):
         OwenShapley(lambda rows: rows.sum(axis=1)).fit(sparse.eye_array(3, 5000, format="csr"))
+
+
+@pytest.mark.parametrize(("make", "rule", "orders"), RULES)
+def test_losses_follow_the_same_orders(make, rule, orders):
+    y, bits = np.arange(4.0), 1 << np.arange(6)
+    found = make(lambda Z: model(Z)[:, 0], **rule).fit(BACKGROUND)
+    found = found.explain_loss(X, y, loss="squared_error")
+    for values, label, table in zip(
+        found.values, y, marginal_tables(model, X, BACKGROUND), strict=True
+    ):
+        losses = (table[:, 0] - label) ** 2
+        assert_allclose(values, mean_over_orders(lambda S, u=losses: u[S @ bits], orders))

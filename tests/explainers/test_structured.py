@@ -115,3 +115,11 @@ def test_fit_and_scores_match_least_squares():
 )
 def test_the_result_names_its_quantity(make, name):
     assert make(model).fit(BACKGROUND).explain(X).quantity == name
+
+
+def test_interaction_scores_take_a_record_or_no_rows():
+    frame = pd.DataFrame([[0, 0, 0], [6, 12, 42]], columns=list("abc"))
+    explainer = LSTree(fare).fit(frame[:1])
+    found = explainer.interaction_scores({"c": 42, "b": 12, "a": 6})
+    assert_allclose(found.signed, explainer.interaction_scores(frame[1:]).signed)
+    assert explainer.interaction_scores(frame[:0]).shape == (0, found.shape[1])

@@ -85,7 +85,7 @@ def _beyond_trend(covariance: Array, terms: Array) -> tuple[Array, Array]:
 def _finish(
     matrix: Array, precision: Array, covariance: Array, indices: Array, prior: Array
 ) -> EvenKriging:
-    variances = prior + ((matrix @ covariance - 2 * indices.T) * matrix).sum(axis=1)
+    variances = prior + ((matrix @ _ridged(covariance) - 2 * indices.T) * matrix).sum(axis=1)
     scales = np.sqrt(np.maximum(np.diag(precision)[:-1], 1e-12))
     return EvenKriging(matrix, precision[:-1] / scales[:, None], np.maximum(variances, 0))
 

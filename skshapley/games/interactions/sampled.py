@@ -26,6 +26,9 @@ from skshapley.utils.typing import Array
 
 MAX_PLAYERS = 52  # whose fewest pairs of coalitions still fit in a design
 
+# The adaptive matrices are nearly singular, and lose this share of a game's scale unseen.
+_ROUNDING = 2e-6
+
 
 def interaction_method(adaptive: bool = False) -> Method:
     """Half the Shapley interaction index, with a diagonal that makes rows sum to the values."""
@@ -94,15 +97,19 @@ def _in_some_parts(
     parts, step = plan.part_of_draw, draws_per_call(2 * n_pairs, d)
     pieces = np.split(parts, range(step, len(parts), step))
     draws = np.concatenate([_apply(adaptive, True, n_pairs, game, p, rng) for p in pieces], axis=2)
+    diagonal, (rows, columns) = np.arange(d), np.nonzero(~np.eye(d, dtype=bool))
     sums = combine(game, plan, Draws(*draws[..., d, :]), efficient=True)
-    # Each entry counts as a player here, and is calibrated on the ranks of its row's feature.
-    players = np.repeat(game.players, d, axis=1)
-    entries = replace(game, players=players, active=np.ones(players.shape, dtype=bool))
-    flat = draws[..., :d, :].reshape(*draws.shape[:3], d * d, -1)
-    found = np.array(combine(entries, plan, Draws(*flat), efficient=True)[:2])
-    found = found.reshape(2, game.n_games, d, d, -1)
+    own = combine(game, plan, Draws(*draws[..., diagonal, diagonal, :]), efficient=False)
+    # Each entry counts as a player, calibrated on the ranks of its row's feature. The mean with
+    # its mirror image thus uses both features' ranks, and has at most the mean of their errors.
+    entries = replace(game, players=game.players[:, rows], active=game.active[:, rows])
+    pairs = combine(entries, plan, Draws(*draws[..., rows, columns, :]), efficient=False)
+    found = np.zeros((2, game.n_games, d, d, game.n_outputs))
+    found[:, :, rows, columns] = pairs[:2]
     values, std_errors = (found + found.swapaxes(2, 3)) / 2
-    return Estimate(_layered(values, values.sum(axis=2)), _layered(std_errors, sums.std_errors))
+    values[:, diagonal, diagonal] = sums.values - values.sum(axis=2)
+    std_errors[:, diagonal, diagonal] = own.std_errors
+    return Estimate(_layered(values, sums.values), _layered(std_errors, sums.std_errors))
 
 
 def _apply(
@@ -133,7 +140,9 @@ def _adaptively(design: Design, odd: Array, even: Array) -> Array:
     theta = relevances(signs, odd / scale, even / scale, np.abs(slopes))
     targets = adaptive_even_kriging(signs, even / scale, theta).estimate(even[None])
     values, variances = adaptive_estimate(design, odd, even)
-    return _matrices(values[None], variances[None], *targets)
+    found = _matrices(values[None], variances[None], *targets)
+    found[1] += (_ROUNDING * scale) ** 2
+    return found
 
 
 def _matrices(values: Array, variances: Array, targets: Array, target_variances: Array) -> Array:
