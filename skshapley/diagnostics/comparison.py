@@ -118,7 +118,7 @@ def _other_output(a: BaseExplainer, b: BaseExplainer) -> str | None:
     if outputs[0] != outputs[1] and not unnamed:
         return (
             f"outputs: {listing(outputs[0])} against {listing(outputs[1])}. Give both the same "
-            "target."
+            "target, and train both models on the same labels."
         )
     return None
 

@@ -35,7 +35,8 @@ class Difference(Versioned):
     values : Series by feature
         They sum to ``mean_b - mean_a``. With several outputs, a frame with a column for each.
     std_errors : like ``values``
-        From the choice of rows, taken as independent, and from any sampling.
+        From the choice of rows, taken as independent, and from any sampling. NaN for a single row
+        under a method that cannot tell its error.
     mean_a, mean_b : float
         The groups' mean outputs. With several outputs, a Series.
     n_a, n_b : int
@@ -225,6 +226,8 @@ def _summarise(explainer: BaseExplainer, rows: Table, side: int) -> _Group:
 
     values = np.concatenate([part.values for part in parts])
     variances = values.var(axis=0, ddof=1) / n if n > 1 else np.zeros(values.shape[1:])
+    if n == 1 and parts[0].std_errors is None and not explainer._engine.is_exact:
+        variances += np.nan
     for part in parts:
         if part.std_errors is not None:
             # The spread between rows misses noise that they share, and a single row's own.

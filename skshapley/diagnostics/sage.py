@@ -62,7 +62,7 @@ class SAGE(Versioned, ModelWrapper):
     budget : int or "auto", default="auto"
         The most model rows in all of ``fit``; where the model is read, a coalition counts as one.
         ``"auto"`` stops once no standard error is above 1 % of the largest importance, or at
-        about eight million rows.
+        about eight million rows; fewer beyond 1,024 columns.
     tol : float, optional
         Stop once no standard error is above this, and warn if the budget runs out first.
     validation_fraction : float, optional
@@ -181,13 +181,7 @@ class SAGE(Versioned, ModelWrapper):
         found = solve_overall(
             problem, source._engine, source._called_games, loss, budget, self._stop(), **options
         )
-        if self.tol is not None and found.std_errors.max() > self.tol:
-            warnings.warn(
-                f"The budget ran out with standard errors of up to {found.std_errors.max():.3g}, "
-                f"above tol={self.tol}. Raise budget or tol.",
-                ConvergenceWarning,
-                stacklevel=2,
-            )
+        self._warn_if_imprecise(found.values, found.std_errors.max())
         self.estimator_, self.feature_names_ = explainer.estimator_, list(problem.players.names)
         self.std_errors_, self.row_errors_ = found.std_errors, found.row_errors
         self.base_loss_, self.loss_ = found.base_loss, found.loss
@@ -248,6 +242,19 @@ class SAGE(Versioned, ModelWrapper):
         if isinstance(self.budget, str):
             return lambda values, errors: bool(errors.max() <= _RELATIVE_TOL * np.abs(values).max())
         return None
+
+    def _warn_if_imprecise(self, values: Array, error: float) -> None:
+        if self.tol is not None and error > self.tol:
+            advice = f"above tol={self.tol}. Raise budget or tol"
+        elif self.tol is None and self.budget == "auto" and error > np.abs(values).max() / 10:
+            advice = "over a tenth of the largest importance. Set a budget, or group the features"
+        else:
+            return
+        warnings.warn(
+            f"The budget ran out with standard errors of up to {error:.3g}, {advice}.",
+            ConvergenceWarning,
+            stacklevel=3,
+        )
 
     def summary(self) -> pd.DataFrame:
         """The columns ``importance``, ``std_error`` and ``row_error``, most useful first."""

@@ -36,6 +36,7 @@ from skshapley.engines.losses import trees
 from skshapley.engines.losses.loss import read_loss
 from skshapley.engines.losses.walks import jackknife
 from tests.diagnostics.loss_oracles import chance, log_loss, loss_values, number, sample, squared
+from tests.oracles import shapley_of_table
 
 AVERAGES = ["prediction", "loss"]
 AGNOSTIC = [ExactShapley, KernelShapley, PermutationShapley, AutoShapley]
@@ -187,6 +188,35 @@ def test_wide_linear_models_are_exact_for_squared_error_and_sampled_with_a_link(
     sampled = logistic.explain_loss(wide[:9], classes[:9], budget=200)
     assert not exact.std_errors.any()
     assert np.mean(abs(sampled.values - exact.values) <= 1.96 * sampled.std_errors) > 0.85
+
+
+def test_a_very_wide_linear_model_is_walked():
+    wide, _, classes = sample(200, d=130)
+    model = LogisticRegression().fit(wide, classes)
+    model.coef_[:, 8:] = 0
+    narrow = partial(np.pad, pad_width=((0, 0), (0, 122)))
+    exact = loss_values(
+        lambda X: model.decision_function(narrow(X)),
+        log_loss,
+        wide[:9, :8],
+        classes[:9],
+        wide[:, :8],
+        link=expit,
+    )[0]
+    found = LinearShapley(model, random_state=0).fit(wide).explain_loss(wide[:9], classes[:9])
+    assert np.mean(abs(found.values[:, :8] - exact) <= 1.96 * found.std_errors[:, :8]) > 0.85
+    assert found.std_errors.max() < abs(exact).max() / 100
+    assert not found.values[:, 8:].any()
+
+
+def test_a_linear_model_with_gaussian_removal_follows_the_conditional_mean():
+    rows = X[:, :2] @ [[1, 0.8], [0, 0.6]]
+    explainer = LinearShapley(with_coefficients(LinearRegression(), 0.0), removal="gaussian")
+    found = explainer.fit(rows).explain_loss([[2, 3]], [7])
+    mean, covariance = explainer.removal_.mean_, explainer.removal_.covariance_
+    alone = mean @ [1, 2] + ([2, 3] - mean) * (covariance @ [1, 2]) / np.diag(covariance)
+    table = squared(7, np.r_[mean @ [1, 2], alone, 8])
+    assert_allclose(found.values, [shapley_of_table(table)])
 
 
 def test_the_jackknife_of_squared_error_is_unbiased():

@@ -23,7 +23,7 @@ from skshapley.tables.base import PROBE_ROWS
 from skshapley.utils.parallel import row_blocks
 
 _MOST_MODEL_ROWS = 1 << 23  # of an automatic budget
-_MOST_STEPS = 1 << 33  # the same, where the model is read
+_MOST_STEPS = 1 << 33  # cells of those rows, or additions where the model is read
 _VALUES_PER_BLOCK = 1 << 22
 _PROBES = 12  # more than choosing an explainer makes
 _FEWEST_DRAWS = 4
@@ -50,7 +50,8 @@ def solve_overall(
     if means is None:
         # Besides coalitions, the model sees the rows as such and as the background, and is probed.
         overhead = 2 * n + len(games.weights) + _PROBES * min(n, PROBE_ROWS)
-        spare = _MOST_MODEL_ROWS if budget is None else budget - overhead
+        usual = min(_MOST_MODEL_ROWS, _MOST_STEPS // problem.background.n_columns)
+        spare = usual if budget is None else budget - overhead
     else:
         overhead = 0
         spare = budget or int(np.clip(_MOST_STEPS // means.steps, 256 * d, _MOST_MODEL_ROWS))

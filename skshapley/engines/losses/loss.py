@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
 from skshapley.models import losses
 from skshapley.models.estimands import Estimand
@@ -105,6 +106,8 @@ def read_labels(y: Any, n_rows: int) -> Array:
     if labels.shape[:1] != (n_rows,):
         given = "y is None" if y is None else f"y has shape {labels.shape}"
         raise ValueError(f"{given}, but X has {n_rows} rows. Pass one label per row.")
+    if not labels.dtype.names and pd.isna(labels).any():
+        raise ValueError("y contains NaN. Drop the rows that have no label.")
     return labels[:, 0] if labels.shape[1:] == (1,) else labels
 
 

@@ -1,10 +1,11 @@
 """Games whose coalitions have their exact mean over the background, at no cost in model rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from skshapley.engines.base import Attribution, Engine
+from skshapley.engines.losses.games import AdditiveGame
 from skshapley.engines.losses.loss import Loss
 from skshapley.engines.losses.rows import LossEngine
 from skshapley.games.game import Game
@@ -36,13 +37,14 @@ class AdditiveGames(MeanGames):
         def worth(games: Array, parts: Array, masks: Array) -> Array:
             return self.empty + masks.astype(np.float64) @ found.values[games]
 
-        return Game.of(
+        game = AdditiveGame.of(
             worth,
             n_players=found.values.shape[1],
             full=found.predictions,
             empty=self.empty,
             active=found.values.any(axis=2),
         )
+        return replace(game, terms=found.values)
 
 
 @dataclass

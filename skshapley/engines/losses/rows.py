@@ -25,7 +25,7 @@ from skshapley.utils.parallel import row_blocks, run_tasks
 from skshapley.utils.typing import Array
 
 # With this many coalitions per player in the whole background, a design on them beats the walks.
-_WHOLE_FROM = 6
+_WHOLE_FROM = 5
 _FIRST_DRAWS = 24  # with a tolerance: enough to trust their spread
 
 
@@ -93,13 +93,14 @@ class SolvedLoss(LossEngine):
 
 @dataclass
 class WalkedLoss(LossEngine):
-    """Samples the loss of the mean, where the budget is too small for the whole background."""
+    """Averages the draws of :mod:`skshapley.engines.losses.walks`."""
 
     games: GameFactory
     budget: int
     seed: int
     tol: float | None
     block_rows: int
+    calls_model: bool = True
 
     def explain(self, rows: Table, loss: Loss) -> Attribution:
         game = self.games(rows)
@@ -112,7 +113,8 @@ class WalkedLoss(LossEngine):
                 errors[games[:, None], players, 0] = found.std_errors
         full, base = loss(game.full)[:, None], loss(game.base)[:, None]
         converged = None if self.tol is None else errors.max(axis=(1, 2)) <= self.tol
-        return Attribution(values, full, errors, base, game.spent, converged)
+        spent = game.spent if self.calls_model else None
+        return Attribution(values, full, errors, base, spent, converged)
 
     def _solve(self, game: Game, loss: Loss) -> Estimate:
         """Draw in stages of doubling size, in the games that are still above ``tol``."""

@@ -1,9 +1,17 @@
 """Finding exact means behind the engine of a linear or tree explainer."""
 
 from skshapley.engines.base import Engine
-from skshapley.engines.games import GameEngine
+from skshapley.engines.games import GameEngine, rows_per_block
 from skshapley.engines.linear.engine import LinearEngine
 from skshapley.engines.losses.means import AdditiveGames, MeanGames
+from skshapley.engines.losses.rows import LossEngine, SolvedLoss, WalkedLoss
+from skshapley.games.regression.kernel import kernel_method
+from skshapley.models.problem import Problem
+
+# What a row gets unless a budget is given. Games are enumerated within these.
+_MOST_STEPS = 1 << 25
+_MOST_COALITIONS = 1 << 14
+_WIDE = 128  # players, from which an additive game is walked
 
 
 def is_additive(engine: Engine) -> bool:
@@ -24,3 +32,16 @@ def exact_means(engine: Engine, n_players: int) -> MeanGames | None:
     if type(engine) is TreeEngine and has_small_tables(engine.forest):
         return TreeGames(engine)
     return None
+
+
+def loss_on_means(problem: Problem, means: MeanGames, budget: int | None) -> LossEngine:
+    """The engine that spends at most ``budget`` exact coalitions on each row."""
+    d = len(problem.players)
+    if isinstance(means, AdditiveGames) and d >= _WIDE:
+        budget = budget or max(_MOST_COALITIONS, 64 * d)
+        block_rows = rows_per_block(problem, budget)
+        return WalkedLoss(means, budget, problem.seed, None, block_rows, calls_model=False)
+    if budget is None:
+        budget = max(min(_MOST_STEPS // means.steps, _MOST_COALITIONS), 256, 8 * d)
+        budget = budget if d < budget.bit_length() else min(budget, max(2048, 32 * d))
+    return SolvedLoss.of(problem, means, True, kernel_method(), budget, calls_model=False)

@@ -11,6 +11,7 @@ from typing import Self
 
 import numpy as np
 
+from skshapley.engines.losses.games import AdditiveGame
 from skshapley.engines.losses.loss import Loss
 from skshapley.games.contributions.permutation import random_places
 from skshapley.games.game import Game
@@ -58,17 +59,25 @@ class Walker:
             walks[:, :, 0] = self._estimates(game.empty[:, parts], game.ids, population)
         else:
             walks[:, :, 0, 0] = self.loss(game.base, game.ids)[:, None]
-        orders, sizes = np.divmod(np.arange(len(places) * (d - 1)), max(1, d - 1))
-        # The step bounds memory only, and so may depend on the batch.
-        step = max(1, _CELLS_PER_CALL // (self.m * max(d, 4 * game.n_games * game.n_outputs)))
-        for start in range(0, len(orders), step):
-            order, size = orders[start : start + step], sizes[start : start + step] + 1
-            masks = np.repeat(places[order] < size[:, None], self.m, axis=0)
-            outputs = game.evaluate(masks, parts[order].ravel())
-            outputs = outputs.reshape(game.n_games, len(order), self.m, -1)
-            walks[:, order, size] = self._estimates(outputs, game.ids, population)
+        walks[:, :, 1:d] = self._between(game, places, parts, population)
         gains = np.diff(walks, axis=2)[:, np.arange(len(places))[:, None], places]
         return (gains[:, :n_draws] + gains[:, n_draws:]) / 2
+
+    def _between(self, game: Game, places: Array, parts: Array, population: float) -> Array:
+        """The estimates after each player of each order but the last."""
+        if isinstance(game, AdditiveGame):  # a step is one addition, where a mask takes d
+            return self._estimates(game.along(places)[..., None, :], game.ids, population)
+        d = game.n_players
+        found = np.empty((game.n_games, len(places), d - 1, 2))
+        orders, steps = np.divmod(np.arange(len(places) * (d - 1)), max(1, d - 1))
+        most = max(1, _CELLS_PER_CALL // (self.m * max(d, 4 * game.n_games * game.n_outputs)))
+        for start in range(0, len(orders), most):
+            order, step = orders[start : start + most], steps[start : start + most]
+            masks = np.repeat(places[order] <= step[:, None], self.m, axis=0)
+            outputs = game.evaluate(masks, parts[order].ravel())
+            outputs = outputs.reshape(game.n_games, len(order), self.m, -1)
+            found[:, order, step] = self._estimates(outputs, game.ids, population)
+        return found
 
     def _estimates(self, outputs: Array, rows: Array, population: float) -> Array:
         whole = jackknife(self.loss, outputs, rows, population)

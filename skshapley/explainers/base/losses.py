@@ -11,9 +11,9 @@ from skshapley.engines.base import Attribution
 from skshapley.engines.games import GameEngine, resolve_budget
 from skshapley.engines.losses.games import of_single_rows
 from skshapley.engines.losses.loss import Loss, read_loss
-from skshapley.engines.losses.means import MeanGames, QuadraticLoss, term_covariances
+from skshapley.engines.losses.means import QuadraticLoss, term_covariances
 from skshapley.engines.losses.rows import LossEngine, SolvedLoss, loss_of_mean
-from skshapley.engines.losses.shortcuts import exact_means, is_additive
+from skshapley.engines.losses.shortcuts import exact_means, is_additive, loss_on_means
 from skshapley.explainers.base.delegation import working
 from skshapley.explainers.base.explainer import BaseExplainer
 from skshapley.explainers.base.sampling import BaseSamplingExplainer
@@ -28,10 +28,7 @@ from skshapley.tables.requests import read_request
 from skshapley.utils.typing import Array
 from skshapley.utils.validation import check_option, count_or_auto, listing
 
-# What a linear or tree explainer spends on a row unless told: it enumerates within these.
-_MOST_STEPS = 1 << 25
-_MOST_COALITIONS = 1 << 14
-_MOST_MODEL_ROWS = 1 << 16
+_MOST_MODEL_ROWS = 1 << 16  # for which a linear or tree explainer enumerates, if it must call
 
 
 class ExplainsLoss(BaseExplainer):
@@ -114,8 +111,7 @@ class ExplainsLoss(BaseExplainer):
             return QuadraticLoss(engine, covariances, engine.block_rows)
         means = exact_means(engine, d) if of_mean else None
         if means is not None:
-            budget = budget or _coalitions_for(means, d)
-            return SolvedLoss.of(problem, means, True, kernel_method(), budget, calls_model=False)
+            return loss_on_means(problem, means, budget)
 
         games = self._called_games()
         method, usual, tol = self._loss_sampling(games)
@@ -163,11 +159,6 @@ class ExplainsLoss(BaseExplainer):
             unit=self._loss_unit(name, average),
             feature_columns=players.columns if players.has_groups else None,
         )
-
-
-def _coalitions_for(means: MeanGames, d: int) -> int:
-    affordable = max(min(_MOST_STEPS // means.steps, _MOST_COALITIONS), 256, 8 * d)
-    return affordable if d < affordable.bit_length() else min(affordable, max(2048, 32 * d))
 
 
 def _warn_if_late(converged: Array | None) -> None:
