@@ -43,7 +43,9 @@ def row_errors(spreads: Array, shares: Array, weights: Array, noise: Any = 0) ->
     """
     if len(shares) < 2:
         return np.full(len(spreads), np.nan)
-    return np.sqrt(np.maximum(spreads / (1 - shares @ shares) - noise, 0) * (weights @ weights))
+    variances = spreads / (1 - shares @ shares)
+    # Noise that seems to be nearly all of the spread has probably been overestimated.
+    return np.sqrt(np.maximum(variances - noise, variances / 4) * (weights @ weights))
 
 
 @dataclass
