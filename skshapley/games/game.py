@@ -5,14 +5,17 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
+from scipy import sparse
 
 from skshapley.utils.typing import Array
 
 # (games (g,), parts (m,), masks (1 or g, m, n_players)) -> values (g, m, n_outputs)
-Worth: TypeAlias = Callable[[Array, Array, Array], Array]
+# With ``Game.takes_sparse``, the masks may also be a CSR matrix (g * m, n_players), sorted.
+Worth: TypeAlias = Callable[[Array, Array, Any], Array]
 
 _CELLS_PER_CALL = 1 << 22
 _ROWS_PER_CALL = 1 << 16
+_MASK_CELLS = 1 << 25
 
 
 class Estimate(NamedTuple):
@@ -49,6 +52,11 @@ class Game:
     # Sparse 0/1 matrices, by id and by part, over the players of the whole game. A player that
     # neither the game's row nor the part's row holds changes nothing in that part.
     support: tuple[Any, Any] | None = None
+    # (n_parts, any number of outputs) the model's output on each part alone, by which samplers
+    # choose parts. Unlike ``empty``, it never depends on the game.
+    predictions: Array | None = None
+    # Whether ``worth`` accepts sparse masks, which do not grow with the players that sit out.
+    takes_sparse: bool = False
 
     @classmethod
     def of(
@@ -81,6 +89,7 @@ class Game:
             ledger=np.ones(n_games, dtype=np.int64),
             players=np.broadcast_to(np.arange(n_players), (n_games, n_players)),
             whole_width=n_players,
+            predictions=empty if empty.ndim == 2 else None,
         )
 
     @property
@@ -136,7 +145,7 @@ class Game:
     def value(self, masks: Array) -> Array:
         """The value of each coalition over all parts: ``(n_games, m, n_outputs)``."""
         values = np.zeros((self.n_games, len(masks), self.n_outputs))
-        per_game = max(1, self.rows_per_call // self.n_games)
+        per_game = max(1, min(self.rows_per_call // self.n_games, _MASK_CELLS // self.n_players))
         for parts in _slices(self.n_parts, per_game):
             chosen = np.arange(self.n_parts)[parts]
             for chunk in _slices(len(masks), max(1, per_game // len(chosen))):
@@ -172,11 +181,18 @@ class Game:
             yield games, players, batch if count == self.n_players else batch._among_active()
 
     def _among_active(self) -> Self:
-        count = int(self.active[0].sum())
+        members = np.nonzero(self.active)[1].reshape(self.n_games, -1)
+        worth = (self._sparse_worth if self.takes_sparse else self._dense_worth)(members)
+        players = np.take_along_axis(self.players, members, axis=1)
+        return replace(self, worth=worth, active=np.ones(players.shape, bool), players=players)
+
+    def _dense_worth(self, members: Array) -> Worth:
+        """``worth`` for masks over each game's ``members`` alone."""
         # Inactive players read an extra, last column of the masks.
         source = np.empty((len(self.ledger), self.n_players), dtype=np.intp)
-        source[self.ids] = np.where(self.active, np.cumsum(self.active, axis=1) - 1, count)
-        alike = (self.active == self.active[0]).all()
+        places = np.cumsum(self.active, axis=1) - 1
+        source[self.ids] = np.where(self.active, places, members.shape[1])
+        alike = (members == members[0]).all()
 
         def worth(ids: Array, parts: Array, masks: Array) -> Array:
             padded = np.pad(masks, ((0, 0), (0, 0), (0, 1)))
@@ -186,8 +202,30 @@ class Game:
             wide = [each.take(source[i], axis=1) for each, i in zip(own, ids, strict=True)]
             return self.worth(ids, parts, np.stack(wide))
 
-        players = self.players[self.active].reshape(self.n_games, count)
-        return replace(self, worth=worth, active=np.ones(players.shape, bool), players=players)
+        return worth
+
+    def _sparse_worth(self, members: Array) -> Worth:
+        """The same, at a cost that follows the present players only."""
+        by_id = np.empty((len(self.ledger), members.shape[1]), dtype=np.intp)
+        by_id[self.ids] = members
+
+        def worth(ids: Array, parts: Array, masks: Any) -> Array:
+            if not sparse.issparse(masks):
+                masks = np.broadcast_to(masks, (len(ids), *masks.shape[1:]))
+                masks = sparse_masks(masks.reshape(len(ids) * len(parts), -1))
+            owners = np.repeat(ids, np.diff(masks.indptr[:: len(parts)]))
+            cells = masks.data, by_id[owners, masks.indices], masks.indptr
+            return self.worth(ids, parts, sparse.csr_array(cells, (masks.shape[0], self.n_players)))
+
+        return worth
+
+
+def sparse_masks(masks: Array, members: Array | None = None, n_players: int | None = None) -> Any:
+    """Masks ``(m, w)`` as a CSR matrix; ``members``, of that shape, numbers their players."""
+    starts = np.r_[0, np.cumsum(masks.sum(axis=1))]
+    players = np.nonzero(masks)[1] if members is None else members[masks]
+    shape = len(masks), n_players or masks.shape[1]
+    return sparse.csr_array((np.ones(len(players), dtype=bool), players, starts), shape)
 
 
 Solver: TypeAlias = Callable[[Game], Estimate]

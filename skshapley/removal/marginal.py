@@ -12,7 +12,8 @@ from skshapley.games.sampling.control_variate import N_RANKS
 from skshapley.models.problem import Problem
 from skshapley.removal.base import BaseRemoval, GameFactory
 from skshapley.tables import Players, Table
-from skshapley.tables.sparse import SparseTable
+from skshapley.tables.base import Mixer
+from skshapley.tables.sparse import SparseTable, blend_entries
 from skshapley.utils.typing import Array
 
 
@@ -60,11 +61,10 @@ class ReferenceGames(GameFactory):
 
     def __call__(self, rows: Table) -> Game:
         rows = self.references.conform(rows)
-        mix = rows.mixer(self.references)
+        mix = self._mixer(rows)
 
-        def worth(games: Array, parts: Array, masks: Array) -> Array:
-            mixed = mix(games, parts, self.players.column_masks(masks))
-            return self.response(mixed).reshape(len(games), len(parts), -1)
+        def worth(games: Array, parts: Array, masks: Any) -> Array:
+            return self.response(mix(games, parts, masks)).reshape(len(games), len(parts), -1)
 
         game = Game.of(
             worth,
@@ -75,9 +75,9 @@ class ReferenceGames(GameFactory):
             active=self._active(rows),
             width=self._width(rows),
         )
-        if self.support is None:
-            return replace(game, ranks=self.ranks)
-        return replace(game, support=(_support(self.players, rows), self.support))
+        support = None if self.support is None else (_support(self.players, rows), self.support)
+        takes_sparse = isinstance(rows, SparseTable)
+        return replace(game, ranks=self.ranks, support=support, takes_sparse=takes_sparse)
 
     def ends(self, rows: Table) -> tuple[Array, None]:
         return self.response.predict(rows), None
@@ -100,6 +100,21 @@ class ReferenceGames(GameFactory):
             return None
         return min(len(self.players), sum(int(np.diff(each.indptr).max()) for each in stored))
 
+    def _mixer(self, rows: Table) -> Mixer:
+        """Mixes by masks over players. Sparse rows look up only the entries that they store."""
+        if not isinstance(rows, SparseTable):
+            mix = rows.mixer(self.references)
+            return lambda games, parts, masks: mix(games, parts, self.players.column_masks(masks))
+
+        def mix_entries(games: Array, parts: Array, masks: Any) -> Any:
+            present = rows.native[np.repeat(games, len(parts))]
+            absent = self.references.native[np.tile(parts, len(games))]
+            return blend_entries(
+                present, absent, lambda i, j: _holds(masks, i, self.players.of_column[j])
+            )
+
+        return mix_entries
+
     def _active(self, rows: Table) -> Array:
         """A player whose columns equal those of every reference cannot change the model's input."""
         if self.varies.all():
@@ -112,7 +127,20 @@ class ReferenceGames(GameFactory):
         if not isinstance(rows, SparseTable):
             return rows.n_columns
         stored = sum(np.diff(table.native.indptr).max() for table in (rows, self.references))
-        return rows.n_columns // 8 + 4 * int(stored) + 1  # a byte of mask per column, and entries
+        # The entries, and some room for a model that makes its input dense.
+        return min(rows.n_columns // 8, 1024) + 4 * int(stored) + 1
+
+
+def _holds(masks: Any, coalitions: Array, players: Array) -> Array:
+    """Whether each of these coalitions, counted game by game, has its player."""
+    if not sparse.issparse(masks):
+        return masks[
+            coalitions // masks.shape[1] % len(masks), coalitions % masks.shape[1], players
+        ]
+    # Sorted, since each coalition lists its players in order. SciPy's own lookup scans whole rows.
+    width, wanted = masks.shape[1], coalitions.astype(np.int64) * masks.shape[1] + players
+    cells = np.repeat(np.arange(masks.shape[0]) * width, np.diff(masks.indptr)) + masks.indices
+    return np.r_[cells, -1][np.searchsorted(cells, wanted)] == wanted
 
 
 def _support(players: Players, table: Table) -> Any:

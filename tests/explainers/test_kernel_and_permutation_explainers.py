@@ -24,6 +24,7 @@ SAMPLERS = {
     "least_squares": partial(KernelShapley, solver="least_squares"),
     "unbiased": partial(KernelShapley, solver="unbiased"),
     "adaptive": partial(KernelShapley, solver="adaptive"),
+    "fixed": partial(KernelShapley, solver="fixed"),
     "pairs": PermutationShapley,
     "orders": partial(PermutationShapley, antithetic=False),
 }
@@ -79,8 +80,20 @@ def test_values_add_up_and_the_model_sees_no_more_than_the_budget(sampler, n_bac
     assert sum(calls) == explanation.n_evaluations.sum()
     assert 300 < explanation.n_evaluations.min() <= explanation.n_evaluations.max() <= 400
     assert len(calls) <= 3
-    alone = sampler(triples, budget=400).fit(background, sample_weight=weights)
-    assert_allclose(explanation.values[..., 1], alone.transform(normal(5, 20, seed=1)), atol=1e-6)
+
+
+@pytest.mark.parametrize("n_background", [1, 4, 9, 300])
+def test_outputs_that_choose_the_same_background_rows_do_not_affect_each_other(
+    sampler, n_background
+):
+    def model(X):  # the second output has the first one's predictions on the background
+        return np.column_stack([triples(X), triples(X) + X[:, 18] * X[:, 19] * network(X)])
+
+    background, rows = normal(n_background, 20), normal(2, 20, seed=1)
+    background[::2, 18] = background[1::2, 19] = 0
+    both = sampler(model, budget=400).fit(background).transform(rows)
+    alone = sampler(model, budget=400, target=1).fit(background).transform(rows)
+    assert_allclose(both[:, 1::2], alone, atol=1e-6)
 
 
 @pytest.mark.parametrize("n_background", [1, 4, 200])
@@ -176,7 +189,7 @@ def test_orders_give_an_ignored_feature_exactly_zero_with_a_sampled_background()
     assert not explainer.transform(normal(3, 20, seed=1))[:, 12:].any()
 
 
-@pytest.mark.parametrize("name", ["auto", "least_squares", "pairs", "orders"])
+@pytest.mark.parametrize("name", ["auto", "fixed", "least_squares", "pairs", "orders"])
 @pytest.mark.parametrize("n_background", [1, 10, 55, 75, 1000])
 def test_error_bars_count_the_sampling_of_the_background(name, n_background):
     background, rows = normal(n_background, 12), normal(4, 12, seed=1)
@@ -189,7 +202,11 @@ def test_error_bars_count_the_sampling_of_the_background(name, n_background):
         std_errors.append(explanation.std_errors)
     errors = np.array(errors) - triples_truth(rows, background, weights)
     assert np.mean(np.abs(errors) <= 1.96 * np.array(std_errors)) >= 0.9
-    assert 0.5 < np.mean(np.square(std_errors)) / np.mean(errors**2) < 2
+    claimed, true = np.mean(np.square(std_errors)), np.mean(errors**2)
+    if (name, n_background) == ("auto", 1):  # it finds the triples, and cannot know that it has all
+        assert true < claimed < 1e-5
+    else:
+        assert 0.5 < claimed / true < 2
 
 
 def test_the_control_variate_removes_most_noise_of_a_sampled_background():
@@ -276,6 +293,53 @@ def test_a_sampled_sparse_background_is_honest_and_ignores_the_batch(tol):
     assert_adds_up(explanation)
     assert np.mean(np.abs(explanation.values - truth) <= 1.96 * explanation.std_errors) > 0.85
     assert_allclose(explainer.transform(X[[1]])[0], explanation.values[1], atol=1e-12)
+
+
+@pytest.mark.parametrize("n_background", [1, 19])
+def test_sparse_rows_do_not_pay_for_the_vocabulary(n_background):
+    def work(n_words):
+        X, calls = documents(20, 10_000, 10), []
+        X.resize(20, n_words)
+        model = lambda X: calls.append(X.shape[0]) or np.tanh(X.sum(axis=1))  # noqa: E731
+        explainer = PermutationShapley(model, budget=2000, random_state=0).fit(X[-n_background:])
+        tracemalloc.start()
+        values = explainer.transform(X[:1])[0, :10_000]
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return values, calls, peak
+
+    small, large = work(10_000), work(100_000)
+    assert_allclose(large[0], small[0])
+    assert large[1] == small[1]
+    assert large[2] - small[2] < 100 * 100_000  # a few dense rows; a mask per coalition is 2,000
+
+
+@pytest.mark.parametrize("groups", [None, {"a": [0, 7, 8], "b": [3, 11]}])
+def test_sparse_rows_of_different_words_are_mixed_as_dense_ones(groups):
+    X = sparse.hstack([documents(6, 12, 2), np.ones((6, 1))], format="csr")
+
+    def model(X):
+        return network(X.toarray() if sparse.issparse(X) else X)
+
+    found, expected = (
+        KernelShapley(model, feature_groups=groups).fit(table[4:]).transform(table[:4])
+        for table in (X, X.toarray())
+    )
+    assert_allclose(found, expected, atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    "n_background, n_outputs, solver",
+    [(1, 1, "adaptive"), (5, 3, "adaptive"), (6, 1, "fixed"), (1, 17, "fixed")],
+)
+def test_the_default_solver_goes_by_the_shape_of_the_problem(n_background, n_outputs, solver):
+    def values(solver):
+        model = lambda X: np.outer(network(X), np.arange(1, n_outputs + 1))  # noqa: E731
+        explainer = KernelShapley(model, solver=solver, budget=80 * n_background, random_state=0)
+        return explainer.fit(normal(n_background, 12)).transform(normal(1, 12, seed=1))
+
+    assert_array_equal(values("auto"), values(solver))
+    assert not np.allclose(values("fixed"), values("adaptive"))
 
 
 def test_a_thousand_features_take_little_memory_with_the_automatic_budget():

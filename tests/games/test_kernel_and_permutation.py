@@ -13,12 +13,13 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from skshapley.games.contributions import permutation as permutation_module
 from skshapley.games.game import Game
-from skshapley.games.regression import caching
+from skshapley.games.regression import adaptive, caching
 from skshapley.games.regression import kernel as kernel_module
 from skshapley.games.regression.classic import least_squares, unbiased
 from skshapley.games.regression.design import spread_design
 from skshapley.games.regression.kriging import kernel_values, kriging, prior_variances
 from skshapley.games.sampling import parts
+from skshapley.games.sampling.allocation import allocate
 from skshapley.games.sampling.budget import solve
 from tests.oracles import all_coalitions, brute_force_shapley, shapley_of_table
 
@@ -62,7 +63,7 @@ def test_values_add_up_within_the_budget(solver, d, budget, seed):
         assert not std_errors.any()
 
 
-@pytest.mark.parametrize("solver", sorted(set(SOLVERS) - {"adaptive"}))
+@pytest.mark.parametrize("solver", sorted(set(SOLVERS) - {"auto", "adaptive"}))
 @given(seed=st.integers(0, 99), factor=st.floats(-5, 5))
 def test_values_are_linear_in_the_game(solver, seed, factor):
     a, b = np.random.default_rng(seed).normal(size=(2, 128))
@@ -70,14 +71,15 @@ def test_values_are_linear_in_the_game(solver, seed, factor):
     assert_allclose(values[0] + factor * values[1], values[2], atol=1e-9)
 
 
-@pytest.mark.parametrize("solver", ["auto", "adaptive", "least_squares", "pairs"])
+@pytest.mark.parametrize("solver", ["auto", "fixed", "least_squares", "pairs"])
 @pytest.mark.parametrize("budget", [100, 400])
 def test_pairwise_interactions_come_out_exact(solver, budget):
     pairs = np.random.default_rng(0).normal(size=(25, 25))
     game = game_of(lambda S: (S @ pairs * S).sum(axis=1), 25)
     values, std_errors, _ = SOLVERS[solver](game, budget=budget, seed=0)
     assert_allclose(values[0, :, 0], (pairs + pairs.T).sum(axis=1) / 2, atol=1e-8)
-    assert std_errors.max() < 1e-8
+    # Only the floor is left, since no sample can prove that the game is pairwise.
+    assert_allclose(std_errors, np.sqrt(np.mean(values**2)) / (budget - 1))
 
 
 def test_one_order_is_exact_on_an_additive_game_of_many_players():
@@ -88,7 +90,7 @@ def test_one_order_is_exact_on_an_additive_game_of_many_players():
 
 def test_all_orders_give_the_exact_values():
     table, places = np.random.default_rng(0).normal(size=32), np.array([*permutations(range(5))])
-    gains = permutation_module._contributions(table_game(table), np.zeros(120, int), places)
+    gains = permutation_module.contributions(table_game(table), np.zeros(120, int), places)
     assert_allclose(gains[0, :, :, 0].mean(axis=0), shapley_of_table(table), atol=1e-12)
 
 
@@ -135,7 +137,8 @@ def test_the_solvers_rank_as_documented_on_a_game_of_sparse_rules():
         found = [SOLVERS[solver](game(), budget=600, seed=seed).values for seed in range(4)]
         return np.mean((np.squeeze(found) - truth) ** 2)
 
-    assert 100 * error("adaptive") < error("auto") < error("least_squares") < error("unbiased")
+    assert 100 * error("adaptive") < error("fixed") < error("least_squares") < error("unbiased")
+    assert error("auto") == error("adaptive")
 
 
 @every_solver
@@ -157,10 +160,44 @@ def test_the_choice_of_parts_is_unbiased_for_any_weights(n_draws):
     weights = np.array([comb(11, k) + 20 for k in range(12)]) / (2048 + 240)
     total, rng = np.zeros(12), np.random.default_rng(0)
     for _ in range(1500):
-        plan = parts.allocate(weights, n_draws, rng)
+        plan = allocate(weights, n_draws, rng)
         assert plan.counts.sum() == n_draws
         total[plan.parts] += plan.shares
     assert_allclose(total / 1500, weights, atol=0.016)
+
+
+@pytest.mark.parametrize("n_draws", [25, 100, 400])
+def test_extreme_parts_are_always_visited_and_the_rest_evenly(n_draws):
+    rng, weights = np.random.default_rng(0), np.full(3000, 1 / 3000)
+    predictions = rng.normal(size=(3000, 2))
+    predictions[[5, 77], 0], predictions[900, 1] = [400, -300], 250
+    means = []
+    for _ in range(30):
+        plan = allocate(weights, n_draws, rng, predictions)
+        assert {5, 77, 900} <= set(plan.parts[plan.chances == 1])
+        assert plan.counts.sum() == n_draws
+        assert_allclose(plan.shares.sum(), 1)
+        means.append(plan.shares @ predictions[plan.parts, 0])
+    assert np.mean((means - predictions[:, 0].mean()) ** 2) < 0.2 / n_draws  # at random, 80 / n
+
+
+def test_a_long_tail_of_parts_is_sampled_without_bias():
+    rng, weights = np.random.default_rng(0), np.arange(1, 501) / (250 * 501)
+    predictions, other = np.exp(2 * rng.normal(size=(500, 1))), rng.normal(size=500)
+    target = np.sqrt(predictions[:, 0]) + other
+    plans = [allocate(weights, 40, rng, predictions) for _ in range(400)]
+    means = [plan.shares @ target[plan.parts] for plan in plans]
+    assert abs(np.mean(means) - weights @ target) < 3 * np.std(means) / 20
+
+
+def test_a_large_design_has_its_errors_told_by_its_last_pairs(monkeypatch):
+    weights = np.random.default_rng(0).normal(size=(12, 6)) / 2
+    game = partial(game_of, lambda S: np.tanh((S - 0.4) @ weights).sum(axis=1), 12)
+    whole = SOLVERS["adaptive"](game(), budget=600, seed=0)
+    monkeypatch.setattr(adaptive, "_LEFT_OUT_PAIRS", 120)
+    last = SOLVERS["adaptive"](game(), budget=600, seed=0)
+    assert_array_equal(last.values, whole.values)
+    assert_allclose(last.std_errors, whole.std_errors, rtol=0.3)
 
 
 def test_the_cache_builds_once_across_threads_and_stays_bounded(monkeypatch):

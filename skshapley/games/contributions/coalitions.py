@@ -23,6 +23,11 @@ class Sweep(NamedTuple):
     weights: Array  # (m,), summing to 1
     sample: Callable[[int, np.random.Generator], Array]  # n sweeps -> masks (n, m, n_candidates)
 
+    @property
+    def n_samples(self) -> int:
+        """As in ``Draws``: two coalitions tell about as much as an antithetic pair."""
+        return max(1, len(self.weights) // 2)
+
 
 # (n_candidates, the most coalitions wanted) -> the largest such sweep, or else the smallest one.
 Scheme: TypeAlias = Callable[[int, int], Sweep]

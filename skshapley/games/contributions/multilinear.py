@@ -8,8 +8,9 @@ from skshapley.games.contributions.coalitions import by_probability, single
 from skshapley.games.contributions.gains import own_contributions, shared_contributions
 from skshapley.games.contributions.semivalue import sweep_method
 from skshapley.games.game import Estimate, Game
+from skshapley.games.sampling.allocation import spread_parts
 from skshapley.games.sampling.budget import Method
-from skshapley.games.sampling.parts import draws_per_call, spread_parts
+from skshapley.games.sampling.parts import draws_per_call
 from skshapley.utils.typing import Array
 from skshapley.utils.validation import check_option
 

@@ -8,14 +8,18 @@ import numpy as np
 from skshapley.games.contributions.coalitions import Scheme, Sweep, by_size, single
 from skshapley.games.contributions.gains import own_sweeps, shared_sweeps
 from skshapley.games.game import Estimate, Game
+from skshapley.games.sampling.allocation import allocate
 from skshapley.games.sampling.budget import Method
-from skshapley.games.sampling.parts import Draws, allocate, averaged, combine
+from skshapley.games.sampling.error_bars import FITTED, Caution, floored
+from skshapley.games.sampling.parts import Draws, averaged, combine
 from skshapley.utils.typing import Array
 from skshapley.utils.validation import check_option
 
 _REPEATS = 16  # sweeps stay short enough for this many, which the standard errors come from
 _PILOT_SHARE = 0.25
 _FLOOR_SHARE = 0.25  # of an even split: a pilot can miss a player's rare, large contributions
+# A high floor under the pilot's errors would hide how much the players differ.
+_PILOT = FITTED._replace(unseen=0.03, by_size=0, fading=0.5)
 
 
 def semivalue_method(
@@ -63,18 +67,19 @@ class _Sampler:
     def fewest(self, d: int, n_parts: int) -> int:
         return 2 * self.cost_per_mask(d) * len(self.sweep(d, n_parts, 0).weights)
 
-    def evenly(self, game: Game, coalitions: int, seed: int) -> Estimate:
+    def evenly(self, game: Game, coalitions: int, seed: int, caution: Caution = FITTED) -> Estimate:
         sweep = self.sweep(game.n_players, game.n_parts, coalitions)
         cost = self.cost_per_mask(game.n_players) * len(sweep.weights)
-        method = averaged(partial(self.draw, sweep), coalitions=lambda _: cost, efficient=False)
+        draw = partial(self.draw, sweep)
+        method = averaged(draw, coalitions=lambda _: cost, efficient=False, caution=caution)
         return method.run(game, coalitions, seed)
 
     def draw(self, sweep: Sweep, game: Game, parts: Array, rng: np.random.Generator) -> Draws:
         if self.joint:
-            return Draws(shared_sweeps(game, sweep, parts, rng))
+            return Draws(shared_sweeps(game, sweep, parts, rng), n_samples=sweep.n_samples)
         d = game.n_players
         values = own_sweeps(game, sweep, np.tile(np.arange(d), len(parts)), parts.repeat(d), rng)
-        return Draws(values.reshape(game.n_games, len(parts), d, -1))
+        return Draws(values.reshape(game.n_games, len(parts), d, -1), n_samples=sweep.n_samples)
 
     def in_two_stages(self, game: Game, coalitions: int, seed: int) -> Estimate:
         """A pilot, then samples in proportion to each player's deviation.
@@ -83,7 +88,7 @@ class _Sampler:
         """
         d = game.n_players
         first = max(int(_PILOT_SHARE * coalitions), self.fewest(d, game.n_parts))
-        values, std_errors, _ = self.evenly(game, first, seed)
+        values, std_errors, _ = self.evenly(game, first, seed, _PILOT)
         assert std_errors is not None
         sweep = self.sweep(d, game.n_parts, first)
         n_sweeps, share = (coalitions - first) // (2 * len(sweep.weights)), first / coalitions
@@ -93,7 +98,8 @@ class _Sampler:
             found, errors = _unevenly(game.take(np.array([g])), sweep, counts, rng)
             values[g] += (1 - share) * (found - values[g])
             std_errors[g] = np.hypot(share * std_errors[g], (1 - share) * errors)
-        return Estimate(values, std_errors)
+        n_samples = coalitions // (4 * d)
+        return Estimate(values, np.sqrt(floored(std_errors**2, values, n_samples)))
 
 
 def neyman_counts(deviations: Array, total: int) -> Array:
@@ -110,7 +116,7 @@ def _unevenly(
     game: Game, sweep: Sweep, counts: Array, rng: np.random.Generator
 ) -> tuple[Array, Array]:
     """Values and standard errors ``(d, k)`` of one game, from ``counts[i]`` sweeps for player i."""
-    plans = [allocate(game.weights, count, rng) for count in counts]
+    plans = [allocate(game.weights, count, rng, game.predictions) for count in counts]
     parts = [plan.part_of_draw for plan in plans]
     lengths = [len(own) for own in parts]
     players = np.arange(game.n_players).repeat(lengths)
@@ -123,5 +129,6 @@ def _unevenly(
     for i, (plan, own) in enumerate(zip(plans, draws, strict=True)):
         ranks = None if game.ranks is None else game.ranks[:, game.players[0, i], None]
         alone = replace(game, players=np.zeros((1, 1), dtype=np.intp), ranks=ranks)
-        values[i], std_errors[i], _ = combine(alone, plan, Draws(own[:, :, None]), efficient=False)
+        own_draws = Draws(own[:, :, None], n_samples=sweep.n_samples)
+        values[i], std_errors[i], _ = combine(alone, plan, own_draws, efficient=False)
     return values, std_errors

@@ -19,13 +19,18 @@ from skshapley.games.regression.classic import Regression, least_squares, unbias
 from skshapley.games.regression.design import Design, spread_design
 from skshapley.games.regression.kriging import Kriging, kriging
 from skshapley.games.sampling.budget import Method
-from skshapley.games.sampling.parts import Draws, averaged, draws_per_call, student_factor
+from skshapley.games.sampling.error_bars import student_factor
+from skshapley.games.sampling.parts import Draws, averaged, draws_per_call
 from skshapley.utils.typing import Array
 from skshapley.utils.validation import check_option
 
-SOLVERS = ("auto", "least_squares", "unbiased", "adaptive")
+SOLVERS = ("auto", "least_squares", "unbiased", "adaptive", "fixed")
 
 MAX_PAIRS = 2048  # the matrices cost its cube; a larger budget repeats the design
+# "auto" adapts where that takes few fits per game: one for each part and output. With more parts,
+# their separate designs average out most of the error that a fit would remove.
+_MOST_ADAPTED_PARTS = 5
+_MOST_FITS = 16
 
 
 class _Adaptive(NamedTuple):
@@ -39,27 +44,29 @@ _Prepare: TypeAlias = Callable[[int, int, bool], _Fit]  # (players, pairs, wheth
 def kernel_method(solver: str = "auto") -> Method:
     """The method behind each of ``SOLVERS``."""
     check_option(solver, "solver", SOLVERS)
-    if solver in ("auto", "adaptive"):
-        return permutation_method()._replace(run=partial(_kriged, solver == "adaptive"))
+    if solver in ("auto", "adaptive", "fixed"):
+        return permutation_method()._replace(run=partial(_kriged, solver))
     return Method(partial(_classic, unbiased if solver == "unbiased" else least_squares), _fewest)
 
 
-def _kriged(adaptive: bool, game: Game, coalitions: int, seed: int) -> Estimate:
-    d = game.n_players
-    # The rows of a sparse table differ in width, and each width needs its own matrices.
-    varying = game.whole_width > max(256, 2 * d) and not adaptive
+def _kriged(solver: str, game: Game, coalitions: int, seed: int) -> Estimate:
+    d, n_parts = game.n_players, game.n_parts
+    few_fits = n_parts <= _MOST_ADAPTED_PARTS and n_parts * game.n_outputs <= _MOST_FITS
+    adapts = solver == "adaptive" or (solver == "auto" and few_fits)
+    # The rows of a sparse table differ in width, and each width needs its own design.
+    varying = game.whole_width > max(256, 2 * d) and solver != "adaptive"
     most_pairs = min(MAX_PAIRS, max(512, 4 * d)) if varying else MAX_PAIRS
     copies, n_pairs = design_copies(game, coalitions, most_pairs)
     # With few pairs beyond the d that the linear trend takes, orders beat the fixed matrix.
-    too_few = n_pairs < d + max(3, 0 if adaptive else d * min(0.5, d / 200))
-    too_few |= n_pairs < 3 * d and coalitions // 2 > most_pairs * game.n_parts and not adaptive
+    too_few = n_pairs < d + max(3, 0 if adapts else d * min(0.5, d / 200))
+    too_few |= n_pairs < 3 * d and coalitions // 2 > most_pairs * n_parts and solver != "adaptive"
     if too_few or game.support is not None:  # orders skip what a sparse part lacks; designs cannot
         return permutation_method().run(game, coalitions, seed)
-    return _in_every_part(game, _adaptive if adaptive else kriging, copies, n_pairs, seed)
+    return _in_every_part(game, _adaptive if adapts else kriging, copies, n_pairs, seed)
 
 
 def _adaptive(d: int, n_pairs: int, debiased: bool) -> _Adaptive:
-    return _Adaptive(spread_design(d, n_pairs))
+    return _Adaptive(cached(spread_design, d, n_pairs))
 
 
 def _fewest_pairs(d: int) -> int:
@@ -83,7 +90,8 @@ def _classic(prepare: _Prepare, game: Game, coalitions: int, seed: int) -> Estim
 
 
 def _draw(fit: _Fit, game: Game, parts: Array, rng: np.random.Generator) -> Draws:
-    return Draws(*_apply(fit, game, parts, rng))
+    values, hints = _apply(fit, game, parts, rng)
+    return Draws(values, hints)
 
 
 def design_copies(game: Game, coalitions: int, most_pairs: int) -> tuple[Array, int]:

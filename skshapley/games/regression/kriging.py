@@ -49,12 +49,13 @@ def inverse(covariance: Array) -> Array:
 
 def kernel_values(signs: Array, theta: Array) -> Array:
     """The Shapley values ``(len(signs), d)`` of the covariance with each coalition."""
-    slopes = np.tanh(theta) * signs
-    total = np.zeros_like(slopes)
-    for node, weight in zip(NODES, NODE_WEIGHTS, strict=True):
-        factors = 1 + node * slopes
-        total += weight * factors.prod(axis=1, keepdims=True) / factors
-    return np.cosh(theta).prod() * slopes * total - 2 * theta * signs
+    # A function of one sign is linear in it, so products over players become matrix products.
+    tilts = np.outer(NODES, np.tanh(theta))
+    damping = 1 - tilts**2
+    logs = signs @ np.arctanh(tilts).T + np.log(damping).sum(axis=1) / 2
+    products = NODE_WEIGHTS * np.exp(logs)
+    total = signs * (products @ (1 / damping)) - products @ (tilts / damping)
+    return np.cosh(theta).prod() * np.tanh(theta) * total - 2 * theta * signs
 
 
 def prior_variances(theta: Array) -> Array:

@@ -7,8 +7,9 @@ from scipy.linalg import solve_triangular
 
 from skshapley.games.contributions.permutation import random_places
 from skshapley.games.game import Estimate, Game
+from skshapley.games.sampling.allocation import spread_parts
 from skshapley.games.sampling.budget import Method
-from skshapley.games.sampling.parts import draws_per_call, spread_parts
+from skshapley.games.sampling.parts import draws_per_call
 from skshapley.utils.typing import Array
 from skshapley.utils.validation import check_number, check_option
 

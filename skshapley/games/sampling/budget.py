@@ -7,6 +7,7 @@ import numpy as np
 
 from skshapley.games.game import Estimate, Game
 from skshapley.games.quantities import SHAPLEY, Quantity
+from skshapley.games.sampling.error_bars import never_zero
 from skshapley.utils.typing import Array
 from skshapley.utils.validation import check_number
 
@@ -111,7 +112,12 @@ def _in_stages(game: Game, method: Method, budget: int, seed: int, tol: float | 
     d, coalitions = game.n_players, (budget - 1) // game.cost
     whole, exact = method.quantity.n_coalitions(d) * game.n_parts, method.quantity.enumerate
     if tol is None or d == 1:
-        return exact(game) if whole <= coalitions else method.run(game, coalitions, seed)
+        if whole <= coalitions:
+            return exact(game)
+        values, std_errors, _ = method.run(game, coalitions, seed)
+        if std_errors is not None:
+            std_errors = never_zero(std_errors, values, game.full, coalitions)
+        return Estimate(values, std_errors)
 
     if method.narrows and game.support is not None and game.n_games > 1:  # stages differ by game
         games = (game.take(np.array([i])) for i in range(game.n_games))
@@ -125,33 +131,37 @@ def _in_stages(game: Game, method: Method, budget: int, seed: int, tol: float | 
         sizes = list(_doubling(first, coalitions)) if coalitions >= first else []
     else:
         sizes, whole = list(_doubling(first, coalitions)), np.inf
-    values, variances, late = _staged(game, method, sizes, seed, tol)
+    values, errors, late = _staged(game, method, sizes, seed, tol)
     if len(late) and whole < np.inf:
-        values[late], variances[late] = exact(game.take(late)).values, 0
-    return Estimate(values, np.sqrt(variances))
+        values[late], errors[late] = exact(game.take(late)).values, 0
+    return Estimate(values, errors)
 
 
 def _staged(
     game: Game, method: Method, sizes: list[int], seed: int, tol: float
 ) -> tuple[Array, Array, Array]:
-    """Values, variances, and the positions of the games that are still above ``tol``."""
+    """Values, standard errors, and the positions of the games that are still above ``tol``."""
     axes = tuple(range(1, 1 + method.quantity.n_player_axes))
     values = _zeros(game, method.quantity)
-    variances, running = np.zeros_like(values), np.arange(game.n_games)
+    variances, reported = np.zeros((2, *values.shape))
+    running = np.arange(game.n_games)
     for stage, size in enumerate(sizes):
         found, std_errors, _ = method.run(game.take(running), size, seed + (stage << 32))
         assert std_errors is not None
         old, new = (each.mean(axes, keepdims=True) for each in (variances[running], std_errors**2))
         # One weight for all players keeps their sum. An early stage that merely looks precise
-        # gets no more than its share of the rows.
+        # gets no more than its share of the rows, and a later one cannot silence it altogether.
         by_precision = np.divide(old, old + new, out=np.ones_like(old), where=old + new > 0)
-        share = np.maximum(by_precision, size / sum(sizes[: stage + 1]))
+        so_far = np.array(sizes[: stage + 1], dtype=np.float64)
+        share = np.clip(by_precision, size / so_far.sum(), size**3 / (so_far**3).sum())
         values[running] += share * (found - values[running])
         variances[running] = (1 - share) ** 2 * variances[running] + (share * std_errors) ** 2
-        running = running[np.sqrt(_largest(variances[running])) > tol]
+        now = np.sqrt(variances[running]), values[running], game.full[running]
+        reported[running] = never_zero(*now, so_far.sum())
+        running = running[_largest(reported[running]) > tol]
         if not len(running):
             break
-    return values, variances, running
+    return values, reported, running
 
 
 def _doubling(size: int, total: int) -> Iterator[int]:

@@ -8,19 +8,14 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from math import isqrt
+from typing import Any
 
 import numpy as np
 
-from skshapley.games.game import Estimate, Game
+from skshapley.games.game import Estimate, Game, sparse_masks
+from skshapley.games.sampling.allocation import Allocation, allocate
 from skshapley.games.sampling.budget import Method
-from skshapley.games.sampling.parts import (
-    Allocation,
-    Draw,
-    Draws,
-    allocate,
-    combine,
-    draws_per_call,
-)
+from skshapley.games.sampling.parts import Draw, Draws, combine, draws_per_call
 from skshapley.utils.typing import Array
 
 _CELLS_PER_ROUND = 1 << 21
@@ -52,7 +47,7 @@ def _one_game(
     n_rounds = max(1, int(coalitions // per_round))
     sums = np.zeros((2, 1, game.n_players, game.n_outputs))
     for _ in range(n_rounds):
-        plan = _affordable(game.weights, costs, coalitions // n_rounds, rng)
+        plan = _affordable(game, costs, coalitions // n_rounds, rng)
         players, draws = _draws(draw, cost, game, plan.part_of_draw, rng)
         values, std_errors, _ = combine(game, plan, draws, efficient=True)
         assert std_errors is not None
@@ -64,15 +59,13 @@ def _one_game(
     return sums
 
 
-def _affordable(
-    weights: Array, costs: Array, coalitions: int, rng: np.random.Generator
-) -> Allocation:
+def _affordable(game: Game, costs: Array, coalitions: int, rng: np.random.Generator) -> Allocation:
     """The draws that the budget allows, with a margin that spares wide parts most rejections."""
-    mean = weights @ costs
+    weights, mean = game.weights, game.weights @ costs
     margin = np.sqrt(coalitions / mean * (weights @ (costs - mean) ** 2))
     n_draws = int(np.round((coalitions - margin) / mean, 6))
     while True:
-        plan = allocate(weights, max(2, n_draws), rng)
+        plan = allocate(weights, max(2, n_draws), rng, game.predictions)
         spent = plan.counts @ costs[plan.parts]
         if spent <= coalitions:
             return plan
@@ -92,10 +85,10 @@ def _draws(
     found = np.zeros((2, 1, len(parts), len(players), game.n_outputs))
     for width in np.unique(widths[widths > 0]):
         alike = np.flatnonzero(widths == width)
-        step = draws_per_call(max(1, cost(int(width))), game.n_players)
+        step = draws_per_call(max(1, cost(int(width))), int(width))
         for some in np.split(alike, range(step, len(alike), step)):
             members = together.indices[starts[some, None] + np.arange(width)]
-            values, hints = draw(_among(game, parts[some], members), np.arange(len(some)), rng)
+            values, hints, _ = draw(_among(game, parts[some], members), np.arange(len(some)), rng)
             places = slice(None), some[:, None], np.searchsorted(players, members)
             found[0][places], found[1][places] = values, 0 if hints is None else hints
     return players, Draws(found[0], found[1] if found[1].any() else None)
@@ -105,9 +98,9 @@ def _among(game: Game, parts: Array, members: Array) -> Game:
     """The game whose part ``i`` is ``parts[i]``, played by ``members[i]`` alone."""
 
     def worth(ids: Array, chosen: Array, masks: Array) -> Array:
-        wide = np.zeros((1, len(chosen), game.n_players), dtype=bool)
-        wide[0, np.arange(len(chosen))[:, None], members[chosen]] = masks[0]
-        return game.worth(ids, parts[chosen], wide)
+        wide = sparse_masks(masks[0], members[chosen], game.n_players)
+        return game.worth(ids, parts[chosen], wide if game.takes_sparse else wide.toarray()[None])
 
     active = np.ones((1, members.shape[1]), dtype=bool)
-    return replace(game, worth=worth, empty=game.empty[:, parts], active=active, support=None)
+    plain: dict[str, Any] = {"support": None, "predictions": None, "takes_sparse": False}
+    return replace(game, worth=worth, empty=game.empty[:, parts], active=active, **plain)

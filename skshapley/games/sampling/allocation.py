@@ -1,0 +1,127 @@
+"""Which parts of a game get draws, and how many.
+
+A part's values add up to the explained row's prediction minus its own, which ``fit`` already knows.
+So parts are sampled evenly along their predictions, and one far from all others, as in a model of
+rare events, gets a larger chance and a smaller weight. The most extreme are always visited.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from skshapley.utils.typing import Array
+
+
+class Allocation(NamedTuple):
+    """The parts that get draws, along their predictions; each array has one entry per such part."""
+
+    parts: Array
+    counts: Array  # draws
+    shares: Array  # weight in the estimate
+    chances: Array  # probability of being chosen
+
+    @property
+    def part_of_draw(self) -> Array:
+        return np.repeat(self.parts, self.counts)
+
+
+def allocate(
+    weights: Array, n_draws: int, rng: np.random.Generator, predictions: Array | None = None
+) -> Allocation:
+    """Share draws among parts, sampling the parts if there are too few draws for all.
+
+    ``predictions`` is as in ``Game``. Without them only the weights count.
+    """
+    n_parts = len(weights)
+    if n_parts == 1:
+        return Allocation(np.zeros(1, dtype=np.intp), np.array([n_draws]), weights, np.ones(1))
+    # Rounded, so that weights and repeated rows, which differ in the last bit, choose alike.
+    claims, order = _rounded(weights), rng.permutation(n_parts)
+    emphasis = np.ones(n_parts)
+    if predictions is not None:
+        levels, emphasis = _levels_and_emphasis(claims / claims.sum(), predictions)
+        order = order[np.argsort(levels[order], kind="stable")]
+    claims, emphasis = (claims * emphasis)[order] / (claims @ emphasis), emphasis[order]
+
+    size = max(2, n_draws - _n_repeats(claims, emphasis > 1, n_draws))
+    chances = _chances(claims, size)
+    chosen = chances == 1
+    chosen[~chosen] = _systematic(chances[~chosen], size - int(chosen.sum()), rng) > 0
+    parts, chances, claims = order[chosen], chances[chosen], claims[chosen]
+    shares, sampled = weights[parts], chances < 1
+    if sampled.any():
+        stands_for = 1 / emphasis[chosen][sampled]
+        shares[sampled] = (1 - shares[~sampled].sum()) * stands_for / stands_for.sum()
+
+    owed = np.maximum(n_draws * claims / claims.sum() - 1, 0) + 1e-9
+    shuffled, counts = rng.permutation(len(parts)), np.ones(len(parts), dtype=np.intp)
+    counts[shuffled] += _systematic(owed[shuffled], n_draws - len(parts), rng)
+    return Allocation(parts, counts, shares, chances)
+
+
+def spread_parts(weights: Array, n: int, rng: np.random.Generator) -> Array:
+    """``n`` parts in random order, each as often as its weight says, to within one."""
+    ends = np.cumsum(_rounded(weights))
+    points = (np.arange(n) + rng.random()) * ends[-1] / n
+    return rng.permutation(np.searchsorted(ends[:-1], points))
+
+
+def _rounded(numbers: Array) -> Array:
+    return numbers.astype(np.float32).astype(np.float64)
+
+
+def _levels_and_emphasis(weights: Array, predictions: Array) -> tuple[Array, Array]:
+    """What to sort the parts by, and how many times its weight's share of the draws each gets.
+
+    The emphasis is 1 within two mean deviations of the mean prediction, so an ordinary model is
+    sampled almost evenly. It grows with the distance, for a long tail, and beyond two standard
+    deviations with its square, for outliers. Half of the draws at least go by weight alone.
+    """
+    gaps = predictions - weights @ predictions
+    spreads = np.sqrt(weights @ gaps**2)
+    varies = spreads > 1e-12 * np.abs(predictions).max(axis=0)
+    if not varies.any():
+        return np.zeros(len(weights)), np.ones(len(weights))
+    # On a coarse grid, so that the last bits of a prediction change nothing.
+    scores = np.round(gaps[:, varies] / spreads[varies] * 1024) / 1024
+    sizes = np.abs(scores)
+    excess = np.maximum(sizes / (2 * weights @ sizes + 1e-9), sizes**2 / 4).max(axis=1) - 1
+    excess = np.maximum(excess, 0)
+    widest = (spreads[varies] >= 0.999 * spreads[varies].max()).argmax()  # two classes tie
+    return scores[:, widest], _rounded(1 + excess / max(1, weights @ excess))
+
+
+def _n_repeats(claims: Array, is_extreme: Array, n_draws: int) -> int:
+    """How many draws go to a part that already has one.
+
+    The spread between parts says nothing of the noise within one. That noise matters as far as the
+    sample exhausts the parts, and only repeated draws show it. Each repeat displaces a part, which
+    costs most where few parts were left out anyway.
+    """
+    n_parts = len(claims)
+    fewest = int(np.clip(n_parts // 24, 2, 12))
+    if n_draws >= n_parts + fewest:
+        return n_draws - n_parts
+    exhausted = _chances(claims, n_draws) @ claims
+    wanted = int(np.ceil(n_draws * exhausted**2 / 6 - 0.01))
+    usual = min(wanted, max(fewest, (n_parts - n_draws) // 2))
+    for_extremes = int(np.maximum(n_draws * claims[is_extreme] - 1, 0).sum() / 2)
+    return max(n_draws - n_parts + 1, usual, for_extremes)
+
+
+def _chances(weights: Array, size: int) -> Array:
+    """Probabilities in proportion to the weights, capped at 1, that sum to ``size``."""
+    if size >= len(weights):
+        return np.ones(len(weights))
+    ordered = np.sort(weights)[::-1]
+    scales = (size - np.arange(size)) / np.cumsum(ordered[::-1])[::-1][:size]
+    return np.minimum(1, weights * scales[np.argmax(scales * ordered[:size] <= 1)])
+
+
+def _systematic(lengths: Array, n_points: int, rng: np.random.Generator) -> Array:
+    """Count evenly spaced points on segments laid end to end."""
+    if not n_points:
+        return np.zeros(len(lengths), dtype=np.intp)
+    ends = np.cumsum(lengths)
+    points = (np.arange(n_points) + rng.random()) * ends[-1] / n_points
+    return np.bincount(np.searchsorted(ends[:-1], points), minlength=len(lengths))

@@ -1,0 +1,106 @@
+"""From the spread of a sampler's draws to variances whose intervals cover.
+
+The textbook variance of a mean covers too little here. There may be only two or three draws, and
+contributions have heavy tails: a feature of a tree does nothing in most coalitions, and much in a
+few. So each player's variance borrows from the others'.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import stdtrit
+
+from skshapley.utils.typing import Array
+
+_TINY = 1e-300
+
+
+class Spread(NamedTuple):
+    """What the draws show. Arrays are ``(n_games, n_players, k)``, and numbers broadcast."""
+
+    values: Array
+    between: Array  # the variance from the choice of parts
+    seen: Array  # the variance from the noise within parts, by the repeated draws
+    hinted: Array  # a rough guess of that, from all draws
+    freedom: float | Array  # of ``seen``; 0 without repeats
+    n_samples: int | Array  # of each player's contribution, an antithetic pair counting as one
+
+
+class Caution(NamedTuple):
+    """The constants that widen the error bars.
+
+    The form of each term is a choice, not a derivation. The numbers were fitted by
+    ``examples/benchmarks/error_bar_constants.py``, which says to what. Run it again after a change
+    to how draws are made or combined, and check the result with ``convergence.py``.
+    """
+
+    pooling: float = 25  # how many repeats the hints are worth, on how the players differ
+    trust: float = 2  # and on the total noise, where they say that it is larger
+    lumpiness: float = 1  # the widening after one repeat, if one player has all the noise
+    unseen: float = 0.65  # the least variance after one sample, over the players' mean variance
+    by_size: float = 0.5  # more of it, shared among the players by the size of their values
+    fading: float = 0.25  # the power of the number of samples by which these two fall
+
+
+FITTED = Caution()
+
+
+def student_factor(degrees_of_freedom: float | Array) -> Array:
+    """Widens a variance so that 1.96 standard errors make Student's 95 % interval."""
+    return (stdtrit(degrees_of_freedom, 0.975) / 1.96) ** 2
+
+
+def variances(spread: Spread, caution: Caution = FITTED) -> Array:
+    """The variance to report for each value."""
+    found = spread.between + _within_parts(spread, caution)
+    return floored(found, spread.values, spread.n_samples, caution)
+
+
+def floored(
+    found: Array, values: Array, n_samples: int | Array, caution: Caution = FITTED
+) -> Array:
+    """Raise variances that are far below the other players'.
+
+    A player may do nothing, or the same, in every draw, and something else in a rare coalition or
+    in a part that was left out.
+    """
+    least = caution.unseen * found.mean(axis=1, keepdims=True)
+    least = least + caution.by_size * _total(found) * _shares(np.abs(values))
+    return np.maximum(found, least / n_samples**caution.fading)
+
+
+def never_zero(std_errors: Array, values: Array, full: Array, n_evaluations: float) -> Array:
+    """Standard errors that cannot be taken for those of exact values; shapes are as in ``Game``.
+
+    A sample without spread proves nothing: the next coalition may meet a rule that no other did. If
+    that changed the output by a typical value, it would move the estimate by that value over the
+    number of evaluations. Where no player did anything, the output's size stands in, or else 1.
+    """
+    axes = tuple(range(1, values.ndim - 1))
+    typical = np.sqrt(np.mean(values**2, axis=axes, keepdims=True))
+    output = np.expand_dims(np.tile(np.abs(full), values.shape[-1] // full.shape[-1]), axes)
+    typical = np.where(typical > 1e-14 * output, typical, np.where(output > 0, output, 1))
+    least = typical / n_evaluations
+    # A sample with more spread than rounding has errors of its own, which may well be smaller.
+    has_spread = std_errors.max(axis=axes, keepdims=True) > 1e-3 * least
+    return np.maximum(std_errors, np.where(has_spread, least / 10, least))
+
+
+def _within_parts(spread: Spread, caution: Caution) -> Array:
+    seen, hinted, freedom = spread.seen, spread.hinted, spread.freedom
+    pooled = np.where(_total(hinted) > 0, _total(seen) * _shares(hinted), seen)
+    blend = (freedom * seen + caution.pooling * pooled) / (freedom + caution.pooling)
+    # Few repeats may all have been quiet by chance.
+    lean = caution.trust / (freedom + caution.trust + 1)
+    blend *= np.maximum(1, (_total(hinted) + _TINY) ** lean / (_total(seen) + _TINY) ** lean)
+    # The total is the less certain, the fewer players it comes from.
+    blend *= 1 + caution.lumpiness * _total(_shares(seen) ** 2) / np.maximum(freedom, 1)
+    return np.where(freedom > 0, blend, hinted)
+
+
+def _total(per_player: Array) -> Array:
+    return per_player.sum(axis=1, keepdims=True)
+
+
+def _shares(per_player: Array) -> Array:
+    return per_player / (_total(per_player) + _TINY)
