@@ -1,11 +1,18 @@
 """The engine of model-agnostic explainers: a removal's games, and a solver for them."""
 
+import time
+import warnings
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
+
+import numpy as np
+from joblib import effective_n_jobs
 
 from skshapley.engines.base import Attribution, Engine
-from skshapley.games.game import Solver
-from skshapley.games.quantities import SHAPLEY
+from skshapley.games.exact import MAX_PLAYERS
+from skshapley.games.game import Game, Solver
+from skshapley.games.quantities import SHAPLEY, Quantity
 from skshapley.games.sampling.budget import (
     Method,
     check_budget,
@@ -19,6 +26,12 @@ from skshapley.tables import Table
 
 _VALUES_PER_BLOCK = 1 << 18
 
+# A job of this many model rows is worth timing a few of them first.
+_LARGE_JOB = 30_000_000
+_TRIAL_ROWS = 2048
+_LONG_SECONDS = 1800
+_HUGE_JOB = 2_000_000_000  # long, whatever the clock says
+
 
 @dataclass
 class GameEngine(Engine):
@@ -29,6 +42,9 @@ class GameEngine(Engine):
     block_rows: int
     is_exact: bool = False
     quantity: str = SHAPLEY.name
+    # What a sampler may spend on a row, and what it enumerates where that is enough.
+    budget: float = np.inf
+    enumerates: Quantity = SHAPLEY
 
     def __post_init__(self) -> None:
         self.base_value = self.games.base_value
@@ -38,6 +54,68 @@ class GameEngine(Engine):
         values, std_errors, converged = self.solver(game)
         std_errors = None if self.is_exact else std_errors
         return Attribution(values, game.full, std_errors, game.base, game.spent, converged)
+
+    def run(self, rows: Table, *, n_jobs: int | None = None, **options: Any) -> Attribution:
+        if self.is_exact or self.budget < np.inf:
+            warn_if_long(self.games, rows, n_jobs, self.budget, self.enumerates)
+        return super().run(rows, n_jobs=n_jobs, **options)
+
+
+def warn_if_long(
+    games: GameFactory,
+    rows: Table,
+    n_jobs: int | None,
+    budget: float = np.inf,
+    quantity: Quantity = SHAPLEY,
+) -> None:
+    """Warn before a job of hours. Each row takes its enumeration, or the budget if that is less."""
+
+    def enumeration(n_players: int) -> float:
+        return enumeration_budget(n_players, len(games.weights), games.cost, quantity)
+
+    most = enumeration(min(rows.n_columns, MAX_PLAYERS)) if budget == np.inf else budget
+    if len(rows) * most < _LARGE_JOB:
+        return
+    probes = rows.probe_rows()
+    game = games(rows.take(probes[:: -(-len(probes) // 32)]))
+    whole = np.array([enumeration(int(d)) for d in game.active.sum(axis=1)])
+    total = len(rows) * np.minimum(whole, budget).mean()
+    if total < _LARGE_JOB:
+        return
+    seconds = total * _seconds_per_row(game) / min(effective_n_jobs(n_jobs), len(rows))
+    if seconds < _LONG_SECONDS and total < _HUGE_JOB:
+        return
+    if budget == np.inf:
+        way_out = "Use KernelShapley, which samples within a budget and gives error bars"
+    elif (whole <= budget).any():
+        way_out = "Lower the budget, which covers all coalitions, to sample as KernelShapley does"
+    else:
+        way_out = "Lower the budget"
+    warnings.warn(
+        f"Explaining {len(rows):,} row(s) takes up to {total:.1e} model rows, about "
+        f"{_in_words(seconds)} at this model's speed. {way_out}; or explain fewer rows, merge "
+        "columns with feature_groups, or raise n_jobs.",
+        RuntimeWarning,
+        stacklevel=6,
+    )
+
+
+def _seconds_per_row(game: Game) -> float:
+    """Time the model on some random coalitions. They decide only whether to warn."""
+    one = game.take(game.active.sum(axis=1).argmax(keepdims=True))
+    ((_, _, one),) = one.without_inactive()
+    rng, n = np.random.default_rng(0), max(1, min(_TRIAL_ROWS // game.cost, game.rows_per_call))
+    masks, parts = rng.integers(2, size=(n, one.n_players), dtype=bool), np.arange(n) % game.n_parts
+    start = time.perf_counter()
+    one.evaluate(masks, parts)
+    return (time.perf_counter() - start) / (n * game.cost)
+
+
+def _in_words(seconds: float) -> str:
+    for unit, length in (("days", 86_400), ("hours", 3600)):
+        if seconds >= 2 * length:
+            return f"{seconds / length:,.0f} {unit}"
+    return f"{max(2, seconds / 60):.0f} minutes"
 
 
 def rows_per_block(problem: Problem, evaluations_per_row: int) -> int:
@@ -71,6 +149,5 @@ def sampling_engine(
     most = enumeration_budget(len(problem.players), len(games.weights), games.cost, method.quantity)
     games = games.for_sampling()
     per_row = max(int(min(budget, most)) // games.cost, games.cells_per_row)
-    return GameEngine(
-        games, solver, rows_per_block(problem, per_row), quantity=method.quantity.name
-    )
+    block_rows, quantity = rows_per_block(problem, per_row), method.quantity
+    return GameEngine(games, solver, block_rows, False, quantity.name, min(budget, most), quantity)
