@@ -15,14 +15,20 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from convergence_peers import peers, shap_kernel
-from convergence_problems import cells, load, rows_and_background
+from convergence_problems import GRIDS, cells, load, rows_and_background
 from convergence_report import plot, report
+from sklearn.exceptions import ConvergenceWarning
 
 import skshapley
 
+# Rows of fewer features are explained again with other seeds, so that a cell's coverage rests on
+# 360 values or more, and is known to about 1.2 points.
+FEATURES_PER_ROW = 30
+TOLERANCE = 0.15  # in the cells with tol, as a share of the row's largest exact value
+
 SAMPLERS = {
     "Kernel": ("KernelShapley", {}),
-    "Kernel adaptive": ("KernelShapley", {"solver": "adaptive"}),
+    "Kernel fixed": ("KernelShapley", {"solver": "fixed"}),
     "Kernel least_squares": ("KernelShapley", {"solver": "least_squares"}),
     "Kernel unbiased": ("KernelShapley", {"solver": "unbiased"}),
     "Permutation": ("PermutationShapley", {}),
@@ -52,22 +58,35 @@ def cached(folder, name, compute):
     return np.load(path)
 
 
-def run_ours(name, cell, rows, background, seed):
-    """Values and standard errors; NaN if the budget is below the sampler's minimum."""
+def exact_values(cell, n_rows, seed, folder):
+    name = f"{n_rows}-rows-seed-{seed}/{cell.problem}-{cell.background.replace('tol', 'whole')}"
+    return cached(
+        folder, name, partial(load(cell.problem).exact, *rows_and_background(cell, n_rows, seed))
+    )
+
+
+def run_ours(name, truth, cell, rows, background, seed):
+    """Values and standard errors ``(2, repeats, *rows.shape)``; NaN if the sampler cannot run."""
     kind, settings = SAMPLERS[name]
     explainer = getattr(skshapley, kind)(load(cell.problem).predict, budget=cell.budget, **settings)
-    found = np.full((2, *rows.shape), np.nan)
-    for i, row in enumerate(rows):  # a seed per row, or one sample of the background decides all
+    repeats = -(-FEATURES_PER_ROW // rows.shape[1])
+    found = np.full((2, repeats, *rows.shape), np.nan)
+    # A seed per row, or one sample of the background decides all.
+    for number, (repeat, i) in enumerate(np.ndindex(repeats, len(rows))):
+        if cell.background == "tol":
+            explainer.set_params(tol=TOLERANCE * np.abs(truth[i]).max())
         try:
-            explainer.set_params(random_state=1000 * seed + i).fit(background)
+            explainer.set_params(random_state=1000 * seed + number).fit(background)
         except ValueError as error:
             if "too small" not in str(error):
                 raise
             break
-        explanation = explainer.explain(row[None])
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            explanation = explainer.explain(rows[i : i + 1])
         assert explanation.n_evaluations[0] <= cell.budget
-        found[0, i] = explanation.values[0]
-        found[1, i] = np.nan if explanation.std_errors is None else explanation.std_errors[0]
+        found[0, repeat, i] = explanation.values[0]
+        if explanation.std_errors is not None:
+            found[1, repeat, i] = explanation.std_errors[0]
     return found
 
 
@@ -92,7 +111,7 @@ def summarise(found, truth):
     rounding = 1e-6 * np.abs(truth).max()  # XGBoost predicts in float32
     covered = np.sqrt(squares) <= 1.96 * std_errors + rounding
     return {
-        "error": np.exp(np.log(squares.mean(axis=1)).mean()),
+        "error": np.exp(np.log(squares.mean(axis=-1)).mean()),
         "coverage": np.nan if np.isnan(std_errors).any() else covered[counted].mean(),
         "score_ratio": np.mean(std_errors**2) / squares.mean(),
     }
@@ -103,14 +122,17 @@ def measure(cell, options):
     problem, seed = load(cell.problem), options.seed
     rows, background = rows_and_background(cell, options.rows, seed)
     stem = f"{options.rows}-rows-seed-{seed}/{cell.problem}-{cell.background}"
-    truth = cached(options.cache, stem, partial(problem.exact, rows, background))
-    runs = {name: partial(run_ours, name) for name in options.samplers}
-    if cell.background != "one":  # its fit is repeated per background row
-        runs.pop("Kernel adaptive", None)
-    if options.peers:
+    truth = exact_values(cell, options.rows, seed, options.cache)
+    runs = {name: partial(run_ours, name, truth) for name in options.samplers}
+    if cell.background not in ("one", "five"):  # there it is the default
+        runs.pop("Kernel fixed", None)
+    if cell.background == "tol":
+        runs.pop("SGD", None)
+    elif options.peers is not None:
         whole = cell.background == "whole"
         others = {"shap": shap_on_a_sample} if whole else peers(rows.shape[1], cell.coalitions)
-        runs |= {name: partial(run_peer, peer) for name, peer in others.items()}
+        chosen = [name for name in options.peers or others if name in others]
+        runs |= {name: partial(run_peer, others[name]) for name in chosen}
     for name, run in runs.items():
         compute = partial(run, cell, rows, background, seed)
         found = cached(options.cache, f"{stem}-{cell.coalitions}-{name}", compute)
@@ -127,7 +149,10 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--problems", nargs="+", default=["diabetes"], help="names, or 'all'")
     parser.add_argument("--samplers", nargs="*", default=list(SAMPLERS), choices=list(SAMPLERS))
-    parser.add_argument("--peers", action="store_true", help="also shap, shapiq and lightshap")
+    parser.add_argument(
+        "--peers", nargs="*", help="also shap, shapiq and lightshap; or those named"
+    )
+    parser.add_argument("--backgrounds", nargs="+", default=list(GRIDS), choices=list(GRIDS))
     parser.add_argument("--rows", type=int, default=12, help="explained rows per cell")
     parser.add_argument("--seed", type=int, default=1, help="chooses rows, background and samples")
     parser.add_argument("--cache", help="a folder that keeps each finished result between runs")
@@ -135,7 +160,9 @@ def main():
     parser.add_argument("--most-rows", type=int, default=51_200, help="skip larger budgets")
     options = parser.parse_args()
     chosen = [
-        cell for cell in cells(options.most_rows) if {"all", cell.problem} & set(options.problems)
+        cell
+        for cell in cells(options.most_rows)
+        if {"all", cell.problem} & set(options.problems) and cell.background in options.backgrounds
     ]
     results = pd.DataFrame([record for cell in chosen for record in measure(cell, options)])
     report(results)

@@ -4,6 +4,7 @@ Each averages every coalition over the background, as its library does.
 """
 
 from functools import partial
+from importlib.util import find_spec
 
 import numpy as np
 
@@ -50,6 +51,7 @@ SHAPIQ = {
     "RegressionMSR": {"index": "SV"},
     "ProxySHAP": {"index": "SV", "max_order": 1},
     "SVARM": {},
+    "ShaplEIG": {"show_progress": False},
 }
 
 
@@ -60,6 +62,8 @@ def peers(n_features, coalitions):
         found[f"lightshap {method}"] = partial(lightshap_any, method)
     # PolySHAP needs a coalition for each of its terms; SVARM takes minutes on wide tables.
     fits = {"PolySHAP": n_features**3 / 6 + n_features < coalitions, "SVARM": n_features <= 50}
+    # ShaplEIG refits a process after every coalition, and needs the extra shapiq[shapleig].
+    fits["ShaplEIG"] = coalitions <= 64 and find_spec("botorch") is not None
     for name, settings in SHAPIQ.items():
         if fits.get(name, True):
             found[f"shapiq {name}"] = partial(shapiq_approximator, name, settings)

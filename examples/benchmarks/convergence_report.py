@@ -4,7 +4,13 @@ import numpy as np
 import pandas as pd
 
 CELL = ["background", "title", "budget"]
-BACKGROUNDS = {"one": "one baseline", "fifty": "50 background rows", "whole": "whole background"}
+BACKGROUNDS = {
+    "one": "one baseline",
+    "five": "5 background rows",
+    "fifty": "50 background rows",
+    "whole": "whole background",
+    "tol": "whole background, with tol",
+}
 
 # Pairs of (plain, variant), after the findings of Chen, Covert, Lundberg and Lee (2023).
 VARIANTS = [
@@ -21,11 +27,12 @@ VARIANTS = [
     ("Semivalue", "Multilinear feature-wise"),
     ("Kernel unbiased", "Kernel least_squares"),
     ("Kernel least_squares", "Kernel"),
+    ("Kernel fixed", "Kernel"),
     ("Permutation", "Kernel"),
 ]
 LINES = {
     "Kernel": {"color": "#0072B2", "linewidth": 2.5},
-    "Kernel adaptive": {"color": "#0072B2", "linestyle": "--"},
+    "Kernel fixed": {"color": "#0072B2", "linestyle": "--"},
     "Kernel least_squares": {"color": "#56B4E9"},
     "Kernel unbiased": {"color": "#56B4E9", "linestyle": ":"},
     "Permutation": {"color": "#009E73"},
@@ -53,11 +60,12 @@ def spread(ratios):
 
 def report(results):
     errors = error_table(results)
-    shown = ["Kernel", "Kernel adaptive", "Permutation", "shap", "best peer", "its name"]
+    shown = ["Kernel", "Kernel fixed", "Permutation", "shap", "best peer", "its name"]
     print(errors.filter(shown).to_string(float_format="{:.2e}".format, na_rep=""))
     for background, cells in errors.groupby("background"):
         print(f"\n{BACKGROUNDS[background]}: first error / second error, median (range)")
         rivals = [(peer, ours) for ours in shown[:3] for peer in ("shap", "best peer")]
+        rivals.append(("shapiq ShaplEIG", "Kernel"))
         for first, second in rivals + VARIANTS:
             if {first, second} <= set(cells.dropna(axis=1, how="all")):
                 print(f"  {first} / {second}: {spread(cells[first] / cells[second])}")
@@ -71,8 +79,8 @@ def report(results):
 def plot(results, path):
     from matplotlib.figure import Figure
 
-    errors = error_table(results).drop(index="whole", errors="ignore")
-    titles = results.loc[results["background"] != "whole", "title"].unique()
+    errors = error_table(results)
+    titles = results.loc[results["background"] == "one", "title"].unique()
     figure = Figure(figsize=(2.6 * max(3, len(titles)), 6.4), layout="constrained")
     grid = figure.subplots(2, len(titles), squeeze=False)
     for (row, column), ax in np.ndenumerate(grid):

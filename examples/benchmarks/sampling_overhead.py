@@ -1,9 +1,10 @@
 """How much of a KernelShapley run is not the model's, and how much memory a wide table takes.
 
-    python examples/benchmarks/sampling_overhead.py [time] [memory]
+    python examples/benchmarks/sampling_overhead.py [time] [memory] [oddshap]
 
 The model is XGBoost at its defaults, on one thread. Its time is that of its own prediction method,
-which includes reading a data frame.
+which includes reading a data frame. ``oddshap`` compares the rest of the time with that of shapiq's
+OddSHAP, on one baseline; run it with one BLAS thread, as OddSHAP's trees have one.
 """
 
 import argparse
@@ -11,6 +12,7 @@ import resource
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from multiprocessing import get_context
 
 import pandas as pd
@@ -58,11 +60,50 @@ def measure_time(scale):
         X, y = make_friedman1(3000, n_features, noise=1, random_state=0)
         for table in (X, pd.DataFrame(X).add_prefix("x")):
             model = XGBRegressor(n_jobs=1).fit(table, y)
-            for n_background, n_rows in ((1, 240), (50, 30), (2000, 30)):
+            for n_background, n_rows in ((1, 20), (50, 30), (2000, 30)):
                 n_rows = max(1, int(scale * n_rows))
                 shares = in_new_process(own_share, model, table, n_background, n_rows)
                 kind = type(table).__name__
                 print(f"{n_features:3} features, {kind:9}, background {n_background:4}: {shares}")
+
+
+def own_seconds(explain, model, rows):
+    """Per row and outside the model, after a first row has loaded and built what is kept."""
+    timed = Timed(model)
+    explain(timed.predict, rows[:1])
+    timed.seconds.clear()
+    start = time.perf_counter()
+    explain(timed.predict, rows[1:])
+    return (time.perf_counter() - start - sum(timed.seconds)) / (len(rows) - 1)
+
+
+def kernel_shapley(solver, predict, rows, background, coalitions, seed):
+    explainer = KernelShapley(predict, budget=coalitions, solver=solver, random_state=seed)
+    return explainer.fit(background).transform(rows)
+
+
+def measure_against_oddshap(scale):
+    from convergence_peers import peers
+    from convergence_problems import cells, load, rows_and_background
+
+    print("| Model | Model rows | Default, s | OddSHAP, s | OddSHAP / default | Fixed, s |")
+    print("|---" * 6 + "|")
+    for cell in cells(int(4096 * min(1, scale))):
+        if cell.background != "one":
+            continue
+        problem, (rows, background) = load(cell.problem), rows_and_background(cell, 5, seed=1)
+        odd_shap = peers(rows.shape[1], cell.coalitions)["shapiq OddSHAP"]
+        settings = {"background": background, "coalitions": cell.coalitions, "seed": 1}
+        ours, theirs, fixed = (
+            own_seconds(partial(each, **settings), problem, rows)
+            for each in (
+                partial(kernel_shapley, "auto"),
+                odd_shap,
+                partial(kernel_shapley, "fixed"),
+            )
+        )
+        figures = f"{ours:.3f} | {theirs:.3f} | {theirs / ours:.1f} | {fixed:.3f}"
+        print(f"| {problem.title} ({rows.shape[1]}) | {cell.budget:,} | {figures} |", flush=True)
 
 
 def peak_memory(n_background, n_rows):
@@ -83,11 +124,12 @@ def measure_memory(scale):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("what", nargs="*", default=["time", "memory"], help="time, memory or both")
-    parser.add_argument("--scale", type=float, default=1, help="multiplies the explained rows")
+    parser.add_argument("what", nargs="*", default=["time", "memory"], help="and oddshap")
+    parser.add_argument("--scale", type=float, default=1, help="multiplies the work")
     options = parser.parse_args()
+    measures = {"time": measure_time, "memory": measure_memory, "oddshap": measure_against_oddshap}
     for name in options.what:
-        {"time": measure_time, "memory": measure_memory}[name](options.scale)
+        measures[name](options.scale)
 
 
 if __name__ == "__main__":
