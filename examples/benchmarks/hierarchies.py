@@ -82,7 +82,7 @@ def partition(predict, tree, rows, background, truth, coalitions):
 def owen_values(n_seeds, n_rows):
     print("| Model | Background | Coalitions | Model rows | Error | Covered | ms | ", end="")
     print(f"shap: model rows | Error | ms |\n{'|---' * 10}|")
-    for problem, n in product([*problems(), load("svr")], (50, 1)):
+    for problem, n in [*product(problems(), (50, 1)), (load("svr"), 10)]:
         rows, background = rows_and_background(problem, n_rows, n)
         tree = skshapley.OwenShapley(problem.predict).fit(problem.X).hierarchy_
         if rows.shape[1] > 20:

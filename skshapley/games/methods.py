@@ -17,6 +17,7 @@ from skshapley.games.orders.owen import Hierarchy
 from skshapley.games.orders.precedence import Precedence, read_precedence
 from skshapley.games.orders.restricted import restricted_method
 from skshapley.games.regression.kernel import kernel_method
+from skshapley.games.regression.logistic import logistic_method
 from skshapley.games.regression.sgd import sgd_method
 from skshapley.games.regression.sized import sized_method
 from skshapley.games.sampling.budget import (
@@ -143,6 +144,7 @@ SAMPLERS: dict[str, Callable[..., Method]] = {
     "unbiased": lambda: kernel_method("unbiased"),
     "adaptive": lambda: kernel_method("adaptive"),
     "sized": sized_method,
+    "logistic": logistic_method,
     "semivalue": semivalue_method,
     "multilinear": multilinear_method,
     "sgd": sgd_method,

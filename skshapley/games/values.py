@@ -39,6 +39,8 @@ def shapley_values(
         ``"sgd"``, ``"owen"``, ``"local"``, ``"connected"`` and ``"ls_tree"`` are the methods of the
         explainers with those names. ``"sized"`` is the regression of
         :class:`~skshapley.TextShapley` for long texts, whose slopes depend on a coalition's size.
+        ``"logistic"`` refines ``"kernel"`` for probabilities of up to 16 players, by interpolating
+        their log-odds.
     budget : int, optional
         The most coalitions to evaluate, the empty and the full one included. One that is too small
         raises. By default samplers take 2,048, or 32 per player if that is more. A sampler whose

@@ -56,7 +56,8 @@ def adaptive_even_kriging(signs: Array, even: Array, theta: Array) -> EvenKrigin
         factor = linalg.cholesky(_ridged(process + scale * pairs), lower=True, check_finite=False)
         level, y = linalg.solve_triangular(factor, np.c_[constant, even], lower=True).T
         misfit = np.sum((y - level * (level @ y) / (level @ level)) ** 2) + 1e-300
-        return (len(y) - 1) * np.log(misfit) + np.log(level @ level) + 2 * _log_product(factor)
+        volume = np.log(level @ level) + 2 * np.log(np.diag(factor)).sum()
+        return (len(y) - 1) * np.log(misfit) + volume
 
     scale = min(_PAIR_SCALES, key=deviance)
     covariance, widths = process + scale * pairs, scale * _products(theta)
@@ -64,10 +65,6 @@ def adaptive_even_kriging(signs: Array, even: Array, theta: Array) -> EvenKrigin
     indices = _with_sums(_kernel_indices(signs, theta) + 4 * widths * _products(signs), d)
     prior = _prior_variances(theta) + 16 * _with_sums(widths, d)
     return _finish(indices.T @ precision, precision, covariance, indices, prior)
-
-
-def _log_product(factor: Array) -> float:
-    return np.log(np.diag(factor)).sum()
 
 
 def _ridged(covariance: Array) -> Array:
