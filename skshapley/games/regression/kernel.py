@@ -49,10 +49,14 @@ def kernel_method(solver: str = "auto") -> Method:
     return Method(partial(_classic, unbiased if solver == "unbiased" else least_squares), _fewest)
 
 
+def is_adaptive(solver: str, game: Game) -> bool:
+    """Whether this solver fits a prior to each part of such games."""
+    few_fits = game.n_parts <= _MOST_ADAPTED_PARTS and game.n_parts * game.n_outputs <= _MOST_FITS
+    return solver == "adaptive" or (solver == "auto" and few_fits)
+
+
 def _kriged(solver: str, game: Game, coalitions: int, seed: int) -> Estimate:
-    d, n_parts = game.n_players, game.n_parts
-    few_fits = n_parts <= _MOST_ADAPTED_PARTS and n_parts * game.n_outputs <= _MOST_FITS
-    adapts = solver == "adaptive" or (solver == "auto" and few_fits)
+    d, n_parts, adapts = game.n_players, game.n_parts, is_adaptive(solver, game)
     # The rows of a sparse table differ in width, and each width needs its own design.
     varying = game.whole_width > max(256, 2 * d) and solver != "adaptive"
     most_pairs = min(MAX_PAIRS, max(512, 4 * d)) if varying else MAX_PAIRS

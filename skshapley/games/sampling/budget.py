@@ -27,6 +27,8 @@ class Method(NamedTuple):
     quantity: Quantity = SHAPLEY
     # False where the spread of the samples would miss a bias. ``run`` then returns None for them.
     has_std_errors: bool = True
+    # For a method that depends on who the players are: the one for those with these numbers.
+    among: "Callable[[Array], Method] | None" = None
 
 
 def enumeration_budget(
@@ -109,6 +111,15 @@ def _part_width(game: Game) -> int | None:
 
 
 def _in_stages(game: Game, method: Method, budget: int, seed: int, tol: float | None) -> Estimate:
+    if method.among is not None:
+        values, errors = _zeros(game, method.quantity), _zeros(game, method.quantity)
+        line_ups, which = np.unique(game.players, axis=0, return_inverse=True)
+        for number, players in enumerate(line_ups):
+            alike = np.flatnonzero(which.ravel() == number)
+            found = _in_stages(game.take(alike), method.among(players), budget, seed, tol)
+            values[alike], errors[alike] = found[:2]
+        return Estimate(values, errors)
+
     d, coalitions = game.n_players, (budget - 1) // game.cost
     whole, exact = method.quantity.n_coalitions(d) * game.n_parts, method.quantity.enumerate
     if tol is None or d == 1:
