@@ -4,7 +4,7 @@ Usage: python examples/benchmarks/interactions.py [number of seeds] [number of r
 
 Every method gets the same number of model rows, and the truth is enumeration. The error is the mean
 squared error of the pairs' entries over their mean square. Ours, being quick, gets five times the
-seeds.
+seeds. ProxySPEX is left out, because it takes seconds per row.
 """
 
 import sys
@@ -78,7 +78,7 @@ def measure(problem, rows, background, tables, coalitions, n_seeds):
         )
 
 
-def main(n_seeds=2, n_rows=6):
+def main(n_seeds=1, n_rows=6):
     warnings.simplefilter("ignore")
     ours = ["Background", "Coalitions", "Solver", "Error", "Pairs covered", "Diagonal covered"]
     columns = ["Model", *ours, "Best peer's error ÷ ours", *PEERS]

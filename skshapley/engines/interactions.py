@@ -1,32 +1,34 @@
 """The engine of sampled pairwise interactions."""
 
-from dataclasses import replace
+from dataclasses import fields
 from functools import partial
+from typing import Self
 
 import numpy as np
 
-from skshapley.engines.base import Attribution, Engine
+from skshapley.engines.base import Attribution
 from skshapley.engines.games import GameEngine
 from skshapley.games.game import Estimate, Game, Solver
 from skshapley.games.interactions.sampled import check_players
 from skshapley.tables import Table
 
 
-class SampledInteractions(Engine):
-    """Runs the engine of an ``interaction_method``, and takes its two layers apart."""
+class SampledInteractions(GameEngine):
+    """Takes apart the two layers that an ``interaction_method`` estimates."""
 
-    def __init__(self, layered: GameEngine) -> None:
-        self.layered = replace(layered, solver=partial(_checked, layered.solver))
-        self.base_value, self.block_rows = layered.base_value, layered.block_rows
+    @classmethod
+    def of(cls, layered: GameEngine) -> Self:
+        same = {field.name: getattr(layered, field.name) for field in fields(layered)}
+        return cls(**same | {"solver": partial(_checked, layered.solver)})
 
     def explain(self, rows: Table) -> Attribution:
-        found = self.layered.explain(rows)
+        found = super().explain(rows)
         assert found.std_errors is not None
         std_errors, of_sums = np.split(found.std_errors, 2, axis=3)
         return found._replace(
             values=np.split(found.values, 2, axis=3)[0].copy(),
             std_errors=std_errors.copy(),
-            shapley_std_errors=of_sums.sum(axis=2),
+            shapley_std_errors=np.einsum("niik->nik", of_sums).copy(),
         )
 
 

@@ -18,13 +18,14 @@ class KernelShapley(BaseSamplingExplainer, ExplainsInteractions, ExplainsLoss):
     """Shapley values of any model, by regression on coalitions (Lundberg and Lee, 2017).
 
     Every feature is estimated, with a standard error, and the values sum to the prediction minus
-    the base value. A background too large for the budget is sampled, which the standard errors
-    count; the base value is always that of the whole background.
+    the base value. A background too large for the budget is sampled along its predictions, with
+    the extreme rows always included, and the standard errors count that. The base value is always
+    that of the whole background.
 
     :meth:`explain_interactions` estimates pairwise interactions too, with standard errors, for up
     to 52 features. It takes about ``1.5 * d * (d - 1)`` model rows in each background row that it
-    visits, and ``budget="auto"`` rises to suit. Every ``solver`` but ``"adaptive"`` then works as
-    ``"auto"`` does.
+    visits, and ``budget="auto"`` rises to suit. The pairs come from a fixed matrix unless
+    ``solver="adaptive"``, and the classic solvers work as ``"fixed"`` does there.
 
     Parameters
     ----------
@@ -40,13 +41,15 @@ class KernelShapley(BaseSamplingExplainer, ExplainsInteractions, ExplainsLoss):
     tol : float, optional
         Stop a row once none of its standard errors is above this, and warn about rows that run out
         of budget first. By default every row gets the whole budget.
-    solver : {"auto", "least_squares", "unbiased", "adaptive"}, default="auto"
-        ``"auto"`` evaluates a designed set of coalitions in each background row and applies one
-        fixed matrix; where the budget is too tight for that, it walks antithetic orders.
-        ``"adaptive"`` also learns which features interact, row by row, which takes up to seconds
-        per row and background row, and suits slow models with a small background; it too walks
-        orders where the budget is tight. ``"least_squares"`` is the classic estimator on random
-        complementary pairs, and ``"unbiased"`` its variant by Covert and Lee (2021).
+    solver : {"auto", "adaptive", "fixed", "least_squares", "unbiased"}, default="auto"
+        The first three evaluate a designed set of coalitions in each background row, or walk
+        antithetic orders where the budget is too tight for that. ``"fixed"`` then applies one
+        matrix, which takes almost no time. ``"adaptive"`` learns which features interact, and is
+        far more accurate, above all on trees; that takes one fit, of up to about a second, per
+        explained row, background row and output. ``"auto"`` is ``"adaptive"`` if the background
+        has at most 5 distinct rows and that makes at most 16 fits, and else ``"fixed"``.
+        ``"least_squares"`` is the classic estimator on random complementary pairs, and
+        ``"unbiased"`` its variant by Covert and Lee (2021).
     response : {"auto", "raw", "probability", "log_odds", "predict"}, default="auto"
         The scale to explain. ``"auto"`` is the probability, else the decision function, else
         ``predict``.
@@ -128,7 +131,8 @@ class KernelShapley(BaseSamplingExplainer, ExplainsInteractions, ExplainsLoss):
     def _interaction_engine(self) -> Engine:
         problem, games = self._problem, cast(GameEngine, self._engine).games
         fitted, budget = self._fit_params, self.budget_
-        method = interaction_method(adaptive=fitted["solver"] == "adaptive")
+        method = interaction_method(fitted["solver"])
         if fitted["budget"] == "auto":
             budget = max(budget, resolve_budget(problem, games, method))
-        return SampledInteractions(sampling_engine(problem, games, method, budget, fitted["tol"]))
+        layered = sampling_engine(problem, games, method, budget, fitted["tol"])
+        return SampledInteractions.of(layered)

@@ -143,6 +143,7 @@ SAMPLERS: dict[str, Callable[..., Method]] = {
     "least_squares": lambda: kernel_method("least_squares"),
     "unbiased": lambda: kernel_method("unbiased"),
     "adaptive": lambda: kernel_method("adaptive"),
+    "fixed": lambda: kernel_method("fixed"),
     "sized": sized_method,
     "logistic": logistic_method,
     "semivalue": semivalue_method,

@@ -34,7 +34,7 @@ def shapley_values(
         The number of players; at most 24 for ``"exact"``.
     method : str, default="exact"
         ``"exact"`` enumerates. ``"kernel"`` is the most accurate sampler for its cost, and
-        ``"least_squares"``, ``"unbiased"`` and ``"adaptive"`` are the other solvers of
+        ``"least_squares"``, ``"unbiased"``, ``"fixed"`` and ``"adaptive"`` are the other solvers of
         :class:`~skshapley.KernelShapley`. ``"permutation"``, ``"semivalue"``, ``"multilinear"``,
         ``"sgd"``, ``"owen"``, ``"local"``, ``"connected"`` and ``"ls_tree"`` are the methods of the
         explainers with those names. ``"sized"`` is the regression of

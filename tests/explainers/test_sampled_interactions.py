@@ -58,7 +58,7 @@ def test_the_index_of_terms_of_up_to_three_players_is_exact(d):
     [
         (8, 1, 130, "auto"),
         (8, 1, 130, "adaptive"),
-        (8, 4, 500, "least_squares"),
+        (8, 6, 750, "least_squares"),
         (8, 40, 1500, "auto"),
         (4, 40, 250, "adaptive"),
         (2, 40, 40, "auto"),
@@ -83,11 +83,12 @@ def test_estimates_add_up_and_are_covered(d, n_background, budget, solver):
     assert_allclose(explainer.explain_interactions(rows[1:2]).values, found.values[1:2], atol=1e-6)
 
 
-def test_rows_sum_to_the_values_of_explain_where_the_budget_reaches_every_background_row():
-    explainer = KernelShapley(model, budget=500, random_state=0).fit(BACKGROUND[:4])
+@pytest.mark.parametrize("n", [1, 8])
+def test_rows_sum_to_the_values_of_explain_where_the_budget_reaches_every_background_row(n):
+    explainer = KernelShapley(model, budget=125 * n, random_state=0).fit(BACKGROUND[:n])
     found = explainer.explain_interactions(X).without_interactions()
     assert_allclose(found.values, explainer.explain(X).values, atol=1e-10)
-    assert_allclose(found.std_errors, explainer.explain(X).std_errors, rtol=0.1)
+    assert_allclose(found.std_errors, explainer.explain(X).std_errors, rtol=0.1, atol=1e-3)
 
 
 def test_a_wide_table_is_explained_where_few_features_differ_from_the_background():

@@ -53,19 +53,14 @@ def test_worked_values():
     assert_allclose(product.values, [1 / 3, 2 / 3, 0])
 
 
-@pytest.mark.parametrize("hierarchy", HIERARCHIES, ids=str)
-def test_owen_values_are_the_mean_over_allowed_orders(hierarchy):
-    v, orders = random_game(6), orders_of_hierarchy(hierarchy, 6)
-    found = owen(v, 6, hierarchy)
-    assert_allclose(found.values, mean_over_orders(v, orders), atol=1e-12)
-    assert not found.std_errors.any()
-    assert found.n_evaluations == len({frozenset(o[:s]) for o in orders for s in range(7)})
-
-
-@pytest.mark.parametrize("tiers", TIERS, ids=str)
-def test_asymmetric_values_are_the_mean_over_allowed_orders(tiers):
-    v, orders = random_game(6), orders_of_tiers(tiers, 6)
-    found = asymmetric(v, 6, tiers)
+@pytest.mark.parametrize(
+    ("values", "allowed", "rule"),
+    [(owen, orders_of_hierarchy, each) for each in HIERARCHIES]
+    + [(asymmetric, orders_of_tiers, each) for each in TIERS],
+)
+def test_values_are_the_mean_over_allowed_orders(values, allowed, rule):
+    v, orders = random_game(6), allowed(rule, 6)
+    found = values(v, 6, rule)
     assert_allclose(found.values, mean_over_orders(v, orders), atol=1e-12)
     assert not found.std_errors.any()
     assert found.n_evaluations == len({frozenset(o[:s]) for o in orders for s in range(7)})

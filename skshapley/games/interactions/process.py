@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
+from skshapley.games.regression.adaptive import relevances
 from skshapley.games.regression.caching import cached
 from skshapley.games.regression.design import spread_design
 from skshapley.games.regression.kriging import NODE_WEIGHTS, NODES, THETA_SUM, inverse
@@ -29,11 +30,11 @@ class EvenKriging(NamedTuple):
     residuals: Array  # (m, m + 1) gives leave-one-out residuals, of unit variance under the prior
     variances: Array  # (n_targets,) under the prior
 
-    def estimate(self, even: Array) -> tuple[Array, Array]:
-        """The targets and their variances for each row of ``even``."""
+    def estimate(self, even: Array) -> Array:
+        """The targets for each row of ``even``, and then their variances."""
         even = even - even[:, -1:]  # a large constant would only add rounding
         scale = ((even @ self.residuals.T) ** 2).mean(axis=1, keepdims=True)
-        return even @ self.matrix.T, scale * self.variances
+        return np.stack([even @ self.matrix.T, scale * self.variances])
 
 
 def even_kriging(d: int, m: int) -> EvenKriging:
@@ -47,8 +48,17 @@ def even_kriging(d: int, m: int) -> EvenKriging:
     return _finish(matrix, precision, covariance, indices, _prior_variances(theta))
 
 
-def adaptive_even_kriging(signs: Array, even: Array, theta: Array) -> EvenKriging:
-    """Matrices for one game: pairs get a prior, wide where ``theta`` is, at its likeliest scale."""
+def adaptive_targets(signs: Array, odd: Array, even: Array) -> Array:
+    """As :meth:`EvenKriging.estimate`, for one game, with a prior that is fitted to it."""
+    even = even - even[-1]
+    scale = max(np.abs(odd).max(), np.abs(even).max(), 1e-300)
+    slopes = np.linalg.lstsq(signs, odd, rcond=None)[0]
+    theta = relevances(signs, odd / scale, even / scale, np.abs(slopes) / scale)
+    return _adapted(signs, even / scale, theta).estimate(even[None])
+
+
+def _adapted(signs: Array, even: Array, theta: Array) -> EvenKriging:
+    """Pairs get a prior, wide where ``theta`` is, at its likeliest scale."""
     gram, d, constant = (signs * theta) @ signs.T, len(theta), np.ones((len(signs), 1))
     process, pairs = np.cosh(gram), (gram**2 - theta @ theta) / 2
 

@@ -1,7 +1,7 @@
 """The mean marginal contribution over the orders that a rule allows, enumerated or sampled."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import ClassVar, NamedTuple, Self
 
@@ -71,25 +71,20 @@ def _batches(families: Sequence[Numbered], size: int) -> Iterator[Array]:
 
 def restricted_method(orders: Orders, antithetic: bool = True) -> Method:
     """Enumerate where the budget allows, and otherwise walk random orders."""
-    quantity = Quantity(
-        orders.quantity, 1, partial(_enumerate, orders), partial(_at_most, _enumerable(orders))
-    )
-    run = partial(_run, orders, antithetic)
-    return Method(run, _sampler(orders, antithetic).fewest, quantity=quantity)
+    method = _for_all_players(orders, antithetic)
+    return method._replace(among=lambda left: _for_all_players(orders.among(left), antithetic))
 
 
-def _enumerable(orders: Orders) -> float:
+def _for_all_players(orders: Orders, antithetic: bool) -> Method:
     count = orders.n_coalitions()
-    return count if count <= all_coalitions(MAX_PLAYERS) else np.inf
-
-
-def _at_most(for_all_players: float, n_players: int) -> float:
-    """The count for fewer players depends on who they are; ``_run`` finds where it is lower."""
-    return min(for_all_players, all_coalitions(n_players))
-
-
-def _enumerate(orders: Orders, game: Game) -> Estimate:
-    return _by_line_up(orders, game, _exactly)
+    cost = count if count <= all_coalitions(MAX_PLAYERS) else np.inf
+    # Before it is known which players are idle, this is an upper bound.
+    quantity = Quantity(
+        orders.quantity, 1, partial(_exactly, orders), lambda d: min(cost, all_coalitions(d))
+    )
+    draw, n_orders = partial(_draw, orders, antithetic), 2 if antithetic else 1
+    method = averaged(draw, coalitions=lambda d: n_orders * (d - 1), efficient=True)
+    return method._replace(quantity=quantity)
 
 
 def _exactly(orders: Orders, game: Game) -> Estimate:
@@ -97,31 +92,11 @@ def _exactly(orders: Orders, game: Game) -> Estimate:
     return Estimate(values, np.zeros_like(values))
 
 
-def _run(orders: Orders, antithetic: bool, game: Game, coalitions: int, seed: int) -> Estimate:
-    def solve_one(own: Orders, batch: Game) -> Estimate:
-        if _enumerable(own) * batch.n_parts <= coalitions:
-            return _exactly(own, batch)
-        return _sampler(own, antithetic).run(batch, coalitions, seed)
-
-    return _by_line_up(orders, game, solve_one)
-
-
-def _by_line_up(orders: Orders, game: Game, solver: Callable[[Orders, Game], Estimate]) -> Estimate:
-    """Solve together the games in which the same players are left."""
-    values, std_errors = np.empty((2, game.n_games, game.n_players, game.n_outputs))
-    line_ups, which = np.unique(game.players, axis=0, return_inverse=True)
-    for number, players in enumerate(line_ups):
-        games = np.flatnonzero(which.ravel() == number)
-        values[games], std_errors[games] = solver(orders.among(players), game.take(games))[:2]
-    return Estimate(values, std_errors)
-
-
-def _sampler(orders: Orders, antithetic: bool) -> Method:
-    def draw(game: Game, parts: Array, rng: np.random.Generator) -> Draws:
-        narrow = np.min_scalar_type(game.n_players)
-        places, opposite = (each.astype(narrow) for each in orders.sample(len(parts), rng))
-        if antithetic:
-            return paired(game, parts, places, opposite)
-        return Draws(contributions(game, parts, places))
-
-    return averaged(draw, coalitions=lambda d: (d - 1) * (2 if antithetic else 1), efficient=True)
+def _draw(
+    orders: Orders, antithetic: bool, game: Game, parts: Array, rng: np.random.Generator
+) -> Draws:
+    narrow = np.min_scalar_type(game.n_players)
+    places, opposite = (each.astype(narrow) for each in orders.sample(len(parts), rng))
+    if antithetic:
+        return paired(game, parts, places, opposite)
+    return Draws(contributions(game, parts, places))
