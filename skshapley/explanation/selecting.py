@@ -48,7 +48,7 @@ def _positions(key: Any, length: int, axis: str) -> Array:
     """Read a position, slice, list or mask, at a cost that follows the key and not the axis."""
     if isinstance(key, slice) or key is Ellipsis:
         return np.arange(*(slice(None) if key is Ellipsis else key).indices(length))
-    chosen = np.atleast_1d(key if isinstance(key, Integral | np.ndarray) else np.asarray(key))
+    chosen = np.atleast_1d(np.asarray(key))
     if chosen.ndim > 1 or (chosen.size and chosen.dtype.kind not in "iub"):
         raise IndexError(
             f"Choose {axis} with a position, a slice, a list of positions or a boolean mask; "

@@ -85,7 +85,8 @@ def draw_bars(
 ) -> Any:
     """Bars ``(n_labels,)``, or ``(n_labels, n_series)`` side by side, at ready labels."""
     sizes, margins = (np.reshape(array, (len(labels), -1)) for array in (sizes, margins))
-    k, entries = sizes.shape[1], {}
+    k = sizes.shape[1]
+    entries: dict[str, Any] = {}
     ax = style.axes_beside(ax, labels, n_rows=height(len(labels), k))
     middles = places(len(labels), k)
     for i, y in enumerate(middles):
@@ -97,7 +98,7 @@ def draw_bars(
     for (row, i), size in np.ndenumerate(sizes if k <= 2 else np.empty((0, 0))):
         side = -1 if size < 0 else 1
         text = style.number(size, np.abs(sizes).max(), "+" if signed else "")
-        style.write(ax, text, size + side * margins[row, i], middles[i, row], side)
+        style.write(ax, text, size + side * margins[row, i], float(middles[i, row]), side)
     low, high = min(0, (sizes - margins).min()) if signed else 0, max(0, (sizes + margins).max())
     room = 0.15 * (high - low) or 1
     ax.set_xlim(low - room * (low < 0), high + room)

@@ -73,10 +73,8 @@ def _effect(
     rows = thin(np.vstack([every, values.T]), MOST_POINTS)
     x, values, margins = every[rows], values[rows], margins[rows]
     if not is_measured(data):
-        for code in np.unique(x):
-            x[every[rows] == code] += 0.36 * swarm(
-                values[every[rows] == code, 0], np.ptp(values), 50
-            )
+        for own in [x == code for code in np.unique(x)]:
+            x[own] += 0.36 * swarm(values[own, 0], np.ptp(values), 50)
     options, entries = dots(len(x), 1, alpha or _opacity(len(x))), {}
     if shades is not None:
         entries = colour_by(ax, x, values[:, 0], shades.iloc[rows], options)
@@ -125,21 +123,20 @@ def _opacity(n_points: int) -> float:
 
 def _histogram(ax: Any, x: Array, data: pd.Series) -> None:
     """How all the rows spread along the axis, in a band below the points."""
-    if is_measured(data):
-        x = x[np.isfinite(numbers(data))]
-    distinct, counts = np.unique(x, return_counts=True)
-    gap = np.diff(distinct).min() if len(distinct) > 1 else 1
-    if not is_measured(data) or np.ptp(x) <= 60 * gap:
-        middles, width = distinct, 0.8 * min(gap, 1 if not is_measured(data) else np.inf)
-        width = width if len(distinct) > 4 or not is_measured(data) else width / 5
-    else:
+    is_numbers = is_measured(data)
+    x = x[np.isfinite(numbers(data))] if is_numbers else x
+    middles, counts = np.unique(x, return_counts=True)
+    gap = np.diff(middles).min() if len(middles) > 1 else 1
+    # Thin bars for a few numbers, or the outer ones would leave the Axes.
+    width = gap * (0.1 if is_numbers and len(middles) < 9 else 0.8)
+    if np.ptp(x) > 60 * gap:  # too many steps for a bar each
         counts, edges = np.histogram(x, 40)
         middles, width = (edges[1:] + edges[:-1]) / 2, edges[1] - edges[0]
-    left, right, (low, high) = *ax.get_xlim(), ax.get_ylim()
+    limits, (low, high) = ax.get_xlim(), ax.get_ylim()
     heights = _HISTOGRAM_SHARE * counts / counts.max()
     look = {"color": "#CCCCCC", "linewidth": 0, "zorder": 0.6}
     ax.bar(middles, heights, width, transform=ax.get_xaxis_transform(), **look)
-    ax.set(xlim=(left, right), ylim=(high - (high - low) / (1 - _HISTOGRAM_SHARE), high))
+    ax.set(xlim=limits, ylim=(high - (high - low) / (1 - _HISTOGRAM_SHARE), high))
 
 
 def _column_of(view: View, feature: int, column: Any) -> tuple[pd.Series, str]:

@@ -61,10 +61,8 @@ def _two_kinds(ax: Any, x: Array, y: Array, column: pd.Series, place: int, optio
 
 def colour_by(ax: Any, x: Array, y: Array, data: pd.Series, options: dict) -> dict[str, Any]:
     """Draw the points in the colours of a feature; return the entries of the legend."""
-    known, entries = data.notna().to_numpy(), {}
-    if has_colour_bar(data):
-        ranked = ordered(data)
-        assert ranked is not None
+    known, ranked, entries = data.notna().to_numpy(), ordered(data), {}
+    if ranked is not None and has_colour_bar(data):
         drawn = _by_quantile(ax, x[known], y[known], quantiles(ranked)[known], options)
         ends = [style.label(style.cell_text(end), 12) for end in (ranked.min(), ranked.max())]
         _quantile_bar(ax, drawn, f"{style.label(data.name)}, by rank", ends)

@@ -67,7 +67,7 @@ def _output(e: Explanation, templates: dict[str, str], texts: dict[str, int]) ->
                 names, cells, fill(wording, names, cells, values), strict=True
             )
         ]
-        doubts = (~certain & margins.any(axis=1)[rows]).astype(int).tolist()
+        doubts = (~certain & (margins.max(axis=1) > 0)[rows]).astype(int).tolist()
         numbers = _rounded(values, 6), _rounded(margins[rows, features], 2)
         found: list[list[Any]] = [[] for _ in range(len(e))]
         for row, phrase, *entry in zip(rows.tolist(), phrases, *numbers, doubts, strict=True):
