@@ -388,7 +388,7 @@ def test_the_long_table_has_every_value(two_outputs):
 @pytest.mark.parametrize("make", [Explanation.top, Explanation.to_long])
 def test_tables_go_to_parquet_and_csv(any_kind, make):
     pytest.importorskip("pyarrow")
-    table = pd.concat([make(any_kind["<b>$a$"]), make(any_kind)], ignore_index=True)
+    table = pd.concat([make(row) for row in any_kind], ignore_index=True)
     cells = table["data"].copy()
     for back in (
         pd.read_parquet(io.BytesIO(table.to_parquet())),
@@ -438,3 +438,9 @@ def test_certain_reasons_are_among_the_true_ones():
     is_right = top["_merge"] == "both"
     assert is_right[top["certain"]].mean() > 0.98 > is_right.mean()
     assert top["certain"].mean() > 0.2
+
+
+def test_batches_of_reasons_can_be_stored_whatever_the_first_one_holds(explanation):
+    pytest.importorskip("pyarrow")
+    log = pd.concat([row.top(1, "positive") for row in explanation[:2]])
+    assert pd.read_parquet(io.BytesIO(log.to_parquet()))["data"].tolist() == ["1.0", "y"]

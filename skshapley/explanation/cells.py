@@ -65,11 +65,18 @@ def stack_rows(parts: Sequence[Any]) -> Any:
         frames = [nw.from_native(native) for native in natives]
         if all(frame.schema == frames[0].schema for frame in frames):
             return nw.concat(frames).to_native()
-    labels = next((table.labels for table in tables if table.labels), tables[0].names)
-    return pd.concat(
-        [table.to_pandas().set_axis(labels, axis=1) for table in tables],
-        ignore_index=PandasTable not in kinds,
-    )
+    frames = [table.to_pandas() for table in tables]
+    first = next((f for f, table in zip(frames, tables, strict=True) if table.labels), frames[0])
+    frames = [frame.set_axis(first.columns, axis=1) for frame in frames]
+    return pd.concat(frames, ignore_index=PandasTable not in kinds)
+
+
+def is_all_numbers(data: Any) -> bool:
+    table = table_of(data)
+    if isinstance(table, NarwhalsTable):
+        return all(dtype.is_numeric() for dtype in nw.from_native(data).schema.values())
+    dtypes = table.dtypes if isinstance(table, PandasTable) else [table.native.dtype]
+    return all(dtype.kind in "fiu" for dtype in dtypes)
 
 
 def same_cells(left: pd.Series, right: pd.Series) -> bool:

@@ -67,17 +67,11 @@ def concat(kind: type[E], parts: Iterable[E]) -> E:
         if problem := _difference_in_kind(parts[0], part) or _difference_in_groups(parts[0], part):
             raise ValueError(f"Cannot concatenate parts 0 and {place}, which have {problem}")
     filled = [part for part in parts if len(part)] or parts[:1]
-    joined = join_explanations(filled, stack_rows([part.data for part in filled]))
-    return replace(joined, link=_shared(filled, "link"), background=_shared(filled, "background"))
-
-
-def join_explanations(parts: Sequence[E], data: Any) -> E:
-    """Put the rows of explanations of the same outputs end to end; ``data`` holds them all."""
-    joined: dict[str, Any] = {}
+    joined: dict[str, Any] = {name: _shared(filled, name) for name in ("link", "background")}
     for name in PER_ROW:
-        pieces = [getattr(part, name) for part in parts]
+        pieces = [getattr(part, name) for part in filled]
         joined[name] = None if any(piece is None for piece in pieces) else np.concatenate(pieces)
-    return replace(parts[0], data=data, **joined)
+    return replace(filled[0], data=stack_rows([part.data for part in filled]), **joined)
 
 
 def _shared(parts: Sequence[Explanation], name: str) -> Any:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from skshapley.explanation.axes import by_output
-from skshapley.explanation.cells import cells_at, table_of
+from skshapley.explanation.cells import cells_at, is_all_numbers, table_of
 from skshapley.explanation.selecting import along_rows
 from skshapley.plot.cohorts import categories
 from skshapley.utils.typing import Array
@@ -56,7 +56,10 @@ def value_table(explanation: Explanation, rows: Array, outputs: Array, **columns
     if explanation.output_names is not None:
         first["output"] = pd.Index(explanation.output_names).take(outputs)
     columns["data"] = pd.Series(columns["data"], dtype=object, copy=False).infer_objects().array
-    return MixedFrame(first | columns, copy=False)
+    # Decided by the table and not by the cells listed, so that batches can be joined.
+    is_plain = not explanation.feature_columns and is_all_numbers(explanation.data)
+    kind = pd.DataFrame if is_plain and first["row"].dtype != object else MixedFrame
+    return kind(first | columns, copy=False)
 
 
 def to_long(explanation: Explanation) -> pd.DataFrame:

@@ -14,7 +14,6 @@ import pandas as pd
 from skshapley.explanation import combining, for_shap, frames, reasons, scales, selecting
 from skshapley.explanation.axes import PER_OUTPUT, arrays
 from skshapley.explanation.cells import table_of
-from skshapley.explanation.combining import join_explanations  # noqa: F401
 from skshapley.explanation.report import write_report
 from skshapley.explanation.summary import as_html, as_text
 from skshapley.plot.accessor import Plots

@@ -41,7 +41,7 @@ def heatmap(view: View, max_features: int | None, order: str, ax: Any) -> Any:
     ax.grid(False)
     ax.hlines(np.arange(1, len(lines.labels)) - 0.5, -0.5, len(rows) - 0.5, "white", linewidth=1)
     if len(rows) <= _MOST_LABELLED_ROWS:
-        names = style.labels(view.explanation.index[rows], 14)
+        names = style.labels(map(style.row_text, view.explanation.index[rows]), 14)
         ax.set_xticks(np.arange(len(rows)), names, rotation=90 * (max(map(len, names)) > 2))
     ax.set_xlabel(title)
     extend = "both" if limit < sizes.max() else "neither"

@@ -23,7 +23,8 @@ def closing_steps(view: View, rest: Array, rows: Array) -> tuple[list[str], Arra
 
 
 def row_title(view: View, row: int) -> str:
-    return f"{words.sentence(view.scale)}, row {style.label(view.explanation.index[row], 24)}"
+    name = style.label(style.row_text(view.explanation.index[row]), 24)
+    return f"{words.sentence(view.scale)}, row {name}"
 
 
 def waterfall(view: View, row: Any, max_features: int | None, ax: Any) -> Any:
@@ -146,7 +147,9 @@ def _draw_lines(ax: Any, view: View, rows: Array, x: Array, y: Array) -> dict[st
         }
     x, entries = x[:, :, 0], {}
     if len(rows) <= MOST_SERIES:
-        for i, name in enumerate(style.labels(view.explanation.index[rows], 18)):
+        for i, name in enumerate(
+            style.labels(map(style.row_text, view.explanation.index[rows]), 18)
+        ):
             end = style.number(x[i, -1], np.abs(np.diff(x)).max())
             entries[f"row {name}: {end}"] = ax.plot(x[i], y, color=style.PALETTE[i], **look)[0]
         return entries

@@ -161,6 +161,13 @@ def cell_text(cell: Any) -> str:
     return str(cell)
 
 
+def row_text(name: Any) -> str:
+    """An index label, in full."""
+    if isinstance(name, tuple):
+        return ", ".join(map(row_text, name))
+    return str(name).removesuffix(" 00:00:00" if isinstance(name, pd.Timestamp) else "")
+
+
 def scale_name(response: str, target: Any = None, unit: str | None = None) -> str:
     """The scale of the values, for an axis label."""
     return label(unit or scale_of_response(response, target), 60)

@@ -8,7 +8,6 @@ from itertools import count
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 
 from skshapley.explanation.cells import cells_at
 from skshapley.explanation.reasons import fill, rank_reasons, read_templates
@@ -33,20 +32,13 @@ def rows_as_json(parts: list[Explanation], n_rows: int, text: Any) -> str:
     outputs = [_output(part[:n_rows], templates, texts) for part in parts]
     n_others = max(0, len(first.feature_names) - _MOST_STEPS) + len(first.omitted_features or ())
     data = {
-        "labels": [_label(label) for label in first.index[:n_rows]],
+        "labels": [style.row_text(label) for label in first.index[:n_rows]],
         "texts": list(texts),
         "total": words.total_name(first),
         "others": words.other_features(n_others) if n_others else None,
         "outputs": outputs,
     }
     return json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")
-
-
-def _label(label: Any) -> str:
-    """In full, since rows are found by it."""
-    if isinstance(label, tuple):
-        return ", ".join(map(_label, label))
-    return str(label).removesuffix(" 00:00:00" if isinstance(label, pd.Timestamp) else "")
 
 
 def _output(e: Explanation, templates: dict[str, str], texts: dict[str, int]) -> dict[str, Any]:
