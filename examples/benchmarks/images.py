@@ -9,18 +9,16 @@ values to ever smaller boxes, which are summed over each cell here, so part of i
 definition. The area needs no truth: it lies between the predictions as pixels are filled from the
 least helpful up and from the most helpful down, and larger is better.
 
-Name the parts to run; ``resnet`` takes about five minutes on one core, less once ``--cache FILE``
+Name the parts to run; ``resnet`` takes minutes, or seconds once ``--cache FILE``
 holds its outputs. Needs the ``benchmark`` extra.
 """
 
-import argparse
 import hashlib
-import json
-from pathlib import Path
+from functools import partial
 
 import numpy as np
-import pandas as pd
 import shap
+from ragged_report import remembered, run
 from sklearn.datasets import load_digits, load_sample_images
 from sklearn.neural_network import MLPClassifier
 
@@ -62,8 +60,8 @@ def compare(model, image, truth, calls, n_seeds):
     runs = [("shap", pixels, None)]
     for found in (ours(model, image, calls, seed) for seed in range(n_seeds)):
         runs.append(("16 cells", found.pixel_values, found.std_errors))
-    if calls >= 512:  # nearer to the detail that shap reaches, but another game than the truth's
-        runs.append(("64 cells", ours(model, image, calls, 0, segments=64).pixel_values, None))
+    # Nearer to the detail that shap reaches, but another game than the truth's.
+    runs.append(("64 cells", ours(model, image, calls, 0, segments=64).pixel_values, None))
     for method, pixels, std_errors in runs:
         missed = np.abs(np.bincount(truth.segments.ravel(), pixels.ravel()) - truth.values)
         spread = None if std_errors is None else np.hypot(std_errors, truth.std_errors)
@@ -88,7 +86,7 @@ def digits(options):
         image = row.reshape(8, 8, 1)
         truth = ours(model, image, 2**16, 0)
         for calls in (512, 2048):
-            yield from compare(model, image, truth, calls, n_seeds=5)
+            yield from compare(model, image, truth, calls, n_seeds=3)
 
 
 def photographs(side):
@@ -107,48 +105,27 @@ def resnet(options):
     from transformers import ResNetForImageClassification
 
     network = ResNetForImageClassification.from_pretrained(RESNET).eval()
-    known = (
-        json.loads(options.cache.read_text()) if options.cache and options.cache.exists() else {}
-    )
 
     @torch.no_grad()
     def probabilities(images):
-        return network(torch.tensor(images).permute(0, 3, 1, 2)).logits.softmax(dim=1).numpy()
+        batch = torch.tensor(np.array(images), dtype=torch.float32).permute(0, 3, 1, 2)
+        return network(batch).logits.softmax(dim=1).numpy()
 
-    side, true_calls, budgets = (32, 100, [64]) if options.quick else (112, 2048, [128, 512])
+    def key(label, image):
+        return f"{label} {hashlib.sha1(image.astype(np.float32).tobytes()).hexdigest()}"
+
+    side, true_calls, calls = (32, 300, 200) if options.quick else (112, 1536, 500)
     for image in photographs(side):
-        label = int(probabilities(image[None]).argmax())
-
-        def model(images, label=label):
-            images = images.astype(np.float32)
-            keys = [f"{label} {hashlib.sha1(each.tobytes()).hexdigest()}" for each in images]
-            new = [i for i, key in enumerate(keys) if key not in known]
-            for some in (new[at : at + 16] for at in range(0, len(new), 16)):
-                found = probabilities(images[some])[:, label].tolist()
-                known.update(zip((keys[i] for i in some), found, strict=True))
-            return np.array([known[key] for key in keys])
-
-        truth = ours(model, image, true_calls, 1000, solver="adaptive")
+        label = int(probabilities([image]).argmax())
+        model = remembered(
+            lambda X, label=label: probabilities(X)[:, label], partial(key, label), options.cache
+        )
+        truth = ours(model, image, true_calls, 1000)
         own_error = np.mean(truth.std_errors**2) / np.mean(truth.values**2)
         name = network.config.id2label[label]
         print(f"{name} ({truth.prediction:.2f}): the truth's own error is {own_error:.2g}")
-        for calls in budgets:
-            yield from compare(model, image, truth, calls, n_seeds=2)
-        if options.cache:
-            options.cache.write_text(json.dumps(known))
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["digits"])
-    parser.add_argument("--quick", action="store_true", help="a smoke test")
-    parser.add_argument("--cache", type=Path, help="a JSON file for ResNet's outputs")
-    options = parser.parse_args()
-    for part in options.parts:
-        table = pd.DataFrame({"digits": digits, "resnet": resnet}[part](options))
-        means = table.groupby(["calls", "method"]).mean()
-        print(f"\n{part}, shap {shap.__version__}\n{means.to_string(float_format='{:.3g}'.format)}")
+        yield from compare(model, image, truth, calls, n_seeds=1)
 
 
 if __name__ == "__main__":
-    main()
+    run({"digits": digits, "resnet": resnet}, __doc__)

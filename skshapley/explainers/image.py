@@ -7,6 +7,7 @@ from sklearn.utils import InputTags, Tags
 
 from skshapley.explainers.base.ragged import BaseRaggedExplainer
 from skshapley.explanation.ragged import ImageExplanation, RaggedExplanation
+from skshapley.games.regression import logistic
 from skshapley.models.ragged import is_transformers_pipeline, takes_flat_rows
 from skshapley.models.wrappers import library_of
 from skshapley.removal.segments.cutting import (
@@ -49,11 +50,10 @@ class ImageShapley(BaseRaggedExplainer[Pixels]):
         that is more, and refuses more than 4,096 segments. A budget of ``2**n_segments`` gives
         exact values.
     solver : str, default="auto"
-        ``"auto"`` is ``"kernel"``, the default solver of :class:`KernelShapley`. The others are
-        those of :class:`TextShapley`: ``"adaptive"``, ``"sized"``, ``"least_squares"``,
-        ``"unbiased"``, ``"permutation"`` and ``"exact"``. ``"local"`` and ``"connected"`` are
-        :class:`LocalShapley` and :class:`ConnectedShapley` on the graph of segments that share an
-        edge; their values have no standard errors, and need not add up.
+        Any of those of :class:`TextShapley`. ``"auto"`` is ``"logistic"`` up to 16 segments, and
+        ``"kernel"`` beyond. ``"local"`` and ``"connected"`` are :class:`LocalShapley` and
+        :class:`ConnectedShapley` on the graph of segments that share an edge; their values have no
+        standard errors, and need not add up.
     order : int, default=1
         For ``"local"`` and ``"connected"``, how many segments a neighbourhood reaches out.
     outside : {"absent", "present"}, default="absent"
@@ -167,6 +167,9 @@ class ImageShapley(BaseRaggedExplainer[Pixels]):
             fill = find_fill(image, axis, self.fill, labels.max() + 1)
             found.append(Pixels.of(image, axis, labels, fill))
         return found
+
+    def _automatic_solver(self, n_pieces: int) -> str:
+        return "logistic" if n_pieces <= logistic.MAX_PLAYERS else "kernel"
 
     def _feeder(self, X: Any, first: Pixels) -> Callable[[Any], Any]:
         if takes_flat_rows(self.estimator_, first.image):

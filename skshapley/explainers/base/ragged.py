@@ -33,7 +33,7 @@ from skshapley.utils.validation import (
 
 P = TypeVar("P", bound=Pieces)
 
-_SAMPLERS = ("kernel", "adaptive", "sized", "least_squares", "unbiased", "permutation")
+_SAMPLERS = ("kernel", "adaptive", "sized", "logistic", "least_squares", "unbiased", "permutation")
 _ON_GRAPHS = {"local": "L-Shapley", "connected": "C-Shapley"}
 _MOST_OUTPUTS = 100
 _MOST_PIECES = 4096  # with an automatic budget, whose cost grows with their square
@@ -77,8 +77,9 @@ class BaseRaggedExplainer(Versioned, ModelWrapper, ABC, Generic[P]):
     def _result(self, pieces: P, **fields: Any) -> PieceValues:
         """The explanation of one input."""
 
+    @abstractmethod
     def _automatic_solver(self, n_pieces: int) -> str:
-        return "kernel"
+        """What ``solver="auto"`` means for an input with this many pieces that matter."""
 
     def _batch_size(self) -> int | None:
         return self.batch_size

@@ -52,7 +52,8 @@ def _run(method: Method, game: Game, coalitions: int, seed: int) -> Estimate:
     assert std_errors is not None
     seen = np.flatnonzero(~np.isnan(table[:, 0]))
     bounded = ((table[seen] >= 0) & (table[seen] <= 1)).all(axis=0)
-    candidates = np.flatnonzero(bounded & std_errors[0].any(axis=0))
+    # Clipping would spoil an estimate that is already better than that.
+    candidates = np.flatnonzero(bounded & (std_errors[0].max(axis=0) > 10 * _CLIP))
     if len(candidates):
         process = _Process.of(d, seen, np.random.default_rng(seed))
         for k in candidates:
