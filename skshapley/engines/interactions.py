@@ -7,9 +7,10 @@ from typing import Self
 import numpy as np
 
 from skshapley.engines.base import Attribution
-from skshapley.engines.games import GameEngine
+from skshapley.engines.games import GameEngine, rows_per_block
 from skshapley.games.game import Estimate, Game, Solver
 from skshapley.games.interactions.sampled import check_players
+from skshapley.models.problem import Problem
 from skshapley.tables import Table
 
 
@@ -17,9 +18,11 @@ class SampledInteractions(GameEngine):
     """Takes apart the two layers that an ``interaction_method`` estimates."""
 
     @classmethod
-    def of(cls, layered: GameEngine) -> Self:
+    def of(cls, problem: Problem, layered: GameEngine) -> Self:
+        """The same engine, with blocks that also leave room for the matrices of a wide table."""
+        block_rows = min(layered.block_rows, rows_per_block(problem, len(problem.players) ** 2))
         same = {field.name: getattr(layered, field.name) for field in fields(layered)}
-        return cls(**same | {"solver": partial(_checked, layered.solver)})
+        return cls(**same | {"solver": partial(_checked, layered.solver), "block_rows": block_rows})
 
     def explain(self, rows: Table) -> Attribution:
         found = super().explain(rows)

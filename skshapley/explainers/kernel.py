@@ -135,4 +135,4 @@ class KernelShapley(BaseSamplingExplainer, ExplainsInteractions, ExplainsLoss):
         if fitted["budget"] == "auto":
             budget = max(budget, resolve_budget(problem, games, method))
         layered = sampling_engine(problem, games, method, budget, fitted["tol"])
-        return SampledInteractions.of(layered)
+        return SampledInteractions.of(problem, layered)
