@@ -1,13 +1,15 @@
 """The working part of a fitted explainer, and how it is run over rows."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from joblib import effective_n_jobs
 
+from skshapley.engines.progress import with_progress
 from skshapley.games.quantities import SHAPLEY
+from skshapley.models.pipeline.mapping import Kept, Preprocessing
 from skshapley.tables import Table
 from skshapley.utils.parallel import row_blocks, run_tasks
 from skshapley.utils.typing import Array
@@ -36,6 +38,8 @@ class Engine(ABC):
     block_rows: int  # the most rows per call of ``explain``, which bounds memory
     is_exact: bool = False
     quantity: str = SHAPLEY.name
+    kept: Sequence[Kept] = ()  # mixed columns that follow the players, as features of their own
+    maps: Sequence[tuple[Any, Preprocessing]] = ()  # the models that were read, and their columns
 
     @abstractmethod
     def explain(self, rows: Table) -> Attribution:
@@ -44,19 +48,19 @@ class Engine(ABC):
     def verify(self, rows: Table, result: Attribution) -> None:  # noqa: B027
         """Check the result for all rows against the model, where it was not called anyway."""
 
-    def run(
-        self, rows: Table, *, n_jobs: int | None = None, verbose: int = 0, description: str = ""
-    ) -> Attribution:
-        """Explain any number of rows, block by block."""
-        options = {"n_jobs": n_jobs, "verbose": verbose, "description": description}
-        result = self._spread(rows, effective_n_jobs(n_jobs), **options)
+    def run(self, rows: Table, **options: Any) -> Attribution:
+        """Explain any number of rows, with ``n_jobs``, ``verbose`` and ``description``."""
+        result = self.spread(rows, **options)
         self.verify(rows, result)
         return result
 
-    def _spread(self, rows: Table, n_workers: int, **options: Any) -> Attribution:
-        blocks = row_blocks(len(rows), self.block_rows, n_workers)
+    def spread(self, rows: Table, **options: Any) -> Attribution:
+        """``run`` without the check: block by block, over the workers."""
+        blocks = row_blocks(len(rows), self.block_rows, effective_n_jobs(options.get("n_jobs")))
         tasks = [rows] if len(blocks) == 1 else map(rows.take, blocks)
-        return _gather(run_tasks(self.explain, tasks, len(blocks), **options), blocks)
+        parts = run_tasks(self.explain, tasks, len(blocks), n_jobs=options.get("n_jobs"))
+        sizes = [block.stop - block.start for block in blocks]
+        return _gather(with_progress(parts, sizes, **options), blocks)
 
 
 def _gather(parts: Iterable[Attribution], blocks: list[slice]) -> Attribution:

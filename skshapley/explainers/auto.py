@@ -1,19 +1,29 @@
 """Choosing the method from the model."""
 
-from contextlib import suppress
-from typing import Any, TypeVar
+import re
+import warnings
+from typing import Any, ClassVar, TypeVar
 
 from skshapley.engines.base import Engine
+from skshapley.engines.reading import ReadingEngine
 from skshapley.explainers.base.explainer import BaseExplainer
+from skshapley.explainers.base.interactions import ExplainsInteractions
+from skshapley.explainers.base.losses import ExplainsLoss
+from skshapley.explainers.base.reading import ReadsTheModel, map_options
 from skshapley.explainers.exact import ExactShapley
 from skshapley.explainers.kernel import KernelShapley
 from skshapley.explainers.linear import LinearShapley
 from skshapley.explainers.tree import InterventionalTreeShapley
 from skshapley.games.exact import MAX_PLAYERS
 from skshapley.games.sampling.budget import enumeration_budget
+from skshapley.models.linear.coefficients import is_linear
 from skshapley.models.problem import Problem
+from skshapley.models.reading import has_raw_scale, take_apart
+from skshapley.models.scales import default_scale
 from skshapley.models.unsupported import UnsupportedModelError
 from skshapley.removal import Gaussian, resolve_removal
+from skshapley.removal.base import BaseRemoval
+from skshapley.tables import Table
 from skshapley.utils.typing import Seed
 from skshapley.utils.validation import count_or_auto
 
@@ -22,7 +32,7 @@ Explainer = TypeVar("Explainer", bound=BaseExplainer)
 _SHARED = ("estimator_", "n_features_in_", "feature_names_in_", "_background", "_weights", "_seed")
 
 
-class AutoShapley(BaseExplainer):
+class AutoShapley(ExplainsInteractions, ExplainsLoss):
     """The best explainer for a model, chosen in ``fit`` and shown in ``explainer_``.
 
     It is the first of these that can answer the question asked: :class:`LinearShapley`,
@@ -40,7 +50,8 @@ class AutoShapley(BaseExplainer):
         The most model rows to evaluate per explained row. It is passed on to a method that samples.
     response : {"auto", "raw", "probability", "log_odds", "predict"}, default="auto"
         The scale to explain. ``"auto"`` is that of the chosen explainer: the raw score of linear
-        and tree models, and the probability of other classifiers. Name a scale to compare models.
+        and tree models, and the probability of other classifiers. Name a scale to fix it;
+        otherwise a warning tells when a model that has a raw score is explained on another scale.
     target : class label or int, optional
         The one output to explain. By default, the second class of a binary model, and every
         output of other models.
@@ -52,11 +63,24 @@ class AutoShapley(BaseExplainer):
         Show a progress bar if positive.
     random_state : int, RandomState or Generator, optional
         Seeds a method that samples.
+    batch_size : int, optional
+        The most rows in one call of the model, for a method that calls it.
+    mixed_columns : {"raise", "keep", "share"}, default="raise"
+        What to do with a column that a step makes from several inputs: refuse it, explain it as a
+        feature of its own, or give exact values on its inputs at a cost of rows times background.
+    column_map : dict of {model column: input or inputs}, optional
+        What testing the steps cannot see. A complete map also makes single rows cheap.
+    probe_budget : int or "auto", default="auto"
+        Mixed rows per call on which steps are tested, where nothing can be proved of them.
 
     Attributes
     ----------
     explainer_ : explainer
         The chosen explainer, fitted.
+    reason_ : str
+        Why it was chosen, and what stood in the way of a faster or exact one.
+    column_map_ : DataFrame
+        That of a linear or tree explainer.
     estimator_ : estimator
         The explainer's own trained copy of the model.
     base_value_ : float or ndarray of shape (n_outputs,)
@@ -77,6 +101,8 @@ class AutoShapley(BaseExplainer):
     ['LinearShapley', 'KernelShapley']
     """
 
+    _added: ClassVar[dict[str, Any]] = {**ReadsTheModel._added, "batch_size": None}
+
     def __init__(
         self,
         estimator: Any,
@@ -89,6 +115,10 @@ class AutoShapley(BaseExplainer):
         n_jobs: int | None = None,
         verbose: int = 0,
         random_state: Seed = None,
+        batch_size: int | None = None,
+        mixed_columns: str = "raise",
+        column_map: Any = None,
+        probe_budget: int | str = "auto",
     ) -> None:
         self.estimator = estimator
         self.removal = removal
@@ -99,38 +129,113 @@ class AutoShapley(BaseExplainer):
         self.n_jobs = n_jobs
         self.verbose = verbose
         self.random_state = random_state
+        self.batch_size = batch_size
+        self.mixed_columns = mixed_columns
+        self.column_map = column_map
+        self.probe_budget = probe_budget
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         chosen = state.get("explainer_")
+        if chosen is not None:
+            vars(self).setdefault("reason_", f"{type(chosen).__name__} was chosen in fit.")
         if chosen is not None and chosen._background is not self._background:
             # State version 1 gave the tree explainer the reference rows as its background.
             chosen._references = chosen._background, chosen._weights / chosen._weights.sum()
             chosen._background, chosen._weights = self._background, self._weights
 
+    @property
+    def column_map_(self) -> Any:
+        """For each of the model's columns: its ``inputs``, and ``how`` those are known."""
+        self._ready()
+        return self.explainer_.column_map_  # type: ignore[attr-defined]
+
     def _pose(self) -> Problem:
         if "explainer_" not in vars(self):
-            self.explainer_ = self._choose()
+            self.explainer_, self.reason_ = self._choose()
         return self.explainer_._problem
 
     def _build(self, problem: Problem) -> Engine:
         return self.explainer_._engine
 
-    def _choose(self) -> BaseExplainer:
+    def _interaction_engine(self) -> Engine:
+        if isinstance(self.explainer_, ExplainsInteractions):
+            return self.explainer_._interaction_engine()
+        if not isinstance(self._engine, ReadingEngine):
+            raise UnsupportedModelError(
+                "LinearShapley with Gaussian removal has no interactions. Use KernelShapley."
+            )
+        return self._engine.with_pairs()
+
+    def _check_batches(self, problem: Problem, rows: Table | None = None) -> None:
+        if rows is not None:  # the chosen explainer has tested the background
+            self.explainer_._check_batches(problem, rows)
+
+    def _describe_background(self) -> str:
+        is_own = getattr(self.explainer_, "_references", None) is not None
+        return "reference rows of the removal" if is_own else self.explainer_._describe_background()
+
+    def _choose(self) -> tuple[BaseExplainer, str]:
         count_or_auto(self.budget, "budget")
+        map_options(self)
         removal = resolve_removal(self.removal)
-        if removal.has_references or isinstance(removal, Gaussian):
-            with suppress(UnsupportedModelError):
-                return self._candidate(LinearShapley)._fit_background()
+        try:
+            return self._choose_reader(removal)
+        except UnsupportedModelError as error:
+            obstacle = re.split(r"\.\s|, and this explainer", str(error))[0].rstrip(".")
+        chosen = self._choose_agnostic()
+        how = "enumerates" if isinstance(chosen, ExactShapley) else "samples"
+        reason = (
+            f"{type(chosen).__name__} {how} by calling the model, which cannot be read: {obstacle}."
+        )
+        response = chosen._problem.response
+        if self.response == "auto" and response.scale != "raw" and has_raw_scale(chosen._problem):
+            warnings.warn(
+                f"{reason} It explains the {response.unit}, and not the raw score that a linear or "
+                "tree explainer would. Name the scale with response=.",
+                UserWarning,
+                stacklevel=5,
+            )
+        return chosen, reason
+
+    def _choose_reader(self, removal: BaseRemoval) -> tuple[BaseExplainer, str]:
+        if not removal.has_references and type(removal) is not Gaussian:
+            raise UnsupportedModelError(f"{type(removal).__name__} removal has no shortcut.")
+        chosen: Any = self._candidate(InterventionalTreeShapley)
+        problem = chosen._pose()
+        composition = take_apart(problem)
+        if composition.heads and self.response == "auto":  # it has no score but its output
+            chosen.response = default_scale(problem.response.model)
+        if all(is_linear(member.model) for member in composition.members):
+            chosen = self._candidate(LinearShapley).set_params(response=chosen.response)
+        elif not removal.has_references:
+            raise UnsupportedModelError("Gaussian removal has a shortcut for linear models only.")
+        else:
+            references, weights = removal.learn(problem).references(problem)
+            if references is not problem.background or weights is not problem.weights:
+                chosen._references = references.native, weights
         if removal.has_references:
-            tree = self._candidate(InterventionalTreeShapley)
-            with suppress(UnsupportedModelError):
-                problem = tree._pose()
-                references, weights = removal.learn(problem).references(problem)
-                if references is not problem.background or weights is not problem.weights:
-                    tree._references = references.native, weights
-                return tree._fit_background()
-        return self._choose_agnostic()
+            chosen.budget = self._draws(problem) if composition.heads else "auto"
+        chosen._fit_background()
+        kind = "linear" if isinstance(chosen, LinearShapley) else "made of trees"
+        how = (
+            "exactly"
+            if chosen._engine.is_exact
+            else "by sampling, as no exact way is cheap on this scale"
+        )
+        return (
+            chosen,
+            f"{type(chosen).__name__} explains this model, which is {kind}, {how}.",
+        )
+
+    def _draws(self, problem: Problem) -> int | str:
+        """A budget in model rows, as the walks that score as many, or that enumerate too."""
+        if isinstance(self.budget, str):
+            return self.budget
+        d, n_parts = len(problem.players), len(problem.weights)
+        if enumeration_budget(d, n_parts) <= self.budget:
+            return max(8, self.budget)
+        return max(8, self.budget // (2 * max(1, d - 1)))
 
     def _choose_agnostic(self) -> BaseExplainer:
         sampler = self._candidate(KernelShapley)._fit_background()

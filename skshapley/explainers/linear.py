@@ -1,6 +1,6 @@
 """Shapley values of linear models, in closed form."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -12,10 +12,13 @@ from skshapley.engines.linear.gaussian import (
     condition,
     default_orders,
 )
-from skshapley.explainers.base.explainer import BaseExplainer
-from skshapley.models.linear import Term, read_affine, read_terms
-from skshapley.models.pipeline import Preprocessing
+from skshapley.engines.members import MembersEngine
+from skshapley.explainers.base.losses import ExplainsLoss
+from skshapley.explainers.base.reading import ReadsTheModel, map_options
+from skshapley.models.linear import Coefficients, Term, read_affine
+from skshapley.models.pipeline import ColumnMapper, Preprocessing
 from skshapley.models.problem import Problem
+from skshapley.models.reading import compose, member_response
 from skshapley.models.unsupported import UnsupportedModelError
 from skshapley.removal import resolve_removal
 from skshapley.removal.gaussian import Gaussian
@@ -24,8 +27,8 @@ from skshapley.utils.typing import Seed
 from skshapley.utils.validation import count_or_auto
 
 
-class LinearShapley(BaseExplainer):
-    """Exact Shapley values of a linear model's score, also behind a pipeline.
+class LinearShapley(ReadsTheModel, ExplainsLoss):
+    """Shapley values of a linear model, through its pipeline and wrappers; exact on its score.
 
     With marginal or baseline removal a feature's value is its coefficient times its distance from
     the mean or the reference (Štrumbelj and Kononenko, 2014), at O(d) per row. With Gaussian
@@ -44,19 +47,30 @@ class LinearShapley(BaseExplainer):
     budget : int or "auto", default="auto"
         The number of feature orders to sample, at least 4, where Gaussian removal has too many
         coalitions to enumerate. It is spent once, in ``fit``. ``"auto"`` is 16,384 up to 62
-        columns, and falls to 64 as orders get dearer.
+        columns, and falls to 64 as orders get dearer. On a scale that is not additive, the
+        background rows visited per explained row; ``"auto"`` is 1,024.
+    tol : float, optional
+        Where a scale is sampled, stop a row once none of its standard errors is above this, and
+        warn about rows that run out of budget first.
     response : {"auto", "raw", "probability", "log_odds", "predict"}, default="auto"
-        The scale to explain. ``"auto"`` is ``"raw"``, the score before the link. Another scale is
-        accepted only where it equals that score.
+        The scale to explain. ``"auto"`` is ``"raw"``, the score before the link. A scale beyond
+        the link is exact for a log link or few features, and is otherwise sampled.
     target : class label or int, optional
         The one output to explain. By default, the second class of a binary model, and every
         output of other models.
     feature_groups : dict of {name: list of columns}, optional
         Columns that play as one.
+    mixed_columns : {"raise", "keep", "share"}, default="raise"
+        What to do with a column that a step makes from several inputs: refuse it, explain it as a
+        feature of its own, or give exact values on its inputs at a cost of rows times background.
+    column_map : dict of {model column: input or inputs}, optional
+        What testing the steps cannot see. A complete map also makes single rows cheap.
+    probe_budget : int or "auto", default="auto"
+        Mixed rows per call on which steps are tested, where nothing can be proved of them.
     n_jobs : int, optional
         Workers over blocks of rows; threads unless joblib is configured otherwise.
     random_state : int, RandomState or Generator, optional
-        Seeds the sampled orders.
+        Seeds what is sampled.
     verbose : int, default=0
         Show a progress bar if positive.
 
@@ -68,6 +82,9 @@ class LinearShapley(BaseExplainer):
         The removal, with what it learned from the background.
     budget_ : int
         The budget; for ``"auto"``, 0 if the values are exact.
+    column_map_ : DataFrame
+        The ``inputs`` of each of the model's columns, and ``how`` they are known: "proved",
+        "tested" or "declared".
     base_value_ : float or ndarray of shape (n_outputs,)
         The output with every feature absent.
     n_features_in_ : int
@@ -87,7 +104,8 @@ class LinearShapley(BaseExplainer):
     array([[2.85, 3.15]])
     """
 
-    _additive = True
+    _kinds = ("linear",)
+    _added: ClassVar[dict[str, Any]] = {"tol": None}
 
     def __init__(
         self,
@@ -101,6 +119,10 @@ class LinearShapley(BaseExplainer):
         n_jobs: int | None = None,
         verbose: int = 0,
         random_state: Seed = None,
+        tol: float | None = None,
+        mixed_columns: str = "raise",
+        column_map: Any = None,
+        probe_budget: int | str = "auto",
     ) -> None:
         self.estimator = estimator
         self.removal = removal
@@ -111,13 +133,18 @@ class LinearShapley(BaseExplainer):
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
+        self.tol = tol
+        self.mixed_columns = mixed_columns
+        self.column_map = column_map
+        self.probe_budget = probe_budget
 
     def _learn(self, problem: Problem) -> None:
         removal, orders = resolve_removal(self.removal), _read_budget(self.budget)
         n_outputs = problem.response.n_outputs
+        map_options(self)
         if type(removal) is Gaussian:
             check_size(problem.players, n_outputs)
-            read_affine(problem)  # an encoder is a better reason to give than a column of text
+            _read_affine(problem)  # an encoder is a better reason to give than a column of text
             removal.learn(problem)
             orders = orders or default_orders(removal.covariance_, problem.players, n_outputs)
         elif removal.has_references:
@@ -133,16 +160,25 @@ class LinearShapley(BaseExplainer):
     def _build(self, problem: Problem) -> Engine:
         removal = self.removal_
         if not isinstance(removal, Gaussian):
-            references = removal.references(problem)
-            terms = [CentredTerm(term, problem, *references) for term in read_terms(problem)]
-            return LinearEngine(problem, terms)
-        coefficients, players = read_affine(problem), problem.players
+            return self._read_with(problem, removal.references(problem), self.budget_ or None)
+        coefficients, response, players = _read_affine(problem), problem.response, problem.players
         term = Term(Preprocessing([], players.of_column), coefficients)
-        centred = CentredTerm(term, problem, as_table(removal.mean_[None]), np.ones(1))
+        mean = as_table(removal.mean_[None]), np.ones(1)
         conditioning = condition(
             coefficients.values, removal.covariance_, players, self.budget_, problem.seed
         )
-        return LinearEngine(problem, [centred], conditioning)
+        centred = CentredTerm(term, response, players, len(players), *mean)
+        part = LinearEngine(response, problem, [centred], conditioning)
+        engine = MembersEngine(response, [part], np.zeros(response.n_outputs), is_whole=True)
+        engine.check(problem.background.take(problem.background.probe_rows()))
+        engine.maps = [(response.model, term.preprocessing)]
+        return engine
+
+
+def _read_affine(problem: Problem) -> Coefficients:
+    members = compose(problem, allow_heads=False).members
+    responses = [member_response(problem.response, [member]) for member in members]
+    return read_affine(ColumnMapper(problem, None), responses)
 
 
 def _read_budget(budget: Any) -> int:

@@ -1,72 +1,31 @@
 """Exact Shapley values of tree ensembles."""
 
-from typing import TYPE_CHECKING, Any, ClassVar, cast
-
-import numpy as np
+from typing import Any, ClassVar, cast
 
 from skshapley.engines.base import Engine
+from skshapley.engines.reading import ReadingEngine
 from skshapley.explainers.base.interactions import ExplainsInteractions
-from skshapley.models.pipeline import read_preprocessing
+from skshapley.explainers.base.losses import ExplainsLoss
+from skshapley.explainers.base.reading import ReadsTheModel
 from skshapley.models.problem import Problem
-from skshapley.models.trees import read_trees
-from skshapley.models.unsupported import UnsupportedModelError
 from skshapley.tables import as_table
-from skshapley.utils.typing import Array
-
-if TYPE_CHECKING:
-    from skshapley.engines.trees import TreeEngine
+from skshapley.utils.typing import Array, Seed
+from skshapley.utils.validation import count_or_auto
 
 
-class BaseTreeExplainer(ExplainsInteractions):
+class BaseTreeExplainer(ReadsTheModel, ExplainsInteractions):
     """Reads the trees behind the model, and runs the compiled kernels on them."""
 
-    _additive = True
-    _interventional: ClassVar[bool]
-    _references: tuple[Any, Array] | None = None  # rows and weights, if not the background's
-
-    def __init__(
-        self,
-        estimator: Any,
-        *,
-        response: str = "auto",
-        target: Any = None,
-        feature_groups: Any = None,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-    ) -> None:
-        self.estimator = estimator
-        self.response = response
-        self.target = target
-        self.feature_groups = feature_groups
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-
-    def _build(self, problem: Problem) -> Engine:
-        preprocessing = read_preprocessing(problem)
-        sample = preprocessing.transform(problem.background.take(slice(16)))
-        ensemble = read_trees(problem.response.model, sample)
-        if not self._interventional and np.isnan(ensemble.cover).any():
-            raise UnsupportedModelError(
-                f"This {type(problem.response.model).__name__} did not store the training weight "
-                "of its nodes, which path-dependent values need. Use InterventionalTreeShapley."
-            )
-
-        from skshapley.engines.trees import TreeEngine
-
-        references = (problem.background, problem.weights) if self._interventional else None
-        if self._references is not None:
-            references = as_table(self._references[0]), self._references[1]
-        return TreeEngine.of(problem, ensemble, preprocessing, references, self.n_jobs)
-
     def _interaction_engine(self) -> Engine:
-        return cast("TreeEngine", self._engine).with_pairs(self.n_jobs)
+        return cast(ReadingEngine, self._engine).with_pairs()
 
 
-class InterventionalTreeShapley(BaseTreeExplainer):
+class InterventionalTreeShapley(BaseTreeExplainer, ExplainsLoss):
     """Exact marginal Shapley values of a tree ensemble, against the whole background.
 
     The values are those of ``ExactShapley`` on the model's raw score (Lundberg et al., 2020). For
     trees of ordinary depth, the cost grows with the rows plus the background, not their product.
+    A probability or another function of those scores is sampled, at the speed of the trees.
 
     Parameters
     ----------
@@ -74,8 +33,9 @@ class InterventionalTreeShapley(BaseTreeExplainer):
         A sum of trees from scikit-learn, XGBoost, LightGBM or CatBoost, alone or at the end of a
         pipeline. A trained one is used as it is; an untrained one is cloned and trained in ``fit``.
     response : {"auto", "raw", "probability", "log_odds", "predict"}, default="auto"
-        The scale to explain. It must be the one on which the trees add up, which ``"auto"`` and
-        ``"raw"`` choose: the margin of a boosted model, the probability of a forest.
+        The scale to explain. ``"auto"`` is ``"raw"``, on which the trees add up: the margin of a
+        boosted model, the probability of a forest. A scale beyond a link, a calibration or a stack
+        is exact for few features, and is otherwise sampled, with standard errors.
     target : class label or int, optional
         The one output to explain. By default, the second class of a binary model, and every
         output of other models.
@@ -85,11 +45,30 @@ class InterventionalTreeShapley(BaseTreeExplainer):
         Workers over blocks of rows; threads unless joblib is configured otherwise.
     verbose : int, default=0
         Show a progress bar if positive.
+    budget : int or "auto", default="auto"
+        Background rows visited per explained row. On an additive scale ``"auto"`` is all of them,
+        exactly, and a number gives each tree its own sample of that size. On other scales each
+        comes with a feature order and its reverse, and ``"auto"`` is 1,024, or 65,536 with ``tol``.
+    tol : float, optional
+        Where a scale is sampled, stop a row once none of its standard errors is above this, and
+        warn about rows that run out of budget first.
+    random_state : int, RandomState or Generator, optional
+        Seeds what is sampled.
+    mixed_columns : {"raise", "keep", "share"}, default="raise"
+        What to do with a column that a step makes from several inputs: refuse it, explain it as a
+        feature of its own, or give exact values on its inputs at a cost of rows times background.
+    column_map : dict of {model column: input or inputs}, optional
+        What testing the steps cannot see. A complete map also makes single rows cheap.
+    probe_budget : int or "auto", default="auto"
+        Mixed rows per call on which steps are tested, where nothing can be proved of them.
 
     Attributes
     ----------
     estimator_ : estimator
         The explainer's own trained copy of the model.
+    column_map_ : DataFrame
+        The ``inputs`` of each of the model's columns, and ``how`` they are known: "proved",
+        "tested" or "declared".
     base_value_ : float or ndarray of shape (n_outputs,)
         The weighted mean output over the background.
     n_features_in_ : int
@@ -110,7 +89,44 @@ class InterventionalTreeShapley(BaseTreeExplainer):
     array([[3., 3.]])
     """
 
-    _interventional = True
+    _kinds = ("trees", "linear")
+    _added: ClassVar[dict[str, Any]] = {"budget": "auto", "tol": None, "random_state": None}
+    _references: tuple[Any, Array] | None = None  # rows and weights, if not the background's
+
+    def __init__(
+        self,
+        estimator: Any,
+        *,
+        response: str = "auto",
+        target: Any = None,
+        feature_groups: Any = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+        budget: int | str = "auto",
+        tol: float | None = None,
+        random_state: Seed = None,
+        mixed_columns: str = "raise",
+        column_map: Any = None,
+        probe_budget: int | str = "auto",
+    ) -> None:
+        self.estimator = estimator
+        self.response = response
+        self.target = target
+        self.feature_groups = feature_groups
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.budget = budget
+        self.tol = tol
+        self.random_state = random_state
+        self.mixed_columns = mixed_columns
+        self.column_map = column_map
+        self.probe_budget = probe_budget
+
+    def _build(self, problem: Problem) -> Engine:
+        references = problem.background, problem.weights
+        if self._references is not None:
+            references = as_table(self._references[0]), self._references[1]
+        return self._read_with(problem, references, count_or_auto(self.budget, "budget"))
 
 
 class PathDependentTreeShapley(BaseTreeExplainer):
@@ -138,11 +154,21 @@ class PathDependentTreeShapley(BaseTreeExplainer):
         Workers over blocks of rows; threads unless joblib is configured otherwise.
     verbose : int, default=0
         Show a progress bar if positive.
+    mixed_columns : {"raise", "keep"}, default="raise"
+        What to do with a column that a step makes from several inputs: refuse it, or explain it
+        as a feature of its own.
+    column_map : dict of {model column: input or inputs}, optional
+        What testing the steps cannot see. A complete map also makes single rows cheap.
+    probe_budget : int or "auto", default="auto"
+        Mixed rows per call on which steps are tested, where nothing can be proved of them.
 
     Attributes
     ----------
     estimator_ : estimator
         The explainer's own trained copy of the model.
+    column_map_ : DataFrame
+        The ``inputs`` of each of the model's columns, and ``how`` they are known: "proved",
+        "tested" or "declared".
     base_value_ : float or ndarray of shape (n_outputs,)
         The mean output over the trees' training weight.
     n_features_in_ : int
@@ -160,4 +186,33 @@ class PathDependentTreeShapley(BaseTreeExplainer):
     array([[3., 3.]])
     """
 
-    _interventional = False
+    _kinds = ("trees",)
+
+    def __init__(
+        self,
+        estimator: Any,
+        *,
+        response: str = "auto",
+        target: Any = None,
+        feature_groups: Any = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+        mixed_columns: str = "raise",
+        column_map: Any = None,
+        probe_budget: int | str = "auto",
+    ) -> None:
+        self.estimator = estimator
+        self.response = response
+        self.target = target
+        self.feature_groups = feature_groups
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.mixed_columns = mixed_columns
+        self.column_map = column_map
+        self.probe_budget = probe_budget
+
+    def _build(self, problem: Problem) -> Engine:
+        return self._read_with(problem, None)
+
+    def _describe_background(self) -> str:
+        return "the rows that the trees were trained on"

@@ -115,9 +115,7 @@ class Chain(Head):
         return scores
 
 
-def normalized(shares: Array) -> Array:
-    """Rows scaled to sum to 1; a row of zeros becomes even shares."""
-    totals = shares.sum(axis=-1, keepdims=True)
-    return np.divide(
-        shares, totals, out=np.full_like(shares, 1 / shares.shape[-1]), where=totals > 0
-    )
+def normalized(shares: Array, if_none: float = 0.0) -> Array:
+    """Rows scaled to sum to 1; a row of zeros is filled with ``if_none``."""
+    totals = (shares @ np.ones(shares.shape[-1]))[..., None]
+    return np.divide(shares, totals, out=np.full_like(shares, if_none), where=totals > 0)

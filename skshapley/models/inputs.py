@@ -46,6 +46,8 @@ def check_model_columns(estimator: Any, table: Table) -> None:
     if expected is None or any(isinstance(label, tuple) for label in table.labels):
         return
     names, expected = table.names, list(expected)
+    if library_of(first) == "xgboost" and "qid" not in expected:  # a ranker's column of queries
+        names = [name for name in names if name != "qid"]
     if library_of(member) == "lightgbm":
         # It may have been given names for display, so only one in another's place is a mistake.
         names, expected = ([name.replace(" ", "_") for name in each] for each in (names, expected))

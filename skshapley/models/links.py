@@ -10,7 +10,7 @@ from sklearn.linear_model import SGDClassifier
 from skshapley.models.heads import Chain, Curve, Exp, Head, Identity, Sigmoid, Softmax, normalized
 from skshapley.models.raw_scores import has_log_link, objective_of
 from skshapley.models.scales import as_matrix, count_rows, default_scale, scale_method
-from skshapley.models.wrappers import innermost
+from skshapley.models.wrappers import innermost, is_booster, library_of
 from skshapley.utils.typing import Array
 
 _ONE_AGAINST_REST = Chain((Sigmoid(), Curve(normalized)))
@@ -33,11 +33,16 @@ def link_of(model: Any, X: Any, raw: Array | None = None) -> Head | None:
     inner, scale, n_rows = innermost(model), default_scale(model), count_rows(X)
     if objective_of(inner) == "binary:logitraw":  # trained on log loss, but never applies the link
         return Sigmoid()
-    if scale == "raw":  # margins alone
+    if scale == "raw" or _sorts_its_outputs(inner):  # margins alone, or no function of one score
         return None
     if raw is None:
         raw = as_matrix(scale_method(model, "raw", per_class=False)(X), n_rows)
-    own = as_matrix(scale_method(model, scale, per_class=False)(X), n_rows)
+    method = (
+        model.predict_proba
+        if scale == "probability"
+        else scale_method(model, scale, per_class=False)
+    )
+    own = as_matrix(method(X), n_rows)
     if scale == "probability" and own.shape[1] == 2 * raw.shape[1]:
         own = own[:, 1::2]
     for link in _candidates(inner, raw.shape[1]):
@@ -47,6 +52,14 @@ def link_of(model: Any, X: Any, raw: Array | None = None) -> Head | None:
         if linked.shape == own.shape and np.allclose(linked, own, rtol=1e-4, atol=atol):
             return link
     return None
+
+
+def _sorts_its_outputs(model: Any) -> bool:
+    """XGBoost sorts several quantiles, which may change rows that were not compared."""
+    if library_of(model) != "xgboost":
+        return False
+    config = (model if is_booster(model) else model.get_booster()).save_config()
+    return '"reg:quantileerror"' in config and '"num_target":"1"' not in config
 
 
 def _candidates(model: Any, n_scores: int) -> tuple[Head, ...]:

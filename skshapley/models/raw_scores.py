@@ -27,7 +27,7 @@ Predict: TypeAlias = Callable[[Any], Any]
 
 def raw_method(model: Any) -> Predict:
     """The function from a final estimator's input to its raw score."""
-    if _passes_scores_on(model):
+    if passes_scores_on(model):
         parts = [(steps, raw_method(inner)) for steps, inner in inner_models(model)]
         return partial(_side_by_side, parts)
     library = library_of(model)
@@ -62,7 +62,7 @@ def _some_outputs(predict: Predict, columns: Array, X: Any) -> Array:
     return predict(X)[:, columns]
 
 
-def _passes_scores_on(model: Any) -> bool:
+def passes_scores_on(model: Any) -> bool:
     """Whether a wrapper's raw scores are those of the models in it; if those have none, its own."""
     inner = innermost(model)
     has_margins = hasattr(inner, "decision_function") or library_of(inner) is not None

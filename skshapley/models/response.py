@@ -2,6 +2,7 @@
 
 import copy
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import combinations
 from typing import Any
 
@@ -19,10 +20,8 @@ from skshapley.models.scales import (
     clusters_of,
     count_rows,
     default_scale,
-    equals_raw,
     scale_method,
 )
-from skshapley.models.unsupported import UnsupportedModelError
 from skshapley.models.wrappers import PREDICTING, apply_steps, inner_models, innermost, unwrap
 from skshapley.tables import Table, as_table
 from skshapley.utils.parallel import row_blocks, stop_if_abandoned
@@ -49,6 +48,8 @@ class Response:
     link: Head | None = None
     unit: str | None = None  # the scale in words
     batch_size: int | None = None  # the most rows in one call of the model
+    n_all_outputs: int = 0  # of ``method``
+    weights: Array | None = None  # for one member of a model: from its raw scores to the outputs
 
     @property
     def n_outputs(self) -> int:
@@ -98,14 +99,12 @@ def resolve_response(
 ) -> Response:
     """Settle ``response`` and ``target`` for a trained model.
 
-    With ``additive``, the scale must be the raw score, possibly under another name.
+    With ``additive``, ``"auto"`` is the raw score.
     """
     check_option(response, "response", ("auto", *SCALES))
     rows = background.probe_rows()
-    if not additive and response in ("auto", "probability", "predict"):  # only widths are needed
-        rows = rows[:2]
-    elif response in ("auto", "raw"):
-        rows = rows[:: -(-len(rows) // 16)]
+    needs_link = response in ("raw", "log_odds") or (additive and response == "auto")
+    rows = rows[:: -(-len(rows) // 16)] if needs_link else rows[:2]
     sample = background.take(rows[:batch_size]).native
     found = response_on(estimator, sample, response, target, additive=additive)
     return replace(found, batch_size=batch_size)
@@ -118,16 +117,10 @@ def response_on(
     check_option(response, "response", ("auto", *SCALES))
     steps, model = _open(estimator, sample, response, additive)
     scale = response if response != "auto" else "raw" if additive else default_scale(model)
-    compared = scale != "raw" and (additive or scale == "log_odds")
     probe, n_rows = apply_steps(steps, sample), count_rows(sample)
-
-    is_raw = scale == "raw" or (compared and equals_raw(model, scale, probe))
-    if additive and not is_raw:
-        raise UnsupportedModelError(
-            f"{type(model).__name__} is not additive on the scale response={scale!r}, so this "
-            "explainer would not be exact. Use response='raw', or KernelShapley for this scale."
-        )
-    method = scale_method(model, "raw" if is_raw else scale, per_class=target is not None)
+    method = scale_method(model, scale, per_class=target is not None)
+    if scale == "log_odds":
+        method = _log_odds_from_scores(model, probe) or method
     outputs = as_matrix(method(probe), n_rows)
     width = outputs.shape[1]
     names, binary = _name_outputs(model, scale, width, probe)
@@ -135,7 +128,19 @@ def response_on(
     if scale == "raw":
         link = link_of(model, probe, outputs)
     unit = _unit(model, scale, link, width)
-    whole = Response(scale, steps, model, method, np.arange(width), 1.0, names, None, link, unit)
+    whole = Response(
+        scale,
+        steps,
+        model,
+        method,
+        np.arange(width),
+        1.0,
+        names,
+        None,
+        link,
+        unit,
+        n_all_outputs=width,
+    )
     if target is None and width > 1 and not binary:
         return whole
 
@@ -170,6 +175,23 @@ def _open(estimator: Any, sample: Any, response: str, additive: bool) -> tuple[l
             if not np.array_equal(own, opened):
                 return steps, model
     return steps + later, inner
+
+
+def _log_odds_from_scores(model: Any, probe: Any) -> Predict | None:
+    """Behind a sigmoid the scores give log-odds, also where a probability has rounded to 0 or 1."""
+    raw = scale_method(model, "raw", per_class=False)
+    scores = as_matrix(raw(probe), count_rows(probe))
+    link = link_of(model, probe, scores)
+    width = as_matrix(
+        scale_method(model, "probability", per_class=False)(probe), len(scores)
+    ).shape[1]
+    if not isinstance(link, Sigmoid) or scores.shape[1] not in (1, width):
+        return None
+    return partial(_times, link.scale, raw)
+
+
+def _times(factor: float, predict: Predict, X: Any) -> Array:
+    return factor * as_matrix(predict(X), count_rows(X))
 
 
 def _unit(model: Any, scale: str, link: Head | None, width: int) -> str:

@@ -10,7 +10,7 @@ from sklearn.utils import get_tags
 from skshapley.models.heads import Logit
 from skshapley.models.networks.calling import is_mlp, is_module, mlp_raw_method, module_method
 from skshapley.models.raw_scores import Predict, objective_of, predict_method, raw_method
-from skshapley.models.wrappers import innermost, is_booster, is_stock, library_of
+from skshapley.models.wrappers import innermost, is_stock
 from skshapley.utils.typing import Array
 
 SCALES = ("raw", "probability", "log_odds", "predict")
@@ -105,7 +105,7 @@ def equals_raw(model: Any, scale: str, X: Any) -> bool:
     """Whether a scale is the raw score under another name, judged on the rows ``X``."""
     if scale == "raw":
         return True
-    if scale == "predict" and (classes_of(model) is not None or _sorts_its_outputs(model)):
+    if scale == "predict" and (classes_of(model) is not None):
         return False
     n_rows = count_rows(X)
     raw = as_matrix(scale_method(model, "raw", per_class=False)(X), n_rows)
@@ -116,14 +116,6 @@ def equals_raw(model: Any, scale: str, X: Any) -> bool:
         other = other[:, 1:]
     atol = 1e-6 * np.abs(raw).max()
     return other.shape == raw.shape and np.allclose(other, raw, rtol=1e-5, atol=atol)
-
-
-def _sorts_its_outputs(model: Any) -> bool:
-    """XGBoost sorts several quantiles, which may change rows that were not compared."""
-    if library_of(model) != "xgboost":
-        return False
-    config = (model if is_booster(model) else model.get_booster()).save_config()
-    return '"reg:quantileerror"' in config and '"num_target":"1"' not in config
 
 
 def _probability_method(model: Any, scale: str) -> Predict:

@@ -4,21 +4,22 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.linear_model import GammaRegressor, PoissonRegressor, TweedieRegressor
 
 from skshapley.engines.base import Attribution, Engine
 from skshapley.engines.linear.gaussian import Conditioning
-from skshapley.models.agreement import check_agreement
+from skshapley.engines.linear.shared import SharedColumns
+from skshapley.engines.members import Part, Walker, Walks, called_walker, own_output
 from skshapley.models.linear import Term
 from skshapley.models.linear.coefficients import rounding_of
 from skshapley.models.problem import Problem
+from skshapley.models.raw_scores import has_log_link
 from skshapley.models.response import Response
-from skshapley.tables import Table
+from skshapley.models.unsupported import UnsupportedModelError
+from skshapley.tables import Players, Table
 from skshapley.tables.sparse import SparseTable
 from skshapley.utils.parallel import row_blocks
 from skshapley.utils.typing import Array
 
-_GLMS = (GammaRegressor, PoissonRegressor, TweedieRegressor)
 _CELLS_PER_BLOCK = 1 << 21
 _FIRST_ROWS = 1024  # from which the centre is taken
 
@@ -31,11 +32,27 @@ class CentredTerm:
     columns that hold a zero have no such offset, and stay sparse.
     """
 
-    def __init__(self, term: Term, problem: Problem, references: Table, weights: Array) -> None:
-        self.response = problem.response
+    def __init__(
+        self,
+        term: Term,
+        response: Response,
+        players: Players,
+        n_players: int,
+        references: Table,
+        weights: Array,
+    ) -> None:
+        """``n_players`` counts the mixed columns that are kept, too."""
+        self.response, self.n_players = response, n_players
         self.preprocessing, self.coefficients = term
-        self.n_players = len(problem.players)
-        self.one_to_one = np.array_equal(self.preprocessing.player_of, np.arange(self.n_players))
+        player_of, slopes = self.preprocessing.player_of, self.coefficients.values.copy()
+        self.shared = (
+            SharedColumns(term, players, references, weights) if term.preprocessing.shared else None
+        )
+        self.players = np.unique(player_of[slopes.any(axis=1)])
+        if self.shared:
+            slopes[self.shared.columns] = 0
+            self.players = np.union1d(self.players, np.concatenate(list(self.shared.by_inputs)))
+        self.one_to_one = np.array_equal(player_of, np.arange(n_players)) and not self.shared
         first = self.columns(references.take(slice(_FIRST_ROWS)))
         self.centre = _centre(first, weights[:_FIRST_ROWS])
         self.width = 4 * first.nnz // first.shape[0] if sparse.issparse(first) else first.shape[1]
@@ -48,9 +65,9 @@ class CentredTerm:
             self.remainder += weights[block] @ self._less_centre(cells)
 
         n_columns, n_outputs = self.coefficients.values.shape
-        places = self.preprocessing.player_of[:, None] * n_outputs + np.arange(n_outputs)
+        places = player_of[:, None] * n_outputs + np.arange(n_outputs)
         self.by_player = sparse.csr_array(
-            (self.coefficients.values.ravel(), places.ravel(), n_outputs * np.r_[: n_columns + 1]),
+            (slopes.ravel(), places.ravel(), n_outputs * np.r_[: n_columns + 1]),
             shape=(n_columns, self.n_players * n_outputs),
         )
         self.mean_values = self.remainder @ self.by_player
@@ -88,31 +105,40 @@ class CentredTerm:
         return totals, sizes * max(rounding, rounding_of(table.native))
 
 
-class LinearEngine(Engine):
+class LinearEngine(Part):
     """Explains a sum of terms, with the change that Gaussian conditioning makes if it is given."""
 
     def __init__(
-        self, problem: Problem, terms: list[CentredTerm], conditioning: Conditioning | None = None
+        self,
+        response: Response,
+        problem: Problem,
+        terms: list[CentredTerm],
+        conditioning: Conditioning | None = None,
     ) -> None:
-        self.response, self.terms, self.conditioning = problem.response, terms, conditioning
+        self.response, self.terms, self.conditioning = response, terms, conditioning
+        self.of_column = problem.players.of_column
         self.is_exact = conditioning is None or conditioning.is_exact
-        per_row = len(problem.players) * problem.response.n_outputs
+        self.is_quick = not any(term.shared for term in terms)
+        self.players = np.unique(np.concatenate([term.players for term in terms]))
+        per_row = terms[0].n_players * response.n_outputs
         per_row *= 1 if conditioning is None else len(conditioning.forms)
         self.block_rows = max(1, _CELLS_PER_BLOCK // max(per_row, *(t.width for t in terms)))
 
         # The constant of the model is read off the background row that it rounds least.
         probe = problem.background.take(problem.background.probe_rows())
-        own, outputs = self.response.predict(probe), np.arange(self.response.n_outputs)
+        own, outputs = own_output(response, probe), np.arange(response.n_outputs)
         totals, rounding = self._totals(probe, own)
         best = rounding.argmin(axis=0), outputs
         self.base_value, self.base_rounding = (own - totals)[best], rounding[best]
-        check_agreement(self.response, self.base_value + totals, own, rounding + rounding[best])
 
     def explain(self, rows: Table) -> Attribution:
         cells = self.terms[0].columns(rows)
         values = self.terms[0].values(cells)
         for term in self.terms[1:]:
             values += term.values(term.columns(rows))
+        for term in self.terms:
+            if term.shared:
+                term.shared.add(rows, values)
         predictions = self.base_value + values.sum(axis=1)
         if not np.isfinite(predictions).all():
             raise ValueError("The model's score overflows float64 on some rows. Rescale them.")
@@ -123,21 +149,65 @@ class LinearEngine(Engine):
         values += 0.0  # turns -0.0 into 0.0
         return Attribution(values, predictions, std_errors)
 
-    def verify(self, rows: Table, result: Attribution) -> None:
-        chosen = rows.probe_rows()
-        probe = rows.take(chosen)
-        ours, own = result.predictions[chosen], self.response.predict(probe)
-        # The tolerance is at least base_rounding, and the rest of it costs another transform.
-        if (np.abs(ours - own) > self.base_rounding).any():
-            tolerance = self._totals(probe, own)[1] + self.base_rounding
-            check_agreement(self.response, ours, own, tolerance)
+    def scores(self, rows: Table) -> Array:
+        return self.base_value + sum(term.totals(rows)[0] for term in self.terms)
+
+    def rounding(self, rows: Table | None, own: Array) -> Array:
+        return self.base_rounding + (0.0 if rows is None else self._totals(rows, own)[1])
 
     def _totals(self, rows: Table, own: Array) -> tuple[Array, Array]:
         totals, rounding = np.sum([term.totals(rows) for term in self.terms], axis=0)
         share = max(rounding_of(rows.native), *(term.coefficients.rounding for term in self.terms))
         # A log link is read back through exp and log, which round relative to 1.
-        floor = float(isinstance(self.response.model, _GLMS))
+        floor = float(has_log_link(self.response.model))
         return totals, rounding + (np.abs(own) + floor) * share
+
+    def with_pairs(self, n_jobs: int | None) -> Engine:
+        if not self.is_quick or self.conditioning is not None:
+            raise UnsupportedModelError(
+                "A linear model has interactions here only where it has none: with neither "
+                "mixed_columns='share' nor Gaussian removal. Use ExactShapley or KernelShapley."
+            )
+        return _OnDiagonal(self)
+
+    def walker(self, references: Table, players: Array) -> Walker:
+        if not self.is_quick:
+            return called_walker(self.response, references, self.of_column, players)
+        return _LinearWalker(self, references, players)
+
+
+class _OnDiagonal(Engine):
+    """The interactions of a model that has none."""
+
+    def __init__(self, engine: LinearEngine) -> None:
+        self.engine, self.block_rows = (
+            engine,
+            max(1, engine.block_rows // engine.terms[0].n_players),
+        )
+
+    def explain(self, rows: Table) -> Attribution:
+        found = self.engine.explain(rows)
+        eye = np.eye(found.values.shape[1])[:, :, None]
+        return found._replace(values=found.values[:, None] * eye + 0.0)
+
+
+class _LinearWalker:
+    def __init__(self, engine: LinearEngine, references: Table, players: Array) -> None:
+        self.engine, self.players = engine, players
+        self.theirs = self._terms(references)
+
+    def _terms(self, rows: Table) -> Array:
+        blocks = row_blocks(len(rows), self.engine.block_rows)
+        parts = [rows] if len(blocks) == 1 else map(rows.take, blocks)
+        return np.concatenate([self.engine.explain(part).values[:, self.players] for part in parts])
+
+    def __call__(self, rows: Table) -> Walks:
+        ours = np.ascontiguousarray(self._terms(rows).transpose(1, 2, 0))
+
+        def walk(references: Array, orders: Array, out: Array) -> None:
+            out += ours - self.theirs[references][..., None]
+
+        return walk
 
 
 def _centre(cells: Any, weights: Array) -> Array:

@@ -4,18 +4,16 @@ from functools import partial, reduce
 from typing import Any, Self
 
 import numpy as np
+from joblib import effective_n_jobs
 
-from skshapley.engines.base import Attribution, Engine
+from skshapley.engines.base import Attribution
+from skshapley.engines.members import Part, Walker
 from skshapley.engines.trees.background import Background
 from skshapley.engines.trees.forest import Forest
+from skshapley.engines.trees.orders import ForestWalker
 from skshapley.engines.trees.plan import count_channels, make_plan
 from skshapley.engines.trees.tabled import TabledPaths
 from skshapley.engines.trees.walked import WalkedPaths
-from skshapley.models.agreement import check_agreement
-from skshapley.models.pipeline import Preprocessing
-from skshapley.models.problem import Problem
-from skshapley.models.response import Response
-from skshapley.models.trees.ensemble import TreeEnsemble
 from skshapley.tables import Table
 from skshapley.utils.parallel import run_tasks
 from skshapley.utils.typing import Array
@@ -25,22 +23,19 @@ _BLOCK_ROWS = 4096
 _STREAMING_BLOCK_ROWS = 16384  # over which rebuilding the tables is spread
 
 
-class TreeEngine(Engine):
+class TreeEngine(Part):
     """Interventional values against a background, or path-dependent ones without."""
-
-    is_exact = True
 
     def __init__(
         self,
         forest: Forest,
-        response: Response,
         n_players: int,
         background: Background | None,
         *,
         pairs: bool = False,
         n_jobs: int | None = None,
     ) -> None:
-        self.forest, self.response = forest, response
+        self.forest, self.players, self.precision = forest, forest.players, forest.precision
         self.n_players, self.background = n_players, background
         plan = make_plan(forest, background.n_rows if background else 0, pairs=pairs)
         self.channels = plan.channels
@@ -50,31 +45,33 @@ class TreeEngine(Engine):
         self._with_pairs: Self | None = None
 
         usual = _BLOCK_ROWS if self.tabled.tables is not None else _STREAMING_BLOCK_ROWS
-        per_row = n_players ** (1 + pairs) * response.n_outputs
+        per_row = n_players ** (1 + pairs) * len(forest.intercept)
         self.block_rows = max(1, min(usual, forest.block_rows, _VALUES_PER_BLOCK // per_row))
 
     @classmethod
     def of(
         cls,
-        problem: Problem,
-        ensemble: TreeEnsemble,
-        preprocessing: Preprocessing,
+        forest: Forest,
+        n_players: int,
         references: tuple[Table, Array] | None,
         n_jobs: int | None,
     ) -> Self:
-        """Lay out an imported model, check it on background rows, and prepare its tables."""
-        response, rows = problem.response, problem.background
-        forest = Forest(ensemble, preprocessing, response)
-        probe = rows.take(rows.probe_rows()[: forest.block_rows])
-        imported = forest.intercept + forest.predict(forest.bin(probe), len(probe))
-        check_agreement(response, imported, response.predict(probe), forest.tolerance)
         background = Background(forest, *references, n_jobs) if references else None
-        return cls(forest, response, len(problem.players), background, n_jobs=n_jobs)
+        return cls(forest, n_players, background, n_jobs=n_jobs)
+
+    def scores(self, rows: Table) -> Array:
+        return self.forest.scores(rows)
+
+    def rounding(self, rows: Table | None, own: Array) -> Array:
+        return self.forest.tolerance
+
+    def walker(self, references: Table, players: Array) -> Walker:
+        return ForestWalker(self.forest, references, players)
 
     def with_pairs(self, n_jobs: int | None) -> Self:
         """The engine for interactions, made on first use."""
         if self._with_pairs is None:
-            parts = self.forest, self.response, self.n_players, self.background
+            parts = self.forest, self.n_players, self.background
             self._with_pairs = type(self)(*parts, pairs=True, n_jobs=n_jobs)
         return self._with_pairs
 
@@ -88,10 +85,11 @@ class TreeEngine(Engine):
     def explain(self, rows: Table) -> Attribution:
         return self._attribution(self._add_up(self.forest.bin(rows), len(rows), slice(None)))
 
-    def _spread(self, rows: Table, n_workers: int, **options: Any) -> Attribution:
+    def spread(self, rows: Table, **options: Any) -> Attribution:
+        n_workers = effective_n_jobs(options.get("n_jobs"))
         work_per_block = self.tabled.tables is None or self.walked is not None
         if n_workers == 1 or not work_per_block or len(rows) > self.block_rows:
-            return super()._spread(rows, n_workers, **options)
+            return super().spread(rows, **options)
         # Each block of rows would rebuild the tables or merge the background, so split the trees.
         shares = [slice(worker, None, n_workers) for worker in range(n_workers)]
         add_up = partial(self._add_up, self.forest.bin(rows), len(rows))
@@ -115,11 +113,6 @@ class TreeEngine(Engine):
         else:
             values[:, used] = own.transpose(2, 0, 1)
         return Attribution(values, self.base_value + totals.T)
-
-    def verify(self, rows: Table, result: Attribution) -> None:
-        probe = rows.probe_rows()
-        own = self.response.predict(rows if len(probe) == len(rows) else rows.take(probe))
-        check_agreement(self.response, result.predictions[probe], own, self.forest.tolerance)
 
 
 def _weigh(forest: Forest, bins: Array, weights: Array) -> Array:

@@ -1,4 +1,4 @@
-"""An imported ensemble, cut down to the explained outputs and laid out for the kernels."""
+"""An imported ensemble, laid out for the kernels."""
 
 import numpy as np
 
@@ -6,9 +6,9 @@ from skshapley.engines.trees.kernels import binning, layout
 from skshapley.engines.trees.kernels.patterns import SPARE_LEVELS, STEP, Cursor
 from skshapley.engines.trees.kernels.vectors import aligned_zeros
 from skshapley.models.pipeline import Preprocessing
-from skshapley.models.response import Response
 from skshapley.models.trees.ensemble import TreeEnsemble
 from skshapley.tables import Table
+from skshapley.utils.parallel import row_blocks
 from skshapley.utils.typing import Array
 
 _CELLS_PER_BLOCK = 1 << 22
@@ -17,25 +17,27 @@ _CELLS_PER_BLOCK = 1 << 22
 class Forest:
     """The trees, the players that they use, and the way from the user's rows to bins."""
 
-    def __init__(self, ensemble: TreeEnsemble, preprocessing: Preprocessing, response: Response):
+    def __init__(
+        self, ensemble: TreeEnsemble, preprocessing: Preprocessing, player_of: Array | None = None
+    ) -> None:
         self.preprocessing, self.encode = preprocessing, ensemble.encode
-        self.intercept = response.select(ensemble.intercept)
-        roots, outputs, values = _explained_part(ensemble, response)
-        nodes, origin = _in_preorder(ensemble, roots)
+        self.intercept, self.precision = ensemble.intercept, ensemble.precision
+        player_of = preprocessing.player_of if player_of is None else player_of
+        nodes, origin = _in_preorder(ensemble)
         self.roots = np.flatnonzero(nodes["parent"] < 0)
-        nodes["output"] = np.repeat(outputs, np.diff(self.roots, append=len(nodes)))
+        nodes["output"] = np.repeat(ensemble.first_output, np.diff(self.roots, append=len(nodes)))
 
         splits = np.flatnonzero(nodes["right"] >= 0)
         self._share_cover(nodes, splits, ensemble.cover[origin])
         self._bin_thresholds(nodes, splits, ensemble, origin[splits])
-        players = preprocessing.player_of[ensemble.source[ensemble.column[origin[splits]]]]
+        players = player_of[ensemble.source[ensemble.column[origin[splits]]]]
         is_used = np.bincount(players) > 0
         self.players = np.flatnonzero(is_used)
         nodes["player"][splits] = (np.cumsum(is_used) - 1)[players]
         self.n_levels = int(nodes["depth"].max(initial=0)) + 1
         layout.assign_slots(nodes, *np.zeros((2, self.n_levels), dtype=np.int64))
 
-        values = np.ascontiguousarray(values[origin])
+        values = np.ascontiguousarray(ensemble.value[origin])
         values[splits] = 0
         self.trees = layout.Trees(nodes, values, np.array(ensemble.goes_left, dtype=bool))
         self.tolerance = self._rounding_bound(ensemble.precision)
@@ -84,18 +86,27 @@ class Forest:
 
     def _rounding_bound(self, precision: float) -> Array:
         """How far rounding in the library, or here, can move each output."""
-        size = np.abs(self.intercept)
+        leaves = np.zeros(len(self.intercept))
         if len(self.roots):
             peaks = np.maximum.reduceat(np.abs(self.trees.values), self.roots)
             outputs = self.trees.nodes["output"][self.roots, None] + np.arange(peaks.shape[1])
-            size = size + np.bincount(outputs.ravel(), peaks.ravel(), minlength=len(size))
+            leaves += np.bincount(outputs.ravel(), peaks.ravel(), minlength=len(leaves))
+        size = np.abs(self.intercept) + leaves
         n_terms = len(self.roots) / len(size) * self.trees.values.shape[1]
+        # Each addition may round the same way. Beside a huge intercept that can swallow the leaves,
+        # and the model is then no longer their sum.
+        worst = precision * (4 + n_terms / 2) * size
+        harmless = np.maximum(2 * precision * size, 3e-3 * leaves)
         # The floor is for libraries that reach their raw score through a link and back.
-        return max(1e-10, precision * (4 + 2 * np.sqrt(n_terms))) * size + 1e-14
+        return np.maximum(np.minimum(worst, harmless), 1e-10 * size) + 1e-14
 
     def bin(self, rows: Table) -> Array:
         """The user's rows as int16 ``(n_binned_columns, rows padded to whole steps)``."""
-        encoded = self.encode(self.preprocessing.transform(rows))
+        return self.bin_inputs(self.preprocessing.transform(rows))
+
+    def bin_inputs(self, rows: Table) -> Array:
+        """The same for rows that have passed the steps."""
+        encoded = self.encode(rows)
         # An odd number of cache lines per column spreads the columns over the cache's sets.
         bins = aligned_zeros((len(self.columns), (-(-len(rows) // STEP) | 1) * STEP), np.int16)
         by_column = np.zeros((encoded.shape[1], bins.shape[1]))
@@ -115,6 +126,12 @@ class Forest:
             binning.predict(self.trees, self.roots[first : first + step], bins, out)
         return out
 
+    def scores(self, rows: Table) -> Array:
+        """The model's output, as read."""
+        blocks = row_blocks(len(rows), self.block_rows)
+        parts = [rows] if len(blocks) == 1 else map(rows.take, blocks)
+        return self.intercept + np.concatenate([self.predict(self.bin(p), len(p)) for p in parts])
+
     def training_mean(self) -> Array:
         """The mean of the trees over their training weight."""
         nodes, values = self.trees.nodes, self.trees.values
@@ -124,20 +141,11 @@ class Forest:
         return np.bincount(outputs.ravel(), (reach[:, None] * values).ravel(), len(self.intercept))
 
 
-def _explained_part(ensemble: TreeEnsemble, response: Response) -> tuple[Array, Array, Array]:
-    """The roots, first outputs and node values that bear on the explained outputs."""
-    if response.n_outputs == len(ensemble.intercept):
-        return ensemble.roots, ensemble.first_output, response.sign * ensemble.value
-    place = response.columns[0] - ensemble.first_output  # a choice is always of one output
-    bears = (place >= 0) & (place < ensemble.value.shape[1])
-    (column,) = set(place[bears]) or {0}
-    values = response.sign * ensemble.value[:, column, None]
-    return ensemble.roots[bears], np.zeros(bears.sum(), dtype=np.int64), values
-
-
-def _in_preorder(ensemble: TreeEnsemble, roots: Array) -> tuple[Array, Array]:
+def _in_preorder(ensemble: TreeEnsemble) -> tuple[Array, Array]:
     n_nodes = len(ensemble.left)
     nodes, origin = np.zeros(n_nodes, dtype=layout.NODE), np.empty(n_nodes, dtype=np.int64)
-    links = (np.require(a, np.int64, ["C", "W"]) for a in (roots, ensemble.left, ensemble.right))
+    links = (
+        np.require(a, np.int64, ["C", "W"]) for a in (ensemble.roots, ensemble.left, ensemble.right)
+    )
     count = layout.order_nodes(*links, nodes, origin, np.empty((n_nodes + 1, 2), dtype=np.int64))
     return nodes[:count], origin[:count]

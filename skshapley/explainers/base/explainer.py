@@ -14,7 +14,9 @@ from skshapley.engines.base import Attribution, Engine
 from skshapley.explainers.base.lazy import lazy_on_dask_frames
 from skshapley.explainers.base.ownership import ModelWrapper
 from skshapley.explanation import Explanation
+from skshapley.models.batches import check_batches
 from skshapley.models.inputs import check_model_columns, check_same_sparsity
+from skshapley.models.pipeline.running import transformed
 from skshapley.models.problem import Problem
 from skshapley.models.response import resolve_response
 from skshapley.models.training import check_is_model
@@ -24,6 +26,8 @@ from skshapley.tables.players import output_feature_names
 from skshapley.utils.persistence import Versioned
 from skshapley.utils.typing import Array
 from skshapley.utils.validation import check_count, check_weights, draw_seed, forget_fit, listing
+
+MAX_VALUE_BYTES = 32 << 30
 
 
 @lazy_on_dask_frames
@@ -40,7 +44,7 @@ class BaseExplainer(Versioned, TransformerMixin, ModelWrapper, ABC):
     n_jobs: int | None
     verbose: int
 
-    # Whether the method reads the model's structure, and so explains only its raw score.
+    # Whether the method reads the model's structure, and so by default explains its raw score.
     _additive: ClassVar[bool] = False
     _derived = ("_built", "_importances")
 
@@ -54,6 +58,10 @@ class BaseExplainer(Versioned, TransformerMixin, ModelWrapper, ABC):
     def _fit_engine(self, problem: Problem) -> Engine:
         """``_build`` as ``fit`` calls it, for what is learned from a part of the engine."""
         return self._build(problem)
+
+    def _check_batches(self, problem: Problem, rows: Table | None = None) -> None:
+        """Raise if the output for the background, or for these rows, depends on their batch."""
+        check_batches(problem, rows)
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Take ``X`` as the background, and train a clone of the model if it is untrained.
@@ -90,9 +98,11 @@ class BaseExplainer(Versioned, TransformerMixin, ModelWrapper, ABC):
         # What the engine is rebuilt from, whatever set_params does after this fit.
         self._fit_params = self.get_params(deep=False) | {
             "estimator": None,
-            "feature_groups": copy.deepcopy(self.feature_groups),
         }
+        for name in self._fit_params.keys() & {"feature_groups", "column_map"}:
+            self._fit_params[name] = copy.deepcopy(self._fit_params[name])
         problem = self._pose()
+        self._check_batches(problem)
         self._learn(problem)
         self._built = problem, self._fit_engine(problem)
         base_value = self._built[1].base_value.copy()
@@ -173,7 +183,7 @@ class BaseExplainer(Versioned, TransformerMixin, ModelWrapper, ABC):
             The features, or ``{feature}_{output}`` with several outputs.
         """
         problem = self._problem
-        names = problem.players.names
+        names = self._feature_names
         if input_features is not None:
             given = [str(name) for name in input_features]
             if given != list(getattr(self, "feature_names_in_", given)):
@@ -195,15 +205,20 @@ class BaseExplainer(Versioned, TransformerMixin, ModelWrapper, ABC):
         """Mean absolute value over the background, per input column; computed on first use.
 
         Every column of a group has the group's importance, so selectors keep groups whole.
+        A mixed column that is kept adds its importance to each of its inputs.
         """
         problem = self._problem
         if "_importances" not in vars(self):
-            total = np.zeros(len(problem.players))
+            total = np.zeros(len(self._feature_names))
             step = max(1, (1 << 24) // (len(problem.players) * problem.response.n_outputs))
             for start in range(0, len(problem.background), step):
                 block = slice(start, start + step)
                 values = self._attribute(problem.background.take(block), self._engine).values
                 total += problem.weights[block] @ np.abs(values).mean(axis=2)
+            for kept, importance in zip(
+                self._engine.kept, total[len(problem.players) :], strict=True
+            ):
+                total[list(kept.inputs)] += importance
             self._importances = total
         return self._importances[problem.players.of_column]
 
@@ -254,6 +269,10 @@ class BaseExplainer(Versioned, TransformerMixin, ModelWrapper, ABC):
     def _engine(self) -> Engine:
         return self._ready()[1]
 
+    @property
+    def _feature_names(self) -> list[str]:
+        return [*self._problem.players.names, *(kept.name for kept in self._engine.kept)]
+
     def _as_table(self, X: Any) -> Table:
         return as_table(X)
 
@@ -275,6 +294,8 @@ class BaseExplainer(Versioned, TransformerMixin, ModelWrapper, ABC):
 
     def _attribute(self, rows: Table, engine: Engine) -> Attribution:
         conformed = admit(self._problem.background, rows, self._problem.response.predict)
+        self._check_size(len(rows))
+        self._check_batches(self._problem, conformed)
         name = type(self).__name__
         result = engine.run(conformed, n_jobs=self.n_jobs, verbose=self.verbose, description=name)
         if result.converged is not None and not result.converged.all():
@@ -287,16 +308,38 @@ class BaseExplainer(Versioned, TransformerMixin, ModelWrapper, ABC):
             )
         return result
 
+    def _check_size(self, n_rows: int) -> None:
+        n_features, n_outputs = len(self._problem.players), self._problem.response.n_outputs
+        if (size := 8 * n_rows * n_features * n_outputs) > MAX_VALUE_BYTES:
+            raise ValueError(
+                f"The values of {n_rows:,} rows, {n_features:,} features and {n_outputs} output(s) "
+                f"take {size / 2**30:,.0f} GiB, and the limit is {MAX_VALUE_BYTES >> 30} GiB. "
+                "Explain fewer rows per call, choose one target, or use feature_groups."
+            )
+
+    def _with_kept_columns(self, rows: Table) -> tuple[Any, list[list[int]] | None]:
+        """The ``data`` and ``feature_columns`` of an explanation of these rows."""
+        players, kept = self._problem.players, self._engine.kept
+        if not kept:
+            return rows.copy().native, players.columns if players.has_groups else None
+        data, conformed = rows.to_pandas().copy(), self._problem.background.conform(rows)
+        for own in kept:
+            column = transformed(own.steps, conformed).column(own.column).array if len(rows) else []
+            data[own.name] = column
+        added = [[j] for j in range(rows.n_columns, data.shape[1])]
+        return data, players.columns + added if players.has_groups else None
+
     def _explain(self, rows: Table, engine: Engine, *, pairs: bool = False) -> Explanation:
-        response, players = self._problem.response, self._problem.players
+        response, names = self._problem.response, self._feature_names
         if len(rows):
             result = self._attribute(rows, engine)
         else:
-            none = np.zeros((0, *[len(players)] * (1 + pairs), response.n_outputs))
+            none = np.zeros((0, *[len(names)] * (1 + pairs), response.n_outputs))
             result = Attribution(none, np.zeros((0, response.n_outputs)), none)
         outputs = slice(None) if response.output_names else 0
         std_errors = np.zeros(result.values.shape) if engine.is_exact else result.std_errors
         base_values, spent = result.base_values, result.n_evaluations
+        data, feature_columns = self._with_kept_columns(rows)
         sums = result.shapley_std_errors
         if base_values is None:
             base_values = np.repeat(engine.base_value[None], len(rows), axis=0)
@@ -305,8 +348,8 @@ class BaseExplainer(Versioned, TransformerMixin, ModelWrapper, ABC):
             base_values=base_values[..., outputs],
             predictions=result.predictions[..., outputs],
             std_errors=None if std_errors is None else std_errors[..., outputs],
-            data=rows.copy().native,
-            feature_names=list(players.names),
+            data=data,
+            feature_names=names,
             output_names=copy.copy(response.output_names),
             response=response.scale,
             n_evaluations=np.zeros(len(rows), dtype=np.int64) if spent is None else spent,
@@ -316,7 +359,7 @@ class BaseExplainer(Versioned, TransformerMixin, ModelWrapper, ABC):
             unit=response.unit,
             background=self._describe_background(),
             shapley_std_errors=None if sums is None else sums[..., outputs],
-            feature_columns=players.columns if players.has_groups else None,
+            feature_columns=feature_columns,
         )
 
     def _describe_background(self) -> str:

@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from skshapley.models.linear.affine import affine_matrix
+from skshapley.models.linear.affine import affine_matrix, projects
 from skshapley.models.linear.coefficients import Coefficients, read_coefficients, rounding_of
-from skshapley.models.pipeline import Preprocessing, read_preprocessing, sample_rows
+from skshapley.models.pipeline import ColumnMapper, Preprocessing
 from skshapley.models.pipeline.structure import branches_of, flatten, width_of
 from skshapley.models.pipeline.tracing import name_of
-from skshapley.models.problem import Problem
+from skshapley.models.response import Response
 from skshapley.models.unsupported import UnsupportedModelError
 from skshapley.models.wrappers import apply_steps
 
@@ -24,19 +24,19 @@ class Term(NamedTuple):
     coefficients: Coefficients
 
 
-def read_terms(problem: Problem) -> list[Term]:
-    """Terms whose sum is the response, up to a constant.
+def read_terms(mapper: ColumnMapper, response: Response) -> list[Term]:
+    """Terms whose sum is a member's response, up to a constant.
 
     Affine steps that mix players are folded into the coefficients. There is more than one term
     only where such a step sits in a branch.
     """
-    return list(_fold(problem, flatten(problem.response.steps), _final(problem), to_input=False))
+    return list(_fold(mapper, flatten(response.steps), _final(response), to_input=False))
 
 
-def read_affine(problem: Problem) -> Coefficients:
-    """The coefficients of the input columns, for a response that is affine on finite rows."""
-    terms = _fold(problem, flatten(problem.response.steps), _final(problem), to_input=True)
-    parts = [term.coefficients for term in terms]
+def read_affine(mapper: ColumnMapper, responses: list[Response]) -> Coefficients:
+    """The coefficients of the input columns, for members that are affine on finite rows."""
+    folded = (_fold(mapper, flatten(own.steps), _final(own), to_input=True) for own in responses)
+    parts = [term.coefficients for terms in folded for term in terms]
     return Coefficients(
         np.sum([part.values for part in parts], axis=0),
         np.sum([part.bounds for part in parts], axis=0),
@@ -44,55 +44,56 @@ def read_affine(problem: Problem) -> Coefficients:
     )
 
 
-def _final(problem: Problem) -> Coefficients:
-    response = problem.response
+def _final(response: Response) -> Coefficients:
     values, bounds, rounding = read_coefficients(response.model)
-    return Coefficients(response.select(values), bounds[:, response.columns], rounding)
+    assert response.weights is not None
+    return Coefficients(values @ response.weights, bounds @ np.abs(response.weights), rounding)
 
 
 def _fold(
-    problem: Problem, steps: list[Any], coefficients: Coefficients, *, to_input: bool
+    mapper: ColumnMapper, steps: list[Any], coefficients: Coefficients, *, to_input: bool
 ) -> Iterator[Term]:
     """Move the coefficients back through the last steps until the rest keeps players apart."""
-    if to_input and steps:
-        refusal = UnsupportedModelError(
-            "Gaussian removal has a closed form only for a model that is affine in its input "
-            f"columns, and the step {name_of(steps[-1])} is not. Use KernelShapley with this "
-            "removal, or removal='marginal'."
-        )
-    else:
-        try:
-            yield Term(read_preprocessing(problem, steps), coefficients)
-            return
-        except UnsupportedModelError as error:
-            refusal = error
+    if not steps or not (to_input or any(map(projects, mapper.trace(steps).doubts))):
+        yield Term(mapper.read(steps), coefficients)
+        return
 
     *earlier, last = steps
-    X = _sample_after(problem, earlier)
+    X = _sample_after(mapper, earlier)
     branches = branches_of(last, X)
     if branches is None:
         matrix = affine_matrix(last, width_of(X), len(coefficients.values), finite=to_input)
+        if matrix is None and to_input:
+            raise UnsupportedModelError(
+                "Gaussian removal has a closed form only for a model that is affine in its input "
+                f"columns, and the step {name_of(last)} is not. Use KernelShapley with this "
+                "removal, or removal='marginal'."
+            )
         if matrix is None:
-            raise refusal if to_input else _with_unfolded(refusal, last)
+            yield Term(_unfolded(mapper, steps), coefficients)
+            return
         folded = coefficients.behind(matrix, rounding=rounding_of(*vars(last).values()))
-        yield from _fold(problem, earlier, folded, to_input=to_input)
+        yield from _fold(mapper, earlier, folded, to_input=to_input)
         return
     start = 0
     for branch in branches:
         chain = earlier + branch.steps
-        stop = start + width_of(_sample_after(problem, chain))
+        stop = start + width_of(_sample_after(mapper, chain))
         if stop > start:
             share = coefficients.share(slice(start, stop), branch.weight)
-            yield from _fold(problem, chain, share, to_input=to_input)
+            yield from _fold(mapper, chain, share, to_input=to_input)
         start = stop
 
 
-def _with_unfolded(refusal: UnsupportedModelError, step: Any) -> UnsupportedModelError:
-    return UnsupportedModelError(
-        f"{refusal} (Affine steps are folded into a linear model, but {name_of(step)} is not known "
-        "to be affine.)"
-    )
+def _unfolded(mapper: ColumnMapper, steps: list[Any]) -> Preprocessing:
+    try:
+        return mapper.read(steps)
+    except UnsupportedModelError as error:
+        raise UnsupportedModelError(
+            f"{error}\n(Affine steps are folded into a linear model, but {name_of(steps[-1])} is "
+            "not known to be affine.)"
+        ) from None
 
 
-def _sample_after(problem: Problem, steps: list[Any]) -> Any:
-    return apply_steps(steps, sample_rows(problem.background).copy().native)
+def _sample_after(mapper: ColumnMapper, steps: list[Any]) -> Any:
+    return apply_steps(steps, mapper.sample.copy().native)

@@ -12,6 +12,7 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.impute import SimpleImputer
 from sklearn.neighbors import NeighborhoodComponentsAnalysis
 
+from skshapley.models.linear.coefficients import rounding_of
 from skshapley.models.pipeline.known import CONSTANT, imputer_columns, source_columns
 from skshapley.models.pipeline.structure import TakeColumns, is_stock
 from skshapley.utils.parallel import row_blocks
@@ -63,6 +64,11 @@ def affine_matrix(step: Any, n_in: int, n_out: int, *, finite: bool) -> Any:
     return None if factors is None else sparse.diags(factors * np.ones(n_in))
 
 
+def projects(step: Any) -> bool:
+    """Whether a step mixes its columns, but is affine."""
+    return is_stock(step) and isinstance(step, (*_PROJECTIONS, *_MEASURED, FeatureAgglomeration))
+
+
 def _only_selects(step: Any) -> bool:
     if isinstance(step, preprocessing.PolynomialFeatures):
         return bool(step.powers_.sum(axis=1).max() <= 1)
@@ -89,7 +95,10 @@ def _selection(sources: Array, n_in: int) -> Any:
 
 def _measure(step: Any, n_in: int) -> Array:
     """Transform unit vectors, so long that the step's offset is lost in their rounding."""
-    length, names = 2.0**200, getattr(step, "feature_names_in_", None)
+    length, names = (
+        2.0 ** (60 if rounding_of(*vars(step).values()) > 1e-9 else 200),
+        getattr(step, "feature_names_in_", None),
+    )
     parts = []
     for block in row_blocks(n_in, max(1, (1 << 22) // n_in)):
         units = length * np.eye(block.stop - block.start, n_in, block.start)

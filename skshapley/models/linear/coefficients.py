@@ -4,25 +4,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
-from sklearn.compose import TransformedTargetRegressor
-from sklearn.feature_selection import RFE
 from sklearn.kernel_ridge import KernelRidge
-from sklearn.linear_model import RANSACRegressor
-from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
-from sklearn.multiclass import OneVsRestClassifier
-from sklearn.multioutput import MultiOutputRegressor
-from sklearn.preprocessing import FunctionTransformer
 from sklearn.svm import SVC, NuSVC
 
-from skshapley.models.linear.affine import scaler_factors
 from skshapley.models.pipeline.structure import is_stock
-from skshapley.models.raw_scores import raw_method
 from skshapley.models.unsupported import UnsupportedModelError
-from skshapley.models.wrappers import unwrap
+from skshapley.models.wrappers import library_of
 from skshapley.utils.typing import Array
 
 _SCORE_METHODS = ("predict", "decision_function", "_decision_function", "_linear_predictor")
-_DELEGATING = (FixedThresholdClassifier, RANSACRegressor, TunedThresholdClassifierCV)
 _FLOAT64, _NARROW = 1e-11, {"float32": 2e-5, "float[pyarrow]": 2e-5, "float16": 1e-2}
 _FALLBACK = "KernelShapley, which needs only predictions"
 
@@ -48,8 +38,14 @@ class Coefficients(NamedTuple):
         )
 
 
+def is_linear(model: Any) -> bool:
+    """Whether a member is one to read by its coefficients, and not as trees."""
+    has_coefficients = hasattr(model, "coef_") or getattr(model, "kernel", None) == "linear"
+    return has_coefficients and library_of(model) is None
+
+
 def read_coefficients(model: Any) -> Coefficients:
-    """The slopes of a final estimator's raw score, for all its outputs."""
+    """The slopes of a bare model's raw score, for all its outputs."""
     name = type(model).__name__
     if not is_stock(model, _SCORE_METHODS):
         if not hasattr(model, "coef_"):
@@ -58,16 +54,6 @@ def read_coefficients(model: Any) -> Coefficients:
             f"{name} has coef_, but predicts with code from outside scikit-learn, which need not "
             f"be linear in it. Use {_FALLBACK}."
         )
-    if isinstance(model, _DELEGATING):
-        return _inner(model, model.estimator_)
-    if isinstance(model, TransformedTargetRegressor):
-        return _before_target_scaling(model)
-    if isinstance(model, RFE):
-        kept = sparse.identity(len(model.support_), format="csc")[:, model.support_]
-        return _inner(model, model.estimator_).behind(kept)
-    if isinstance(model, OneVsRestClassifier | MultiOutputRegressor):
-        values, bounds, rounding = zip(*(_inner(model, m) for m in model.estimators_), strict=True)
-        return Coefficients(np.hstack(values), np.hstack(bounds), max(rounding))
     if isinstance(model, KernelRidge) and model.kernel == "linear":
         dual = _as_columns(model.dual_coef_.T)
         return Coefficients(dual, np.abs(dual), rounding_of(model.X_fit_)).behind(model.X_fit_.T)
@@ -90,25 +76,6 @@ def _from_coef(model: Any) -> Coefficients:
         weights = np.asarray(abs(model.dual_coef_).sum(axis=0)).ravel()
         bounds = bounds + (abs(model.support_vectors_).T @ weights)[:, None]
     return Coefficients(values, bounds, rounding_of(model.coef_))
-
-
-def _inner(wrapper: Any, estimator: Any) -> Coefficients:
-    """The coefficients of a wrapped model, if the wrapper passes on its raw score."""
-    steps, model = unwrap(estimator)
-    outer, inner = (getattr(raw_method(m), "__name__", None) for m in (wrapper, model))
-    if steps or (outer is not None and outer != inner):
-        raise _not_linear(f"{type(wrapper).__name__} of {type(estimator).__name__}")
-    return read_coefficients(model)
-
-
-def _before_target_scaling(model: TransformedTargetRegressor) -> Coefficients:
-    scaler = model.transformer_
-    unchanged = isinstance(scaler, FunctionTransformer) and scaler.inverse_func is None
-    factors = 1.0 if unchanged else scaler_factors(scaler)
-    if factors is None or not is_stock(scaler, ("inverse_transform",)):
-        raise _not_linear(f"TransformedTargetRegressor with {type(scaler).__name__}")
-    values, bounds, rounding = _inner(model, model.regressor_)
-    return Coefficients(values / factors, bounds / np.abs(factors), rounding)
 
 
 def _as_columns(coef: Any) -> Array:

@@ -35,6 +35,8 @@ def source_columns(step: Any, n_in: int, n_out: int) -> Array | None:
     inputs = np.arange(n_in)
     if isinstance(step, TakeColumns):
         return step.positions
+    if isinstance(step, SelectorMixin) and type(step).__module__.startswith("skshapley."):
+        return step.get_support(indices=True)
     if not is_stock(step):
         return None
     if isinstance(step, _EVEN) or (isinstance(step, TfidfTransformer) and step.norm is None):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import FeatureUnion
 from sklearn.utils import _safe_indexing  # documented, despite the underscore
@@ -21,8 +22,10 @@ class TakeColumns:
 
     positions: Array
     as_vector: bool  # text vectorisers take one column as a vector
+    as_array: bool = False  # as a bagging model hands columns to a member
 
     def transform(self, X: Any) -> Any:
+        X = np.asarray(X) if self.as_array and not sparse.issparse(X) else X
         key = self.positions.tolist()
         return _safe_indexing(X, key[0] if self.as_vector else key, axis=1)
 

@@ -3,11 +3,16 @@
 Trying a function on rows cannot show that it never mixes columns: it may do so for rare values
 only. So the code is given a :class:`Tracked` table instead, which offers cell-by-cell arithmetic
 and the choice of columns, and records where each column comes from. It has no way to hand out a
-value, so code that runs to its end has not branched on one, and treats all rows alike.
+value, so code that runs to its end has not branched on one, and treats all rows alike. That is no
+proof for code that could catch the stand-in's refusal, or tell it from a table.
 """
 
 import copy
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
+from types import FrameType
 from typing import Any
 
 import numpy as np
@@ -17,6 +22,9 @@ from sklearn.preprocessing import FunctionTransformer
 
 from skshapley.models.pipeline.tracked import ReadsOtherRows, Tracked, Untraceable, as_tracked
 from skshapley.utils.typing import Array
+
+_TRUSTED = ("skshapley", "sklearn", "numpy", "pandas", "scipy")
+_INSPECTING = frozenset({"type", "hasattr", "getattr", "repr", "dir", "vars"})
 
 
 def trace_code(step: Any, X: Any, origins: Array, output: Any) -> Array | None:
@@ -29,14 +37,36 @@ def trace_code(step: Any, X: Any, origins: Array, output: Any) -> Array | None:
         function = partial(step.func, **(step.kw_args or {}))
         X = np.asarray(X) if step.validate and hasattr(X, "columns") else X
     try:
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), _watching() as evasive:
             result = as_tracked(function(Tracked(copy.deepcopy(X), origins)))
-        # Code that asks for its input's exact type may have taken another branch for the stand-in.
-        return result._origins if _cells(result._data).equals(_cells(output)) else None
+        return (
+            result._origins if not evasive and _cells(result._data).equals(_cells(output)) else None
+        )
     except ReadsOtherRows:
         raise
     except (Untraceable, Exception):  # the same code has just run on the real rows
         return None
+
+
+@contextmanager
+def _watching() -> Iterator[list[Any]]:
+    """Collect the user's functions that get the stand-in, and handle errors or ask for types."""
+    evasive: list[Any] = []
+
+    def watch(frame: FrameType, *_: Any) -> None:
+        code, package = frame.f_code, str(frame.f_globals.get("__name__")).partition(".")[0]
+        could_evade = code.co_exceptiontable or not _INSPECTING.isdisjoint(code.co_names)
+        if could_evade and package not in _TRUSTED:
+            evasive.extend(
+                code for own in frame.f_locals.values() if issubclass(type(own), Tracked)
+            )
+
+    earlier = sys.gettrace()
+    sys.settrace(watch)
+    try:
+        yield evasive
+    finally:
+        sys.settrace(earlier)
 
 
 def _cells(X: Any) -> pd.DataFrame:

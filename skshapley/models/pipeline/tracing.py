@@ -1,6 +1,6 @@
 """Following each player's columns through a chain of fitted steps."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.preprocessing import FunctionTransformer
@@ -10,35 +10,41 @@ from skshapley.models.pipeline.structure import branches_of, flatten, is_stock, 
 from skshapley.models.pipeline.symbolic import trace_code
 from skshapley.models.pipeline.tracked import ReadsOtherRows
 from skshapley.models.unsupported import UnsupportedModelError
-from skshapley.tables import Players
 from skshapley.utils.typing import Array
-from skshapley.utils.validation import listing
+
+# Added to the player of a column that reads no other, but may read the rest of the batch.
+UNPROVED = 1 << 30
+UNKNOWN = 2 * UNPROVED - 1  # in place of a player, for a column that may read several
 
 
-def trace_steps(steps: list[Any], X: Any, origins: Array, players: Players) -> tuple[Any, Array]:
+class Trace(NamedTuple):
+    output: Any
+    origins: Array  # per output column
+    doubts: list[Any]  # the plain steps of which nothing could be proved
+
+
+def trace_steps(steps: list[Any], X: Any, origins: Array) -> Trace:
     """Transform the rows ``X``, whose columns come from the players ``origins``.
 
-    Returns the output and its origins. The rows only tell widths and labels: what depends on what
-    is read from the steps, so it also holds for rows unlike these.
+    The rows only tell widths and labels: what depends on what is read from the steps, so it also
+    holds for rows unlike these.
     """
+    doubts: list[Any] = []
     for step in flatten(steps):
         output = run_step(step, X)
-        origins = _trace_step(step, X, origins, output, players)
-        if len(origins) != width_of(output):
-            raise UnsupportedModelError(
-                f"{name_of(step)} returns {width_of(output)} columns where its fitted attributes "
-                f"imply {len(origins)}, so they cannot be traced to the input. Use KernelShapley, "
-                "which needs only predictions."
-            )
+        origins = _trace_step(step, X, origins, output, doubts)
+        if len(origins) != width_of(output):  # its fitted attributes mean something else now
+            origins, doubts = np.full(width_of(output), UNKNOWN), [*doubts, step]
         X = output
-    return X, origins
+    return Trace(X, origins, doubts)
 
 
-def _trace_step(step: Any, X: Any, origins: Array, output: Any, players: Players) -> Array:
+def _trace_step(step: Any, X: Any, origins: Array, output: Any, doubts: list[Any]) -> Array:
     branches = branches_of(step, X)
     if branches is not None:
-        parts = [trace_steps(branch.steps, X, origins, players)[1] for branch in branches]
-        return np.concatenate([origins[:0], *parts])
+        parts = [trace_steps(branch.steps, X, origins) for branch in branches]
+        doubts += [doubt for part in parts for doubt in part.doubts]
+        return np.concatenate([origins[:0], *(part.origins for part in parts)])
     sources = source_columns(step, len(origins), width_of(output))
     if sources is not None:
         return np.where(sources == CONSTANT, CONSTANT, origins[sources])
@@ -54,24 +60,18 @@ def _trace_step(step: Any, X: Any, origins: Array, output: Any, players: Players
         ) from None
     if traced is not None:
         return traced
-    involved = np.unique(origins[origins != CONSTANT])
-    if len(involved) > 1:
-        raise _mixing_error(step, [players.names[player] for player in involved], is_custom)
-    return np.full(width_of(output), involved.max(initial=CONSTANT))
-
-
-def _mixing_error(step: Any, features: list[str], is_custom: bool) -> UnsupportedModelError:
-    verb = "may mix" if is_custom else "mixes"
-    split = ", or give each column its own copy of the step in a ColumnTransformer" * is_custom
-    return UnsupportedModelError(
-        f"The step {name_of(step)} {verb} the columns {listing(features)}, and this explainer is "
-        "exact only if each column that the model sees comes from one feature. Use KernelShapley, "
-        f"or make those columns one player with feature_groups{split}."
-    )
+    involved = origins[origins != CONSTANT]
+    origin = involved.max(initial=CONSTANT)
+    if len(np.unique(involved | UNPROVED)) > 1:
+        origin = UNKNOWN
+    elif not is_custom:
+        return np.full(width_of(output), origin)
+    doubts.append(step)
+    return np.full(width_of(output), UNKNOWN if origin == CONSTANT else origin | UNPROVED)
 
 
 def name_of(step: Any) -> str:
     """A step's class, with its function if it only wraps one."""
     if isinstance(step, FunctionTransformer) and step.func is not None:
         return f"FunctionTransformer({getattr(step.func, '__name__', type(step.func).__name__)})"
-    return type(step).__name__
+    return type(getattr(step.transform, "__self__", step)).__name__

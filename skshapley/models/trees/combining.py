@@ -7,8 +7,7 @@ import numpy as np
 
 from skshapley.models.trees.building import starts_of
 from skshapley.models.trees.ensemble import TreeEnsemble
-from skshapley.tables import Table, as_table
-from skshapley.tables.sparse import SparseTable
+from skshapley.tables import Table
 from skshapley.utils.typing import Array
 
 
@@ -20,24 +19,28 @@ class _SideBySide:
         return np.hstack([encode(table) for encode in self.encoders])
 
 
-@dataclass(frozen=True)
-class _OnColumns:
-    encode: Callable[[Table], Array]
-    columns: Array
-
-    def __call__(self, table: Table) -> Array:
-        return self.encode(select_columns(table, self.columns))
-
-
-def select_columns(table: Table, columns: Array) -> Table:
-    """Columns as a bagging model hands them to a member: in an array or a sparse matrix."""
-    cells = table.native if isinstance(table, SparseTable) else np.asarray(table.native)
-    return as_table(cells[:, columns])
-
-
-def on_columns(part: TreeEnsemble, columns: Array) -> TreeEnsemble:
-    """The same trees, fed with a selection of a wider table's columns."""
-    return replace(part, source=columns[part.source], encode=_OnColumns(part.encode, columns))
+def projected(trees: TreeEnsemble, matrix: Array) -> TreeEnsemble:
+    """The trees whose outputs are these times ``matrix``, without those that then add nothing."""
+    if np.array_equal(matrix, np.eye(len(matrix))):
+        return trees
+    firsts, kind = np.unique(trees.first_output, return_inverse=True)
+    blocks = [matrix[first : first + trees.value.shape[1]] for first in firsts]
+    used = [np.flatnonzero(block.any(axis=0)) for block in blocks]
+    width = max([1, *(columns[-1] - columns[0] + 1 for columns in used if len(columns))])
+    starts = np.array([min(c[0], matrix.shape[1] - width) if len(c) else -1 for c in used])
+    kind_of_node = np.repeat(kind, np.diff(trees.roots, append=len(trees.left)))
+    value = np.zeros((len(trees.left), width))
+    for k in np.flatnonzero(starts >= 0):
+        nodes = kind_of_node == k if len(firsts) > 1 else slice(None)
+        value[nodes] = trees.value[nodes] @ blocks[k][:, starts[k] : starts[k] + width]
+    kept = starts[kind] >= 0
+    return replace(
+        trees,
+        roots=trees.roots[kept],
+        value=value,
+        first_output=starts[kind][kept],
+        intercept=trees.intercept @ matrix,
+    )
 
 
 def weighted_sum(parts: Sequence[TreeEnsemble], weights: Array) -> TreeEnsemble:

@@ -131,6 +131,22 @@ def gather(typing: Any, array: Any, offset: Any, places: Any, bits: Any) -> Any:
 
 
 @intrinsic
+def look_up_bits(typing: Any, array: Any, bits: Any) -> Any:
+    """``array[the position of the lowest set bit of bits[i]]`` in lane ``i``; one must be set."""
+    vector = Vector(array.dtype, bits.length)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        data = context.make_array(array)(context, builder, args[0]).data
+        result = ir.Constant(vector.llvm, None)
+        for lane in map(_I32, range(vector.length)):
+            place = builder.cttz(builder.extract_element(args[1], lane), ir.IntType(1)(1))
+            result = builder.insert_element(result, builder.load(builder.gep(data, [place])), lane)
+        return result
+
+    return vector(array, bits), emit
+
+
+@intrinsic
 def multiply_add(typing: Any, a: Any, b: Any, c: Any) -> Any:
     """``a * b + c``, fused where that is faster."""
 

@@ -74,9 +74,14 @@ def make_leaf_table(tile_rows: int, n_words: int) -> LeafTable:
     return LeafTable(rows, unpacked, players, np.zeros(len(players)))
 
 
-def make_pairing(tile_rows: int, n_slots: int) -> Pairing:
+def gate_table(n_slots: int) -> Array:
+    """``W(a, b)`` at ``[a, b]``, and 0 for a = 0."""
     n = np.arange(n_slots + 1.0)
-    gate = np.vstack([np.zeros_like(n), beta(n[1:, None], n + 1)])
+    return np.vstack([np.zeros_like(n), beta(n[1:, None], n + 1)])
+
+
+def make_pairing(tile_rows: int, n_slots: int) -> Pairing:
+    gate = gate_table(n_slots)
     gates = np.ascontiguousarray(np.stack([gate.T, gate], axis=2))
     sizes, partners = np.zeros(tile_rows, np.uint32), np.zeros(tile_rows + LANES, np.uint16)
     set_bits = np.argsort(1 - _BITS, axis=1, kind="stable").astype(np.uint16)

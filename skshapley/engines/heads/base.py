@@ -1,0 +1,96 @@
+"""What the engines of a head share: the references, walks, and the check of the head."""
+
+from contextlib import suppress
+
+import numpy as np
+
+from skshapley.engines.base import Attribution, Engine
+from skshapley.engines.heads.kernels import accumulate_walks
+from skshapley.engines.members import MembersEngine, Walker, Walks, own_output
+from skshapley.models.agreement import check_agreement
+from skshapley.models.heads import Head
+from skshapley.models.response import Response
+from skshapley.tables import Table
+from skshapley.utils.parallel import row_blocks, stop_if_abandoned
+from skshapley.utils.typing import Array
+
+ROWS_ABREAST = 64
+_CELLS_PER_PASS = 1 << 17  # so that a pass stays in the cache
+
+
+class HeadEngine(Engine):
+    """``head`` on the scores that ``members`` explains; ``response`` is the model's own output."""
+
+    def __init__(
+        self,
+        response: Response,
+        head: Head,
+        members: MembersEngine,
+        references: Table,
+        weights: Array,
+        n_players: int,
+    ) -> None:
+        self.response, self.head, self.members = response, head, members
+        self.references, self.weights, self.n_players = references, weights, n_players
+        self.players = np.unique(np.concatenate([part.players for part in members.parts]))
+        blocks = row_blocks(len(references), max(256, members.block_rows))
+        self.their_scores = np.concatenate([members.scores(references.take(b)) for b in blocks])
+        self.their_outputs = self.apply(self.their_scores)
+        self.base_value = weights @ self.their_outputs
+        self.block_rows = min(members.block_rows, 8 * ROWS_ABREAST)
+
+    def apply(self, scores: Array) -> Array:
+        outputs = self.head(scores)
+        if not np.isfinite(outputs).all():
+            raise ValueError(
+                "The model's output is NaN or infinite on some rows, or on rows that mix explained "
+                "and background values. Use response='raw', or check those rows."
+            )
+        return outputs
+
+    def make_walkers(self) -> list[Walker]:
+        return [part.walker(self.references, self.players) for part in self.members.parts]
+
+    def walks_per_pass(self, n_rows: int) -> int:
+        width = max(self.their_scores.shape[1], len(self.base_value))
+        return 4 * max(2, min(256, _CELLS_PER_PASS // (4 * len(self.players) * width * n_rows)))
+
+    def walk(
+        self, parts: list[Walks], n_rows: int, references: Array, orders: Array
+    ) -> tuple[Array, Array]:
+        """The changes of the scores by player, and the outputs ``(k, walks, d + 1, rows)``."""
+        stop_if_abandoned()
+        (n_walks, d), n_scores = orders.shape, self.their_scores.shape[1]
+        changes = np.zeros((n_walks, d, n_scores, n_rows))
+        for walks in parts:
+            walks(references, orders, changes)
+        scores = np.empty((n_scores, n_walks, d + 1, n_rows))
+        accumulate_walks(self.their_scores[references], orders, changes, scores)
+        outputs = self.apply(scores.reshape(n_scores, -1).T)
+        return changes, np.ascontiguousarray(outputs.T).reshape(-1, n_walks, d + 1, n_rows)
+
+    def widened(self, values: Array, n_axes: int = 1) -> Array:
+        """Values of the players that move, among zeros for the rest."""
+        wide = np.zeros((len(values), *[self.n_players] * n_axes, values.shape[-1]))
+        wide[:, *np.ix_(*[self.players] * n_axes)] = values
+        return wide
+
+    def verify(self, rows: Table, result: Attribution) -> None:
+        chosen = rows.probe_rows()
+        self.check(rows if len(chosen) == len(rows) else rows.take(chosen))
+
+    def check(self, rows: Table) -> None:
+        """Raise unless the scores are the members' own, and the head makes the model's output."""
+        scores = self.members.scores(rows)
+        self.members.check(rows, scores)
+        ours, own = self.apply(scores), own_output(self.response, rows)
+        tolerance = 1e-5 * np.abs(own) + 1e-6 * np.abs(own).max()
+        if (np.abs(ours - own) > tolerance).any():
+            # A steep curve magnifies the rounding of a score or of a float32 probability.
+            for step in np.eye(scores.shape[1]):
+                for sign in (2e-4, -2e-4):
+                    with suppress(ValueError):  # the step left the head's domain
+                        tolerance += np.abs(
+                            self.head(scores + sign * step * (1 + np.abs(scores))) - ours
+                        )
+            check_agreement(self.response, ours, own, tolerance)

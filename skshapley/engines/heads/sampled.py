@@ -1,0 +1,156 @@
+"""Sampled values of a head. A draw is a reference and an order, walked both ways.
+
+References are drawn in strata along their sorted outputs, two from each, so that the difference
+of the two tells the variance. The same walks give each player's change in the scores, whose exact
+mean is known, and serves as a control. Slopes and shares come from one of two independent halves
+and are applied to the other, so the estimate is unbiased.
+"""
+
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from skshapley.engines.base import Attribution
+from skshapley.engines.heads import kernels
+from skshapley.engines.heads.base import ROWS_ABREAST, HeadEngine
+from skshapley.games.sampling.parts import student_factor
+from skshapley.tables import Table
+from skshapley.utils.parallel import row_blocks
+from skshapley.utils.typing import Array
+
+MIN_DRAWS = 8
+
+_FIRST_STAGE = 128  # with a tolerance: enough draws to trust their errors
+_MOST_STRATA = 1024  # per half and stage, which bounds the memory of a large budget
+_TINY = 1e-300
+
+
+class Half(NamedTuple):
+    """Strata of four walks each."""
+
+    widths: Array  # their weights, which sum to 1
+    references: Array
+    orders: Array
+
+
+class SampledHead(HeadEngine):
+    def __init__(self, budget: int, tol: float | None, seed: int, *parts: Any) -> None:
+        super().__init__(*parts)
+        self.tol, self.seed, self.walkers = tol, seed, self.make_walkers()
+        self.has_control = all(part.is_quick for part in self.members.parts)
+        self.stages = _stage_sizes(budget // 4, tol is not None)
+        gaps = self.their_outputs - self.base_value
+        distances = np.abs(gaps).sum(axis=1)
+        # Rounded, so that weights and repeated rows, which differ in the last bit, draw alike.
+        keys = gaps[:, 0] if gaps.shape[1] == 1 else distances
+        self.ranked = np.lexsort((keys.astype(np.float32), gaps.argmax(axis=1)))
+        weights = self.weights[self.ranked].astype(np.float32).astype(np.float64)
+        distances = distances[self.ranked].astype(np.float32)
+        # Half of the strata go by the distance from the mean, so that rare, extreme rows are seen.
+        sizes = weights * (1 + distances / (weights @ distances + _TINY))
+        self.ends, self.size_ends = (np.r_[0, np.cumsum(a)] / a.sum() for a in (weights, sizes))
+
+    def _draw(self, stage: int, half: int) -> Half:
+        rng, n_strata = np.random.default_rng([self.seed, stage, half]), self.stages[stage]
+        cuts = np.interp(np.linspace(0, 1, n_strata + 1), self.size_ends, self.ends)
+        points = cuts[:-1, None] + np.diff(cuts)[:, None] * rng.random((n_strata, 2))
+        references = self.ranked[np.searchsorted(self.ends[1:-1], points.ravel())]
+        orders = rng.permuted(np.tile(np.arange(len(self.players)), (2 * n_strata, 1)), axis=1)
+        both = np.stack([orders, orders[:, ::-1]], axis=1).reshape(4 * n_strata, -1)
+        return Half(np.diff(cuts), references.repeat(2), both)
+
+    def explain(self, rows: Table) -> Attribution:
+        scores = self.members.scores(rows)
+        predictions, slopes = self.apply(scores), self._slopes(scores)
+        shape = len(rows), len(self.players), len(self.base_value)
+        controls = np.zeros(shape)
+        if self.has_control:
+            exact = self.members.explain(rows).values[:, self.players]
+            controls = np.einsum("rdk,okr->rdo", exact, slopes)
+        values, variances = np.zeros((2, *shape))
+        spent, running = np.zeros(len(rows), dtype=np.int64), np.arange(len(rows))
+        for stage, n_strata in enumerate(self.stages):
+            halves = [self._draw(stage, half) for half in range(2)]
+            share = n_strata / sum(self.stages[: stage + 1])
+            for block in row_blocks(-(-len(running) // 8), ROWS_ABREAST // 8):
+                own = running[8 * block.start : 8 * block.stop]
+                moments = self._moments(rows.take(own), halves, slopes[..., own])
+                found, variance = _estimate(
+                    moments, controls[own], predictions[own] - self.base_value, n_strata
+                )
+                values[own] += share * (found - values[own])
+                variances[own] = (1 - share) ** 2 * variances[own] + share**2 * variance
+            spent[running] += 4 * n_strata
+            if self.tol is not None:
+                running = running[variances[running].max(axis=(1, 2)) > self.tol**2]
+                if not len(running):
+                    break
+        converged = None if self.tol is None else ~np.isin(np.arange(len(rows)), running)
+        errors = self.widened(np.sqrt(variances))
+        return Attribution(self.widened(values), predictions, errors, None, spent, converged)
+
+    def _slopes(self, scores: Array) -> Array:
+        """The head's mean slope between each row and the references, ``(k, n_scores, n_rows)``."""
+        slopes = np.zeros((len(self.base_value), scores.shape[1], len(scores)))
+        mean = self.members.base_value
+        reach = np.sqrt(self.weights @ (self.their_scores - mean) ** 2) / 2
+        low, high = (f(scores, f.reduce(self.their_scores)) for f in (np.minimum, np.maximum))
+        for k in range(scores.shape[1] if self.has_control else 0):
+            ends = np.stack([(scores + mean) / 2] * 2)
+            span = reach[k] + np.abs(scores[:, k] - mean[k]) / 2
+            ends[..., k] = np.clip(ends[..., k] + [[-1], [1]] * span, low[:, k], high[:, k])
+            with suppress(ValueError):  # the ends left the head's domain; any slope is valid
+                below, above = self.apply(ends.reshape(-1, scores.shape[1])).reshape(
+                    2, len(scores), -1
+                )
+                slopes[:, k] = (above - below).T / (ends[1, :, k] - ends[0, :, k] + _TINY)
+        return slopes
+
+    def _moments(self, rows: Table, halves: list[Half], slopes: Array) -> Array:
+        """``(6, 2, n_rows, n_players, n_outputs)``, by kind and half."""
+        walks, slopes = [walker(rows) for walker in self.walkers], np.ascontiguousarray(slopes)
+        moments = np.zeros((2, len(self.players), len(self.base_value), 6, len(rows)))
+        for half, sums in zip(halves, moments, strict=True):
+            turns = np.argsort(half.orders, axis=1)
+            for strata in row_blocks(len(half.widths), self.walks_per_pass(len(rows)) // 4):
+                some = slice(4 * strata.start, 4 * strata.stop)
+                changes, outputs = self.walk(
+                    walks, len(rows), half.references[some], half.orders[some]
+                )
+                kernels.add_moments(
+                    turns[some], changes, outputs, slopes, half.widths[strata], sums
+                )
+        return moments.transpose(3, 0, 4, 1, 2)
+
+
+def _stage_sizes(n_strata: int, doubling: bool) -> list[int]:
+    sizes, size = [], _FIRST_STAGE // 4 if doubling else _MOST_STRATA
+    while n_strata >= 2 * size:
+        sizes.append(size)
+        n_strata, size = n_strata - size, min(sum(sizes), _MOST_STRATA)
+    return [*sizes, n_strata]
+
+
+def _estimate(moments: Array, controls: Array, totals: Array, n_strata: int) -> tuple[Array, Array]:
+    """The values of two halves, and their variances."""
+    y, z, yy, yz, zz, fourth = moments
+    # A player's own slope is noisy, and is drawn towards that of all players.
+    pooled = yz.sum(axis=2, keepdims=True) / (zz.sum(axis=2, keepdims=True) + _TINY)
+    prior = 16 / n_strata * zz + 0.02 * zz.mean(axis=2, keepdims=True) + _TINY
+    slopes = ((yz + prior * pooled) / (zz + prior))[::-1]
+    values = y + slopes * (controls - z)
+    variances = np.maximum(yy - 2 * slopes * yz + slopes**2 * zz, 0)
+
+    claims = variances[::-1] + 1e-9 * y[::-1] ** 2 + _TINY
+    corrections = (
+        claims / claims.sum(axis=2, keepdims=True) * (totals - values.sum(axis=2))[:, :, None]
+    )
+    variance = (variances + corrections**2).sum(axis=0) / 4
+    # A variance that rests on a few strata is itself unsure (Satterthwaite).
+    concentration = fourth.sum(axis=0) / (yy.sum(axis=0) ** 2 + _TINY)
+    variance *= student_factor(np.clip(2 / (concentration + _TINY), 2, 2 * n_strata))
+    # A player may have done nothing in these draws, and still not be worth exactly 0.
+    unseen = variance.mean(axis=1, keepdims=True) / (8 * n_strata)
+    unseen += (np.abs(totals[:, None]) * 1e-12) ** 2 + _TINY
+    return (values + corrections).mean(axis=0), variance + unseen

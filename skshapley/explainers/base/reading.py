@@ -1,0 +1,65 @@
+"""What the explainers that read the model share: its members, and the map of its columns."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import pandas as pd
+
+from skshapley.engines.reading import ReadingEngine, Request
+from skshapley.explainers.base.explainer import BaseExplainer
+from skshapley.models.pipeline import MapOptions, sample_rows
+from skshapley.models.pipeline.describing import describe_maps
+from skshapley.models.problem import Problem
+from skshapley.models.reading import compose, read_model
+from skshapley.tables import Table
+from skshapley.utils.typing import Array
+from skshapley.utils.validation import check_number, check_option, count_or_auto
+
+
+class ReadsTheModel(BaseExplainer):
+    """An explainer of linear and tree models, through their pipelines and wrappers."""
+
+    mixed_columns: str
+    column_map: Any
+    probe_budget: Any
+
+    _additive = True
+    _kinds: ClassVar[tuple[str, ...]]  # of members, as in ``read_model``
+    _added: ClassVar[dict[str, Any]] = {
+        "mixed_columns": "raise",
+        "column_map": None,
+        "probe_budget": "auto",
+    }
+
+    @property
+    def column_map_(self) -> pd.DataFrame:
+        """For each of the model's columns: its ``inputs``, and ``how`` those are known."""
+        problem, engine = self._ready()
+        return describe_maps(engine.maps, problem.players, sample_rows(problem.background))
+
+    def _read_with(
+        self, problem: Problem, references: tuple[Table, Array] | None, budget: int | None = None
+    ) -> ReadingEngine:
+        options, tol = map_options(self), getattr(self, "tol", None)
+        if tol is not None:
+            check_number(tol, "tol, unless it is None,")
+        composition = compose(problem, allow_heads=references is not None)
+        reading = read_model(problem, composition, options, kinds=self._kinds)
+        return ReadingEngine(Request(problem, references, budget, tol, self.n_jobs), reading)
+
+    def _check_batches(self, problem: Problem, rows: Table | None = None) -> None:
+        """The engine tests the steps themselves."""
+
+
+def map_options(explainer: Any) -> MapOptions:
+    """Check an explainer's ``mixed_columns``, ``column_map`` and ``probe_budget``."""
+    check_option(explainer.mixed_columns, "mixed_columns", ("raise", "keep", "share"))
+    declared = explainer.column_map
+    if isinstance(declared, pd.DataFrame) and "inputs" in declared:  # an earlier column_map_
+        declared = {name: inputs for name, inputs in declared["inputs"].items() if len(inputs)}
+    if not isinstance(declared, Mapping | None):
+        raise ValueError(
+            f"column_map must be a dict of {{model column: input or inputs}}; got {declared!r}."
+        )
+    budget = count_or_auto(explainer.probe_budget, "probe_budget")
+    return MapOptions(explainer.mixed_columns, declared, budget)

@@ -1,0 +1,310 @@
+"""Taking a model apart into a ``Composition``, with one rule per wrapper.
+
+Inside, a binary classifier's ``predict_proba`` has one column, that of its second class.
+"""
+
+import copy
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn import ensemble
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import TransformedTargetRegressor
+from sklearn.linear_model import LinearRegression
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.multioutput import MultiOutputClassifier
+from sklearn.preprocessing import FunctionTransformer
+
+from skshapley.models.composition import Composition, Member, side_by_side, weighted_mean
+from skshapley.models.heads import Affine, Curve, Exp, Head, Logit, Sigmoid, Softmax, normalized
+from skshapley.models.links import link_of
+from skshapley.models.pipeline.structure import TakeColumns, width_of
+from skshapley.models.raw_scores import passes_scores_on
+from skshapley.models.response import Response
+from skshapley.models.scales import as_matrix, classes_of, count_rows, scale_method
+from skshapley.models.trees.reading import bags_plain_trees
+from skshapley.models.unsupported import UnsupportedModelError
+from skshapley.models.wrappers import THRESHOLDED, apply_steps, inner_models, is_stock, unwrap
+from skshapley.utils.typing import Array
+
+_BOTH_CLASSES = Affine(np.array([[-1.0, 1.0]]), np.array([1.0, 0.0]))
+
+
+@dataclass(frozen=True)
+class _Place:
+    """A model inside the whole, with the steps before it and a few rows that have passed them."""
+
+    steps: list[Any]
+    model: Any
+    X: Any
+
+    def enter(self, estimator: Any, steps: Any = ()) -> "_Place":
+        later, model = unwrap(estimator)
+        later = [*steps, *later]
+        X = apply_steps(later, copy.deepcopy(self.X)) if later else self.X
+        return _Place(self.steps + later, model, X)
+
+    def output(self, scale: str) -> Array:
+        method = scale_method(self.model, scale, per_class=False)
+        return as_matrix(method(copy.deepcopy(self.X)), count_rows(self.X))
+
+
+def decompose(response: Response, sample: Any) -> Composition:
+    """The explained outputs as a composition. ``sample`` is a few rows after ``response.steps``."""
+    place = _Place(response.steps, response.model, sample).enter(response.model)
+    scale, width = response.scale, response.n_all_outputs
+    select = Affine(response.select(np.eye(width)))
+    if scale == "raw":
+        return _take_apart(place, "raw", width).then(select)
+    if scale == "predict":
+        is_classifier = classes_of(response.model) is not None
+        labels = partial(_labels, np.asarray(classes_of(response.model), dtype=object), width)
+        whole = _decision(place).then(Curve(labels)) if is_classifier else _take_apart(place, scale)
+        return whole.then(select)
+    whole = _take_apart(place, "predict_proba")
+    is_halved = width == 2 * whole.n_outputs
+    if scale == "probability":
+        return whole.then(*[_BOTH_CLASSES] * is_halved, select)
+    whole = _without_dust(whole)
+    if whole.n_outputs == 1 or whole.heads[-1:] == (Sigmoid(),):
+        return whole.then(Logit(), *[Affine(_BOTH_CLASSES.matrix)] * is_halved, select)
+    return whole.then(select, Logit())
+
+
+def _take_apart(place: _Place, method: str, width: int | None = None) -> Composition:
+    """``method`` is "raw", or the name of one of the model's methods."""
+    model = place.model
+    if inner_models(model) and (method != "raw" or passes_scores_on(model)):
+        return _passed_on(place, method)
+    rule = next((rule for kind, rule in _RULES.items() if isinstance(model, kind)), None)
+    if rule is None or bags_plain_trees(model):
+        return _bare(place, method, width)
+    if method != "raw":
+        return rule(place, method)
+    method = _first_method(model, "decision_function", "predict_proba", "predict")
+    whole = rule(place, method)
+    is_halved = method == "predict_proba" and whole.n_outputs == 1
+    return whole.then(_BOTH_CLASSES) if is_halved else whole
+
+
+def _first_method(model: Any, *names: str) -> str:
+    return next(name for name in names if hasattr(model, name))
+
+
+def _bare(place: _Place, method: str, width: int | None = None) -> Composition:
+    model = place.model
+    raw = None if width else place.output("raw")
+    width = width or raw.shape[1]  # type: ignore[union-attr]
+    whole = Composition([Member(place.steps, model, np.eye(width))], np.zeros(width))
+    if method in ("raw", "decision_function"):
+        return whole
+    classes = classes_of(model)
+    link = link_of(model, place.X, raw)
+    if link is None or (method == "predict" and classes is not None):
+        raise _no_head(model, f"its {method} is no known function of its raw score")
+    is_binary = classes is not None and not np.ndim(classes[0]) and len(classes) == 2
+    # Two yes-or-no label columns also have two outputs, but do not share them out.
+    return (
+        whole.then(link).columns([1])
+        if is_binary and width == 2 and link != Sigmoid()
+        else whole.then(link)
+    )
+
+
+def _passed_on(place: _Place, method: str) -> Composition:
+    model = place.model
+    parts = [_take_apart(place.enter(inner, steps), method) for steps, inner in inner_models(model)]
+    if method == "predict_proba" and isinstance(model, MultiOutputClassifier):
+        parts = [part.then(_BOTH_CLASSES) if part.n_outputs == 1 else part for part in parts]
+    whole = side_by_side(parts)
+    competes = isinstance(model, OneVsRestClassifier) and len(parts) > 1 and not model.multilabel_
+    if competes and method == "predict_proba":
+        return _without_dust(whole).then(Curve(normalized))
+    return whole
+
+
+def _without_dust(shares: Composition) -> Composition:
+    """A forest's votes may be exactly 0 or 1, which sums in another order miss by rounding."""
+    return shares if shares.heads else shares.then(Curve(partial(np.round, decimals=12)))
+
+
+def _voting(place: _Place, method: str) -> Composition:
+    model = place.model
+    if getattr(model, "voting", "soft") == "hard":
+        raise _no_head(model, "voting='hard' takes the majority of its members' classes")
+    kept = [member != "drop" for _, member in model.estimators]
+    weights = None if model.weights is None else np.asarray(model.weights)[kept]
+    return weighted_mean([_take_apart(place.enter(m), method) for m in model.estimators_], weights)
+
+
+def _bagging(place: _Place, method: str) -> Composition:
+    model, parts = place.model, []
+    for member, columns in zip(model.estimators_, model.estimators_features_, strict=True):
+        if len(getattr(member, "classes_", ())) != len(getattr(model, "classes_", ())):
+            raise _no_head(model, f"its member {type(member).__name__} did not see every class")
+        own = TakeColumns(columns, as_vector=False, as_array=True)
+        parts.append(_take_apart(place.enter(member, [own]), method))
+    return weighted_mean(parts)
+
+
+def _stacking(place: _Place, method: str) -> Composition:
+    model = place.model
+    methods = [name for name in model.stack_method_ if name != "drop"]
+    pairs = zip(model.estimators_, methods, strict=True)
+    parts = [_take_apart(place.enter(member), name) for member, name in pairs]
+    if model.passthrough:
+        parts.append(_bare(place.enter(_identity_model(place.X)), "raw"))
+    final = _Place([], None, model.transform(copy.deepcopy(place.X))).enter(model.final_estimator_)
+    return side_by_side(parts).then(*_final_heads(model.final_estimator_, final, method))
+
+
+def _identity_model(X: Any) -> LinearRegression:
+    model = LinearRegression()
+    model.coef_, model.intercept_ = np.eye(width_of(X)), 0.0
+    if hasattr(X, "columns") and all(isinstance(label, str) for label in X.columns):
+        model.feature_names_in_ = np.array(X.columns, dtype=object)
+    return model
+
+
+def _final_heads(estimator: Any, final: _Place, method: str) -> tuple[Head, ...]:
+    """A stack's final model: its coefficients and link if it has them, else the model itself."""
+    model, n_scores = final.model, getattr(estimator, "n_features_in_", width_of(final.X))
+    if hasattr(model, "coef_") and is_stock(model):
+        raw = scale_method(model, "raw", per_class=False)
+        scores = _measured(partial(_through, final.steps, raw), n_scores)
+        if method == "decision_function":
+            return (scores,)
+        if link := link_of(model, final.X):
+            return scores, link
+    is_binary = method == "predict_proba" and len(estimator.classes_) == 2
+    called = Curve(partial(_through, [], getattr(estimator, method)))
+    return (called, Affine(np.eye(2)[:, 1:])) if is_binary else (called,)
+
+
+def _through(steps: list[Any], predict: Callable[[Any], Any], scores: Array) -> Array:
+    return as_matrix(predict(apply_steps(steps, scores.copy())), len(scores))
+
+
+def _transformed_target(place: _Place, method: str) -> Composition:
+    whole = _take_apart(place.enter(place.model.regressor_), "predict")
+    transformer = place.model.transformer_
+    if type(transformer) is FunctionTransformer and not transformer.inv_kw_args:
+        if transformer.inverse_func is np.exp:
+            return whole.then(Exp())
+        if transformer.inverse_func is np.expm1:
+            return whole.then(Exp(), Affine(np.eye(whole.n_outputs), -1.0))
+    inverse = partial(_through, [], transformer.inverse_transform)
+    return whole.then(_measured(inverse, whole.n_outputs))
+
+
+def _measured(function: Callable[[Array], Array], n_scores: int) -> Head:
+    """The function as an affine head if it is one on scores of every size, else as a curve."""
+    sizes = np.repeat(10.0 ** np.arange(-3, 13), 8)[:, None]
+    points = sizes * np.random.default_rng(0).normal(size=(len(sizes), n_scores))
+    length = 2.0**60  # so long that the offset is lost in its rounding
+    try:
+        with np.errstate(all="ignore"):
+            offset = function(np.zeros((1, n_scores)))[0]
+            head = Affine((function(length * np.eye(n_scores)) - offset) / length, offset)
+            slack = 1e-9 * (np.abs(points) @ np.abs(head.matrix) + np.abs(offset))
+            is_affine = (np.abs(function(points) - head(points)) <= slack).all()
+    except (ArithmeticError, ValueError):  # it is not defined for all numbers
+        return Curve(function)
+    return head if is_affine else Curve(function)
+
+
+def _calibrated(place: _Place, method: str) -> Composition:
+    return weighted_mean([_calibrated_fold(place, f) for f in place.model.calibrated_classifiers_])
+
+
+def _calibrated_fold(place: _Place, fold: Any) -> Composition:
+    method = _first_method(fold.estimator, "decision_function", "predict_proba")
+    scores, curves = _take_apart(place.enter(fold.estimator), method), fold.calibrators
+    if fold.method == "temperature":
+        return _tempered(scores, curves[0], has_margins=method == "decision_function")
+    scores = scores.columns(slice(len(curves)))
+    if fold.method == "sigmoid":
+        slopes, shifts = np.array([(curve.a_, curve.b_) for curve in curves], dtype=np.float64).T
+        shares = scores.then(Affine(np.diag(-slopes), -shifts), Sigmoid())
+    else:
+        shares = scores.then(Curve(partial(_interpolated, curves)))
+    if len(fold.classes) == 2:
+        return shares
+    even = partial(normalized, if_none=1 / len(fold.classes))
+    places = np.searchsorted(fold.classes, fold.estimator.classes_)[: len(curves)]
+    return shares.then(Affine(np.eye(len(fold.classes))[places]), Curve(even))
+
+
+def _interpolated(curves: list[Any], scores: Array) -> Array:
+    pairs = zip(curves, scores.T, strict=True)
+    return np.column_stack(
+        [np.interp(s, c.X_thresholds_, c.y_thresholds_) for c, s in pairs]
+    ).round(12)
+
+
+def _tempered(scores: Composition, scaling: Any, *, has_margins: bool) -> Composition:
+    beta, width = float(scaling.beta_), scores.n_outputs
+    if has_margins:  # one margin m stands for the logits -m and m
+        return scores.then(
+            *([Sigmoid(2 * beta)] if width == 1 else [Affine(beta * np.eye(width)), Softmax()])
+        )
+    scores = _without_dust(scores)
+    if width > 1:
+        return scores.then(Curve(scaling.predict))
+    if scores.heads[-1:] == (Sigmoid(),):
+        return scores.then(Logit(), Sigmoid(beta))
+    return scores.then(Curve(partial(_both_tempered, scaling)))
+
+
+def _both_tempered(scaling: Any, shares: Array) -> Array:
+    return scaling.predict(np.clip(_BOTH_CLASSES(shares), 0, 1))[:, 1:]
+
+
+def _decision(place: _Place) -> Composition:
+    """Scores whose largest names the predicted class; or one, positive for the second class."""
+    model = place.model
+    if np.ndim(classes_of(model)[0]):
+        raise _no_head(model, "it predicts several labels")
+    if not isinstance(model, THRESHOLDED):
+        method = _first_method(model, "decision_function", "predict_proba", "predict")
+        scores = _take_apart(place, method)
+        is_share = method == "predict_proba" and scores.n_outputs == 1
+        return scores.then(Affine(np.eye(1), -0.5)) if is_share else scores
+    method = model.response_method
+    method = (
+        _first_method(model, "predict_proba", "decision_function") if method == "auto" else method
+    )
+    threshold = getattr(model, "best_threshold_", getattr(model, "threshold", None))
+    threshold = 0.5 * (method == "predict_proba") if threshold == "auto" else threshold
+    if getattr(model, "pos_label", None) == model.classes_[0]:
+        threshold = (method == "predict_proba") - threshold
+    else:
+        threshold -= 1e-11  # a score at the threshold is positive
+    return _take_apart(place, method).then(Curve(partial(np.add, -threshold)))
+
+
+def _labels(classes: Array, width: int, scores: Array) -> Array:
+    scores = scores.round(12)  # a forest's votes tie exactly
+    chosen = scores.argmax(axis=1) if scores.shape[1] > 1 else (scores[:, 0] > 0).astype(np.intp)
+    return np.eye(width)[chosen] if width > 1 else classes.astype(np.float64)[chosen, None]
+
+
+def _no_head(model: Any, cause: str) -> UnsupportedModelError:
+    return UnsupportedModelError(
+        f"This {type(model).__name__} cannot be explained from the scores of linear or tree "
+        f"models: {cause}. Use response='raw' if it has a raw score, or KernelShapley, which "
+        "needs only predictions."
+    )
+
+
+_RULES: dict[Any, Callable[[_Place, str], Composition]] = {
+    (ensemble.VotingRegressor, ensemble.VotingClassifier): _voting,
+    (ensemble.BaggingRegressor, ensemble.BaggingClassifier): _bagging,
+    (ensemble.StackingRegressor, ensemble.StackingClassifier): _stacking,
+    (OneVsRestClassifier, MultiOutputClassifier): _passed_on,
+    TransformedTargetRegressor: _transformed_target,
+    CalibratedClassifierCV: _calibrated,
+}

@@ -1,0 +1,54 @@
+"""The error for a step that makes one column from several players."""
+
+from typing import Any
+
+import numpy as np
+
+from skshapley.models.pipeline.cells import differences, read_cells, slack_of
+from skshapley.models.pipeline.probing import Probe
+from skshapley.models.pipeline.structure import branches_of, flatten, run_step, width_of
+from skshapley.models.pipeline.tracing import name_of
+from skshapley.models.unsupported import UnsupportedModelError
+from skshapley.tables import as_table
+from skshapley.utils.validation import listing
+
+WAYS_OUT = (
+    "Set mixed_columns='keep' to explain that column as a feature of its own, or "
+    "mixed_columns='share' for exact values on its inputs. Or use KernelShapley, or make those "
+    "columns one player with feature_groups."
+)
+
+
+def mixing_error(
+    probe: Probe, place: int, player: int, name: str, advice: str
+) -> UnsupportedModelError:
+    """Name the step, and show the two rows that prove that a column also reads ``player``."""
+    probe.check_witnesses(place)
+    names, reads = probe.players.names, sorted(probe.reads[place])
+    witness = probe.witnesses[place, player]
+    others = [probe.witnesses.get((place, p)) for p in reads if p != player]
+    other = next((each for each in others if each is not None), None)
+    step = None if other is None else _culprit(probe.steps, witness.rows.stack(other.rows).native)
+    subject = f"One of {probe.title}" if step is None else f"The step {name_of(step)}"
+    columns = [j for p in [player, *reads][:8] for j in probe.players.columns[p]]
+    shown = witness.rows.to_pandas().iloc[:, sorted(set(columns))].to_string(index=False)
+    return UnsupportedModelError(
+        f"{subject} mixes the columns {listing(names[p] for p in reads)} into {name!r}, and this "
+        f"explainer is exact only if it knows the one feature behind each column. {advice}\n"
+        f"These two rows differ only in {names[player]!r}, and give {name!r} the values "
+        f"{witness.values[0]:.6g} and {witness.values[1]:.6g}:\n{shown}"
+    )
+
+
+def _culprit(steps: list[Any], X: Any) -> Any:
+    """The first step with an output that changes within both pairs of the four rows ``X``."""
+    for step in flatten(steps):
+        output = run_step(step, X)
+        if np.ndim(output) == 2 or hasattr(output, "columns"):
+            cells = read_cells(as_table(output), np.arange(width_of(output)))
+            pair, column = differences(cells[::2], cells[1::2], slack_of(cells))
+            if np.intersect1d(column[pair == 0], column[pair == 1]).size:
+                inner = (_culprit(branch.steps, X) for branch in branches_of(step, X) or [])
+                return next((each for each in inner if each is not None), step)
+        X = output
+    return None
