@@ -13,7 +13,7 @@ import numpy as np
 
 from skshapley.engines.losses.walks import Walker, draw_cost, gap_shares, with_bias
 from skshapley.games.game import Game
-from skshapley.games.sampling.parts import student_factor
+from skshapley.games.sampling.error_bars import never_zero, student_factor
 from skshapley.utils.parallel import run_tasks
 from skshapley.utils.typing import Array
 
@@ -99,7 +99,8 @@ def sample_overall(
         values, errors = _combine(seen, len(teams), ends[1] - ends[0])
         if made == most or (is_precise is not None and is_precise(values, errors)):
             spent = cost * sum(len(team.draws) * len(team.rows) for team in seen)
-            return Overall(values, errors, _row_errors(seen, weights), *ends, spent)
+            errors = never_zero(errors[None, :, None], values[None, :, None], np.c_[ends[1]], spent)
+            return Overall(values, errors.ravel(), _row_errors(seen, weights), *ends, spent)
 
 
 def _form_teams(game: Game, walker: Walker, size: int, rng: np.random.Generator) -> list[Array]:

@@ -1,5 +1,6 @@
 """The values of each row's loss."""
 
+import sys
 import warnings
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -9,20 +10,22 @@ import numpy as np
 from joblib import effective_n_jobs
 
 from skshapley.engines.base import Attribution
-from skshapley.engines.games import rows_per_block
+from skshapley.engines.games import rows_per_block, warn_if_long
 from skshapley.engines.losses.games import as_one_part, through_loss
 from skshapley.engines.losses.loss import Loss
 from skshapley.engines.losses.walks import Walker, draw_cost, gap_shares, with_bias
 from skshapley.games.game import Estimate, Game
 from skshapley.games.quantities import SHAPLEY, all_coalitions
 from skshapley.games.sampling.budget import Method, check_budget, enumeration_budget, solve
-from skshapley.games.sampling.parts import student_factor
+from skshapley.games.sampling.error_bars import never_zero, student_factor
 from skshapley.models.problem import Problem
 from skshapley.removal.base import GameFactory
 from skshapley.removal.marginal import ReferenceGames
 from skshapley.tables import Table
 from skshapley.utils.parallel import row_blocks, run_tasks
 from skshapley.utils.typing import Array
+
+UNLIMITED = sys.maxsize
 
 # With this many coalitions per player in the whole background, a design on them beats the walks.
 _WHOLE_FROM = 5
@@ -80,6 +83,12 @@ class SolvedLoss(LossEngine):
         block_rows = rows_per_block(problem, per_row)
         return cls(games, of_mean, method, budget, problem.seed, tol, block_rows, calls_model)
 
+    def run(self, rows: Table, loss: Loss, **options: Any) -> Attribution:
+        if self.calls_model:
+            budget = np.inf if self.budget == UNLIMITED else self.budget
+            warn_if_long(self.games, rows, options.get("n_jobs"), budget, self.method.quantity)
+        return super().run(rows, loss, **options)
+
     def explain(self, rows: Table, loss: Loss) -> Attribution:
         outputs = self.games(rows)
         loss.check_outputs(np.r_[outputs.full, outputs.base])
@@ -131,6 +140,9 @@ class WalkedLoss(LossEngine):
             values[running], errors[running] = _average(draws, totals[running])
             late = errors[running].max(axis=1) > (self.tol or 0)
             running, draws = running[late], draws[late]
+        if game.n_players > 1:
+            full = loss(game.full, game.ids)[:, None]
+            errors = never_zero(errors[..., None], values[..., None], full, most * cost)[..., 0]
         return Estimate(values, errors)
 
 

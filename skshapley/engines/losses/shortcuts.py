@@ -44,4 +44,4 @@ def loss_on_means(problem: Problem, means: MeanGames, budget: int | None) -> Los
     if budget is None:
         budget = max(min(_MOST_STEPS // means.steps, _MOST_COALITIONS), 256, 8 * d)
         budget = budget if d < budget.bit_length() else min(budget, max(2048, 32 * d))
-    return SolvedLoss.of(problem, means, True, kernel_method(), budget, calls_model=False)
+    return SolvedLoss.of(problem, means, True, kernel_method("fixed"), budget, calls_model=False)

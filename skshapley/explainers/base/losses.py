@@ -1,6 +1,5 @@
 """Values of the loss, for the explainers that have them."""
 
-import sys
 import warnings
 from typing import Any
 
@@ -12,7 +11,7 @@ from skshapley.engines.games import GameEngine, resolve_budget
 from skshapley.engines.losses.games import of_single_rows
 from skshapley.engines.losses.loss import Loss, read_loss
 from skshapley.engines.losses.means import QuadraticLoss, term_covariances
-from skshapley.engines.losses.rows import LossEngine, SolvedLoss, loss_of_mean
+from skshapley.engines.losses.rows import UNLIMITED, LossEngine, SolvedLoss, loss_of_mean
 from skshapley.engines.losses.shortcuts import exact_means, is_additive, loss_on_means
 from skshapley.explainers.base.delegation import working
 from skshapley.explainers.base.explainer import BaseExplainer
@@ -125,7 +124,7 @@ class ExplainsLoss(BaseExplainer):
             return self._method(), self.budget_, getattr(self, "tol", None)
         method = kernel_method()
         if isinstance(self._engine, GameEngine) and self._engine.is_exact:
-            return method, sys.maxsize, None
+            return method, UNLIMITED, None
         whole = enumeration_budget(len(self._problem.players), len(games.weights), games.cost)
         if whole <= _MOST_MODEL_ROWS:
             return method, int(whole), None
