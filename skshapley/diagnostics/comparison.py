@@ -1,6 +1,7 @@
 """What one model does differently from another."""
 
 from dataclasses import dataclass, replace
+from pickle import PicklingError
 from typing import Any
 
 import joblib
@@ -60,7 +61,10 @@ def compare_models(explainer_a: Any, explainer_b: Any, X: Any) -> Explanation:
     if mismatch := _other_players(a, b) or _other_output(a, b) or _other_game(a, b):
         raise ValueError(f"Cannot compare explainers with different {mismatch}")
     response, sampler = b._problem.response, _joint_sampler(a, b)
-    if sampler is None:
+    if sampler is not None and _is_same_model(a, b):  # which no sample could prove
+        once = b.explain(X)
+        found = replace(_subtract(once, once), std_errors=np.zeros_like(once.values))
+    elif sampler is None:
         found = _subtract(b.explain(X), a.explain(X))
     else:
         sampler.fit(b._background, sample_weight=b._weights)
@@ -160,6 +164,15 @@ def _other_background(a: Problem, b: Problem) -> str | None:
     if not np.allclose(ours, theirs, rtol=1e-9, atol=0):
         return f"weights of the background rows. {fix}"
     return None
+
+
+def _is_same_model(a: BaseExplainer, b: BaseExplainer) -> bool:
+    try:
+        return a.estimator_ is b.estimator_ or joblib.hash(a.estimator_) == joblib.hash(
+            b.estimator_
+        )
+    except (PicklingError, TypeError, AttributeError):
+        return False
 
 
 @dataclass(frozen=True)

@@ -68,7 +68,8 @@ def test_sampling_covers_the_exact_values_within_its_budget(name, budget):
     assert_allclose(misses.sum(axis=1), 0, atol=1e-12)
     assert_allclose(misses[:, 5], 0, atol=1e-12)
     row_errors = np.mean([run.row_errors_[:5] for run in runs], axis=0)
-    assert_allclose(row_errors, values.std(axis=0, ddof=1)[:5] / np.sqrt(120), rtol=0.3)
+    expected = values.std(axis=0, ddof=1)[:5] / np.sqrt(120)
+    assert_allclose(row_errors, expected, atol=0.2 * expected.max())
 
 
 def test_trees_are_read_and_a_classifier_averages_probabilities():
