@@ -33,9 +33,7 @@ def ours(model, image, calls, seed, **options):
 
 
 def fill_of(image):
-    return np.broadcast_to(image.mean(axis=(0, 1), dtype=np.float64), image.shape).astype(
-        image.dtype
-    )
+    return np.full_like(image, image.mean(axis=(0, 1), dtype=np.float64))
 
 
 def shap_pixels(model, image, calls):
@@ -44,9 +42,7 @@ def shap_pixels(model, image, calls):
 
 
 def area(model, image, pixel_values):
-    ranks = np.argsort(np.argsort(pixel_values, axis=None, kind="stable")).reshape(
-        pixel_values.shape
-    )
+    ranks = pixel_values.argsort(axis=None, kind="stable").argsort().reshape(pixel_values.shape)
     counts = np.arange(1, 16)[:, None, None] * ranks.size // 16
     best_kept, worst_kept = (
         model(np.where(present[..., None], image, fill_of(image)))

@@ -39,8 +39,10 @@ class TextShapley(BaseRaggedExplainer[Words]):
     solver : str, default="auto"
         ``"kernel"`` is the default solver of :class:`KernelShapley`, and ``"adaptive"``,
         ``"least_squares"`` and ``"unbiased"`` are its others. ``"sized"`` lets a word's effect
-        depend on how much of the text is present. ``"auto"`` is ``"adaptive"`` for a transformers
-        pipeline, and otherwise ``"kernel"`` up to 32 words and ``"sized"`` beyond.
+        depend on how much of the text is present. ``"logistic"`` refines ``"kernel"`` for
+        probabilities of up to 16 words, by interpolating their log-odds. ``"auto"`` is
+        ``"adaptive"`` for a transformers pipeline, and otherwise ``"kernel"`` up to 32 words and
+        ``"sized"`` beyond.
         ``"permutation"`` walks orders, and ``"exact"`` enumerates. ``"local"`` and
         ``"connected"`` are :class:`LocalShapley` and :class:`ConnectedShapley` on the chain of
         words; their values have no standard errors, and need not add up.
