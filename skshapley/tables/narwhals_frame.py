@@ -68,7 +68,8 @@ class NarwhalsTable(Table):
 
     def cells(self, j: int) -> pd.Series:
         series = self._frame[:, int(j)]
-        if _is_text(series.dtype):
+        is_null = series.dtype == nw.Unknown and series.null_count() == len(series)
+        if is_null or _is_text(series.dtype):
             labels = objects(series.to_list())  # of any type, in pyarrow's dictionaries
             return labels.astype("string") if families_in(labels) <= {str} else labels
         if series.dtype.is_integer() and series.null_count():
