@@ -76,19 +76,20 @@ def compare_models(explainer_a: Any, explainer_b: Any, X: Any) -> Explanation:
         target=response.target,
         response=response.scale,
         link=None,
+        background=b._describe_background(),
         unit=f"change in {response.unit}",
     )
 
 
 def _other_players(a: BaseExplainer, b: BaseExplainer) -> str | None:
     ours, theirs = a._problem.players, b._problem.players
-    if lone := sorted(set(ours.names) ^ set(theirs.names)):
+    if lone := sorted(set(a._feature_names) ^ set(b._feature_names)):
         return (
             f"features: only one has {listing(lone)}. Fit both on the same columns with the same "
             "feature_groups; a model that needs fewer can select them in a pipeline."
         )
     same_columns = a._problem.background.names == b._problem.background.names
-    if not same_columns or ours.names != theirs.names or ours.columns != theirs.columns:
+    if not same_columns or a._feature_names != b._feature_names or ours.columns != theirs.columns:
         return (
             "features: their columns are in another order, or in other groups. Fit both on the "
             "same columns with the same feature_groups."
@@ -190,9 +191,9 @@ class _Gap:
 
 def _joint_sampler(a: BaseExplainer, b: BaseExplainer) -> BaseExplainer | None:
     """An unfitted explainer of the difference, if both explainers sample it row by row."""
-    if a._engine.is_exact or b._engine.is_exact:
+    if a._engine.is_exact or b._engine.is_exact or b._engine.kept:
         return None
-    settings = {
+    settings: dict[str, Any] = {
         "estimator": _Gap(a._problem, b._problem),
         "response": "predict",
         "target": None,
@@ -202,7 +203,11 @@ def _joint_sampler(a: BaseExplainer, b: BaseExplainer) -> BaseExplainer | None:
         if isinstance(explainer, BaseSamplingExplainer):
             return clone(explainer).set_params(**settings)
     removal = removal_of(b)
-    if removal is None or not removal.has_references or not all(hasattr(e, "tol") for e in (a, b)):
+    if (
+        removal is None
+        or not removal.has_references
+        or not all(hasattr(e._engine, "inner") for e in (a, b))
+    ):
         return None
     shared = {name: getattr(b, name) for name in ("feature_groups", "tol", "n_jobs", "verbose")}
     return KernelShapley(removal=removal, **shared, **settings)

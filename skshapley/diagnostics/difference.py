@@ -1,7 +1,9 @@
 """Why the mean output differs between two groups of rows."""
 
+import copy
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +11,7 @@ import pandas as pd
 
 from skshapley.diagnostics.explainers import check_is_explainer, refit, removal_of
 from skshapley.engines.base import Attribution, Engine
+from skshapley.engines.reading import ReadingEngine
 from skshapley.explainers.base.delegation import working
 from skshapley.explainers.base.explainer import BaseExplainer
 from skshapley.explainers.base.sampling import BaseSamplingExplainer
@@ -182,6 +185,11 @@ def explain_difference(explainer: Any, X_a: Any, X_b: Any) -> Difference:
 
     forward = working(refit(explainer, rows_a.native))
     backward = working(refit(explainer, rows_b.native))
+    if forward._feature_names != backward._feature_names:
+        raise ValueError(
+            "The two groups show different columns of the model to be mixed, so their features "
+            "differ. Declare them in column_map, or use mixed_columns='share'."
+        )
     a, b = _summarise(backward, rows_a, 0), _summarise(forward, rows_b, 1)
     return _result(forward, (b.values - a.values) / 2, a, b, "X_a")
 
@@ -211,7 +219,8 @@ def _is_antisymmetric(explainer: BaseExplainer) -> bool:
 def _summarise(explainer: BaseExplainer, rows: Table, side: int) -> _Group:
     """Explain a group. Blocks of rows get their own random numbers, so that noise averages out."""
     rows, n = explainer._problem.background.conform(rows), len(rows)
-    options = {"n_jobs": explainer.n_jobs, "verbose": explainer.verbose}
+    options: dict[str, Any] = {"n_jobs": explainer.n_jobs, "verbose": explainer.verbose}
+    explainer._check_batches(explainer._problem, rows)
     reseeded = _reseeding(explainer)
     blocks = row_blocks(n, -(-n // _MOST_SEEDS) if reseeded else n)
     if reseeded is None:
@@ -243,20 +252,24 @@ def _reseeding(explainer: BaseExplainer) -> Callable[[int], Engine] | None:
     if isinstance(explainer, BaseSamplingExplainer):
         games = explainer.removal_.games(problem)
         return lambda seed: explainer._solve_with(replace(problem, seed=seed), games)
-    if (
-        hasattr(explainer, "tol")
-        and not explainer._engine.is_exact
-        and _is_antisymmetric(explainer)
-    ):
-        return lambda seed: explainer._build(replace(problem, seed=seed))
+    engine = explainer._engine
+    if isinstance(engine, ReadingEngine) and hasattr(engine.inner, "seed"):
+        return partial(_with_seed, engine)
     return None
+
+
+def _with_seed(engine: ReadingEngine, seed: int) -> Engine:
+    twin = copy.copy(engine)
+    twin.inner = copy.copy(engine.inner)
+    twin.inner.seed = seed
+    return twin
 
 
 def _result(
     explainer: BaseExplainer, values: Array, a: _Group, b: _Group, background: str
 ) -> Difference:
     response = explainer._problem.response
-    index = pd.Index(explainer._problem.players.names, name="feature")
+    index = pd.Index(explainer._feature_names, name="feature")
     outputs = pd.Index(response.output_names or [0], name="output")
     found = Difference(
         values=pd.DataFrame(values + 0.0, index, outputs),

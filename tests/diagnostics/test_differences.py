@@ -124,6 +124,17 @@ def test_a_samplers_noise_averages_out_over_rows():
     assert_allclose(found.values.sum(), found.mean_b - found.mean_a)
 
 
+def test_a_change_in_the_rate_of_a_boosted_classifier():
+    explainer = InterventionalTreeShapley(
+        BOOSTED, response="probability", budget=32, random_state=0
+    )
+    found = explain_difference(explainer, A, B)
+    exact = explain_difference(ExactShapley(BOOSTED), A, B)
+    assert_allclose([found.mean_a, found.mean_b], [exact.mean_a, exact.mean_b])
+    assert (abs(found.values - exact.values) <= exact.std_errors / 3 + 1e-9).all()
+    assert_allclose(found.std_errors, exact.std_errors, rtol=0.2, atol=1e-9)
+
+
 def test_several_outputs():
     labels = np.array(["low", "mid", "top"])[np.digitize(NUMBERS, [-0.5, 0.5])]
     model = LogisticRegression().fit(X, labels)

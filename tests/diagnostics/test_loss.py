@@ -16,6 +16,7 @@ from sklearn.ensemble import (
     HistGradientBoostingRegressor,
     IsolationForest,
     RandomForestClassifier,
+    VotingRegressor,
 )
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.linear_model import LinearRegression, LogisticRegression, PoissonRegressor, Ridge
@@ -170,6 +171,44 @@ def test_a_pipeline_with_a_baseline_agrees_with_calling_the_model(step):
         assert_allclose(auto, exact, atol=1e-6)
 
 
+@pytest.mark.parametrize("final", [Ridge(), GradientBoostingRegressor(**BOOSTED)])
+def test_mixed_columns_are_shared_or_kept(final):
+    rows, y = X[:40, :2], NUMBERS[:40]
+    model = make_pipeline(PolynomialFeatures(include_bias=False), final).fit(rows, y)
+    shared = AutoShapley(model, mixed_columns="share").fit(rows).explain_loss(rows[:3], y[:3])
+    assert_allclose(
+        shared.values, loss_values(model.predict, squared, rows[:3], y[:3], rows)[0], atol=1e-7
+    )
+
+    kept = AutoShapley(model, mixed_columns="keep").fit(rows).explain_loss(rows[:3], y[:3])
+    own = np.c_[rows, rows.prod(axis=1)]
+
+    def predict(Z):
+        return model[-1].predict(np.c_[Z[:, :2], Z[:, 0] ** 2, Z[:, 2], Z[:, 1] ** 2])
+
+    assert_allclose(kept.values, loss_values(predict, squared, own[:3], y[:3], own)[0], atol=1e-7)
+
+
+def test_a_vote_of_trees_and_a_linear_model_is_read():
+    members = [("trees", GradientBoostingRegressor(**BOOSTED)), ("linear", Ridge())]
+    model = VotingRegressor(members, weights=[1, 3]).fit(X, NUMBERS)
+    found = AutoShapley(model).fit(X[:20]).explain_loss(X[:3], NUMBERS[:3])
+    expected = loss_values(model.predict, squared, X[:3], NUMBERS[:3], X[:20])[0]
+    assert_allclose(found.values, expected, atol=1e-9)
+    assert not found.n_evaluations.any()
+
+
+def test_a_tree_explainer_of_probabilities_averages_probabilities_within_its_budget():
+    model = GradientBoostingClassifier(**BOOSTED).fit(X, CLASSES)
+    expected = loss_values(model.predict_proba, log_loss, X[:3], CLASSES[:3], X[:20])[0]
+    explainer = AutoShapley(model, response="probability")
+    assert_allclose(
+        explainer.fit(X[:20]).explain_loss(X[:3], CLASSES[:3]).values, expected, atol=1e-9
+    )
+    explainer.set_params(budget=900).fit(X[:20])
+    assert explainer.explain_loss(X[:3], CLASSES[:3]).n_evaluations.max() <= 900
+
+
 def test_trees_too_deep_for_tables_are_called(monkeypatch):
     explainer = InterventionalTreeShapley(GradientBoostingRegressor(**BOOSTED)).fit(X, NUMBERS)
     read = explainer.explain_loss(X[:2], NUMBERS[:2])
@@ -265,6 +304,13 @@ def test_a_rows_values_depend_on_neither_the_batch_nor_threads_nor_pickling():
 def test_precedence_is_kept():
     explainer = PermutationShapley(lambda X: X[:, 0] * X[:, 1], precedence=[[0], [1]]).fit(CORNERS)
     assert_allclose(explainer.explain_loss([[3, 1]], [4]).values, [[1 - 4, 1 - 1]])
+    wide, y, _ = sample(400, d=12)
+    explainer = PermutationShapley(
+        number, precedence=[[0], list(range(1, 12))], random_state=0
+    ).fit(wide)
+    found = explainer.explain_loss(wide[:1], y[:1])
+    alone = number(np.c_[np.full(400, wide[0, 0]), wide[:, 1:]]).mean()
+    assert_allclose(found.values[0, 0], squared(y[0], alone) - found.base_values[0])
 
 
 @pytest.mark.parametrize("removal", ["gaussian", "kernel_weighted", "cohort"])

@@ -8,6 +8,7 @@ from skshapley.engines.base import Attribution, Engine
 from skshapley.engines.losses.games import AdditiveGame
 from skshapley.engines.losses.loss import Loss
 from skshapley.engines.losses.rows import LossEngine
+from skshapley.engines.members import MembersEngine
 from skshapley.games.game import Game
 from skshapley.removal.base import GameFactory
 from skshapley.tables import Table
@@ -18,18 +19,17 @@ from skshapley.utils.typing import Array
 class MeanGames(GameFactory):
     """Games of one part that read the model instead of calling it."""
 
-    steps: int  # about how many additions one coalition takes
-
-    def __init__(self, base_value: Array) -> None:
-        self.weights, self.empty = np.ones(1), base_value[None]
+    def __init__(self, base_value: Array, n_players: int, steps: int) -> None:
+        self.weights, self.empty, self.n_players = np.ones(1), base_value[None], n_players
+        self.steps = steps  # about how many additions one coalition takes
 
 
 class AdditiveGames(MeanGames):
     """For a model without interactions, a coalition adds its members' values to the base value."""
 
     def __init__(self, engine: Engine, n_players: int) -> None:
-        super().__init__(engine.base_value)
-        self.engine, self.steps = engine, n_players * len(engine.base_value)
+        super().__init__(engine.base_value, n_players, n_players * len(engine.base_value))
+        self.engine = engine
 
     def __call__(self, rows: Table) -> Game:
         found = self.engine.run(rows)
@@ -39,12 +39,32 @@ class AdditiveGames(MeanGames):
 
         game = AdditiveGame.of(
             worth,
-            n_players=found.values.shape[1],
+            n_players=self.n_players,
             full=found.predictions,
             empty=self.empty,
-            active=found.values.any(axis=2),
+            active=np.count_nonzero(found.values, axis=2) > 0,
         )
         return replace(game, terms=found.values)
+
+
+class SummedGames(MeanGames):
+    """The games of a sum of members, checked against the model's own output."""
+
+    def __init__(self, engine: MembersEngine, members: list[MeanGames]) -> None:
+        steps = sum(member.steps for member in members)
+        super().__init__(engine.base_value, members[0].n_players, steps)
+        self.engine, self.members = engine, members
+
+    def __call__(self, rows: Table) -> Game:
+        games, offset = [member(rows) for member in self.members], self.engine.offset
+        full = offset + sum(game.full for game in games)
+        self.engine.verify(rows, Attribution(np.empty(0), full))
+
+        def worth(ids: Array, parts: Array, masks: Array) -> Array:
+            return offset + sum(game.worth(ids, parts, masks) for game in games)
+
+        active = np.logical_or.reduce([game.active for game in games])
+        return Game.of(worth, n_players=self.n_players, full=full, empty=self.empty, active=active)
 
 
 @dataclass

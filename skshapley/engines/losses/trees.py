@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from skshapley.engines.base import Attribution
 from skshapley.engines.losses import kernels
 from skshapley.engines.losses.means import MeanGames
 from skshapley.engines.trees.background import bins_of
@@ -28,12 +27,12 @@ class TreeGames(MeanGames):
     """A coalition costs one pass over the leaves, whatever the size of the background."""
 
     def __init__(self, engine: TreeEngine) -> None:
-        super().__init__(engine.base_value)
         assert engine.background is not None
-        self.engine, self.forest = engine, engine.forest
+        self.forest = engine.forest
         trees, is_leaf = self.forest.trees, self.forest.trees.nodes["right"] < 0
+        steps = int(is_leaf.sum()) * trees.values.shape[1] + 1
+        super().__init__(engine.base_value, engine.n_players, steps)
         sizes = is_leaf * (1 << trees.nodes["n_slots"].astype(np.int64))
-        self.steps = int(is_leaf.sum()) * trees.values.shape[1] + 1
         self.shares = kernels.Shares(np.cumsum(sizes) - sizes, np.zeros(sizes.sum()))
         for chunk, weights in zip(engine.background.chunks, engine.background.weights, strict=True):
             bins = np.array(bins_of(self.forest, chunk))
@@ -41,9 +40,8 @@ class TreeGames(MeanGames):
         kernels.sum_subsets(trees, self.shares)
 
     def __call__(self, rows: Table) -> Game:
-        bins, active = self.forest.bin(rows), np.zeros((len(rows), self.engine.n_players), bool)
+        bins, active = self.forest.bin(rows), np.zeros((len(rows), self.n_players), bool)
         full = self.forest.intercept + self.forest.predict(bins, len(rows))
-        self.engine.verify(rows, Attribution(np.empty(0), full))
         active[:, self.forest.players] = True
 
         def worth(games: Array, parts: Array, masks: Array) -> Array:
@@ -52,9 +50,7 @@ class TreeGames(MeanGames):
             each = zip(games[:, None], masks, strict=True)
             return np.concatenate([self._means(bins, game, own) for game, own in each])
 
-        return Game.of(
-            worth, n_players=self.engine.n_players, full=full, empty=self.empty, active=active
-        )
+        return Game.of(worth, n_players=self.n_players, full=full, empty=self.empty, active=active)
 
     def _means(self, bins: Array, rows: Array, masks: Array) -> Array:
         forest, n_outputs = self.forest, len(self.forest.intercept)

@@ -8,7 +8,7 @@ from skshapley.explainers.base.explainer import BaseExplainer
 def working(explainer: BaseExplainer) -> Any:
     """A stand-in for that explainer, with its engine and the parameters that ``fit`` saw."""
     explainer._ready()
-    chosen = getattr(explainer, "explainer_", explainer)
+    chosen: Any = getattr(explainer, "explainer_", explainer)
     twin = chosen._as_fitted()
     twin._built = chosen._ready()
     if "removal" in explainer._fit_params:  # a tree explainer is handed only the reference rows

@@ -12,14 +12,14 @@ from skshapley.engines.losses.games import of_single_rows
 from skshapley.engines.losses.loss import Loss, read_loss
 from skshapley.engines.losses.means import QuadraticLoss, term_covariances
 from skshapley.engines.losses.rows import UNLIMITED, LossEngine, SolvedLoss, loss_of_mean
-from skshapley.engines.losses.shortcuts import exact_means, is_additive, loss_on_means
+from skshapley.engines.losses.shortcuts import confirmed, exact_means, is_additive, loss_on_means
 from skshapley.explainers.base.delegation import working
 from skshapley.explainers.base.explainer import BaseExplainer
 from skshapley.explainers.base.sampling import BaseSamplingExplainer
 from skshapley.explanation import Explanation
 from skshapley.games.quantities import SHAPLEY
 from skshapley.games.regression.kernel import kernel_method
-from skshapley.games.sampling.budget import Method, enumeration_budget
+from skshapley.games.sampling.budget import Method, enumeration_budget, minimum_budget
 from skshapley.removal.base import GameFactory
 from skshapley.removal.marginal import ReferenceGames
 from skshapley.tables import Table, admit, as_table
@@ -76,15 +76,28 @@ class ExplainsLoss(BaseExplainer):
         rows = read_request(X, problem.background, self._read)
         settled = read_loss(problem, y, loss, len(rows))
         if len(rows):
-            engine = source._loss_engine(settled, average == "prediction", given)
             admitted = admit(problem.background, rows, problem.response.predict)
+            source._check_size(len(rows))
+            source._check_batches(problem, admitted)
+            engine = source._loss_engine(
+                admitted, settled, average == "prediction", given, self._cap
+            )
             options = {"n_jobs": self.n_jobs, "verbose": self.verbose}
             found = engine.run(admitted, settled, description=type(self).__name__, **options)
         else:
-            nothing, ends = np.empty((0, len(problem.players), 1)), np.empty((0, 1))
+            nothing, ends = np.empty((0, len(source._feature_names), 1)), np.empty((0, 1))
             found = Attribution(nothing, ends, nothing, ends)
         _warn_if_late(found.converged)
         return source._loss_explanation(rows, found, settled.name, average)
+
+    @property
+    def _cap(self) -> int | None:
+        """``AutoShapley``'s budget of model rows, which a linear or tree explainer does not get."""
+        return (
+            count_or_auto(self._fit_params["budget"], "budget")
+            if hasattr(self, "explainer_")
+            else None
+        )
 
     def _references_of_loss(self) -> tuple[Table, Array]:
         problem, own = self._problem, getattr(self, "_references", None)
@@ -97,12 +110,19 @@ class ExplainsLoss(BaseExplainer):
         """The games that ``explain`` solves, played by calling the model."""
         if isinstance(self._engine, GameEngine):
             return self._engine.games
+        if self._engine.kept:
+            raise ValueError(
+                "This loss needs calls of the model, which cannot remove a mixed column apart from "
+                "its inputs. Use mixed_columns='share' in place of 'keep'."
+            )
         if (removal := getattr(self, "removal_", None)) is not None:
             return removal.games(self._problem)
         return ReferenceGames(self._problem, *self._references_of_loss())
 
-    def _loss_engine(self, loss: Loss, of_mean: bool, budget: int | None) -> LossEngine:
-        problem, engine, d = self._problem, self._engine, len(self._problem.players)
+    def _loss_engine(
+        self, rows: Table, loss: Loss, of_mean: bool, budget: int | None, cap: int | None
+    ) -> LossEngine:
+        problem, engine, d = self._problem, confirmed(self._engine, rows), len(self._feature_names)
         if is_additive(engine) and loss.is_quadratic:
             if of_mean:
                 return QuadraticLoss(engine, np.zeros((d, 1)), engine.block_rows)
@@ -113,22 +133,30 @@ class ExplainsLoss(BaseExplainer):
             return loss_on_means(problem, means, budget)
 
         games = self._called_games()
-        method, usual, tol = self._loss_sampling(games)
+        method, usual, tol = self._loss_sampling(games, of_mean)
+        budget = budget or cap or usual
         if of_mean:
-            return loss_of_mean(problem, games, loss, method, budget or usual, tol)
-        return SolvedLoss.of(problem, of_single_rows(games), False, method, budget or usual, tol)
+            return loss_of_mean(problem, games, loss, method, budget, tol)
+        return SolvedLoss.of(problem, of_single_rows(games), False, method, budget, tol)
 
-    def _loss_sampling(self, games: GameFactory) -> tuple[Method, int, float | None]:
+    def _loss_sampling(self, games: GameFactory, of_mean: bool) -> tuple[Method, int, float | None]:
         """The method, budget and tolerance for games that call the model."""
         if isinstance(self, BaseSamplingExplainer):
-            return self._method(), self.budget_, getattr(self, "tol", None)
-        method = kernel_method()
+            method, budget = self._method(), self.budget_
+            if of_mean and method.quantity.name != SHAPLEY.name and isinstance(self.budget, str):
+                # Each coalition then takes the whole background.
+                cost = len(games.weights) * games.cost
+                budget = max(
+                    budget, 4 * minimum_budget(method, len(self._problem.players), 1, cost)
+                )
+            return method, budget, getattr(self, "tol", None)
+        method, tol = kernel_method(), getattr(self, "tol", None)
         if isinstance(self._engine, GameEngine) and self._engine.is_exact:
             return method, UNLIMITED, None
         whole = enumeration_budget(len(self._problem.players), len(games.weights), games.cost)
         if whole <= _MOST_MODEL_ROWS:
             return method, int(whole), None
-        return method, resolve_budget(self._problem, games, method), None
+        return method, resolve_budget(self._problem, games, method), tol
 
     def _loss_unit(self, name: str, average: str) -> str:
         scale, quantity = self._problem.response.unit, self._engine.quantity
@@ -138,25 +166,22 @@ class ExplainsLoss(BaseExplainer):
     def _loss_explanation(
         self, rows: Table, found: Attribution, name: str, average: str
     ) -> Explanation:
-        response, players, spent = (
-            self._problem.response,
-            self._problem.players,
-            found.n_evaluations,
-        )
+        (data, columns), spent = self._with_kept_columns(rows), found.n_evaluations
         assert found.base_values is not None
         return Explanation(
             values=found.values[..., 0],
             base_values=found.base_values[:, 0],
             predictions=found.predictions[:, 0],
             std_errors=None if found.std_errors is None else found.std_errors[..., 0],
-            data=rows.copy().native,
-            feature_names=list(players.names),
+            data=data,
+            feature_names=self._feature_names,
             output_names=None,
-            response=response.scale,
+            response=self._problem.response.scale,
             n_evaluations=np.zeros(len(rows), dtype=np.int64) if spent is None else spent,
             quantity="loss",
             unit=self._loss_unit(name, average),
-            feature_columns=players.columns if players.has_groups else None,
+            feature_columns=columns,
+            background=self._describe_background(),
         )
 
 
