@@ -10,7 +10,6 @@ from skshapley.explainers.base.explainer import BaseExplainer
 from skshapley.feature_selection.outcome import per_output, read_outcome
 from skshapley.model_selection.folds import class_labels, fit_clone, lacks_target
 from skshapley.model_selection.sample import Sample, Split
-from skshapley.tables import Players
 from skshapley.utils.parallel import run_tasks
 from skshapley.utils.typing import Array
 from skshapley.utils.validation import listing
@@ -32,8 +31,7 @@ class Importances(NamedTuple):
 def fit_for_selection(explainer: BaseExplainer, sample: Sample) -> BaseExplainer:
     """A clone fitted on these rows, whose features are the columns that can be selected."""
     fitted = fit_clone(explainer, sample)
-    inputs = set(Players.from_groups(sample.table, explainer.feature_groups).names)
-    if made := [name for name in fitted._problem.players.names if name not in inputs]:
+    if made := [kept.name for kept in fitted._engine.kept]:
         raise ValueError(
             f"The explainer credits {listing(made)}, which are made from several columns of X, "
             "and a selector can only keep or drop columns. Use mixed_columns='share', or put "

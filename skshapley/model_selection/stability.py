@@ -153,6 +153,7 @@ class AttributionStability(Versioned):
             parts[0],
             std_errors=np.std([part.values for part in parts], axis=0, ddof=1),
             n_evaluations=np.sum([part.n_evaluations for part in parts], axis=0),
+            shapley_std_errors=None,
             background=f"the mean over the models and backgrounds of {len(parts)} splits",
             **means,
         )

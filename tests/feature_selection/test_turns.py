@@ -1,5 +1,7 @@
 """The shortcuts of the shadow test, against explaining every shadow afresh."""
 
+from unittest.mock import patch
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,8 +11,9 @@ from sklearn.ensemble import (
     GradientBoostingClassifier,
     HistGradientBoostingRegressor,
     RandomForestClassifier,
+    VotingRegressor,
 )
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.tree import DecisionTreeRegressor
@@ -24,6 +27,7 @@ from skshapley import (
 )
 from skshapley.engines.trees import background, shadows
 from skshapley.explainers.base.explainer import BaseExplainer
+from skshapley.feature_selection import turns
 from skshapley.feature_selection.randomization import make_rings
 from skshapley.feature_selection.turns import FoldTest
 from skshapley.model_selection.sample import Sample
@@ -45,12 +49,14 @@ def encoded(model):
 def assert_shortcut_is_exact(fitted, rows, target, ring_size=4):
     seats, rings = make_rings(np.arange(len(rows)), ring_size, rng)
     established = np.arange(len(fitted._problem.players)) % 2 == 0
-    test = FoldTest(fitted, Sample(as_table(rows), target), seats, rings, established)
-    assert test.is_additive or test.swaps is not None
+    arguments = fitted, Sample(as_table(rows), target), seats, rings, established
+    test = FoldTest(*arguments)
+    assert not all(isinstance(part, turns._Afresh) for part in test.parts)
     batches = test.batches(2)
     found = [scores for batch in batches for scores in test.scores(batch)]
-    test.is_additive, test.swaps = False, None
-    assert_allclose(found, list(test.scores(np.concatenate(batches))), atol=1e-9)
+    with patch.object(turns, "_shortcuts", return_value=[]):
+        expected = list(FoldTest(*arguments).scores(np.concatenate(batches)))
+    assert_allclose(found, expected, atol=1e-9)
 
 
 @pytest.mark.parametrize("kind", [InterventionalTreeShapley, PathDependentTreeShapley])
@@ -92,6 +98,24 @@ def test_a_path_of_many_features(kind):
 )
 def test_linear_models_and_other_references(explainer):
     assert_shortcut_is_exact(explainer.fit(X[:200], LABELS[:200]), X[200:], LABELS[200:])
+
+
+def test_a_sum_of_trees_and_a_linear_model():
+    model = VotingRegressor([("tree", DecisionTreeRegressor(max_depth=3)), ("line", Ridge())])
+    assert_shortcut_is_exact(AutoShapley(encoded(model)).fit(X[:200], y[:200]), X[200:], y[200:])
+
+
+def test_catboost_with_combinations_of_categories():
+    catboost = pytest.importorskip("catboost")
+    rows = X.assign(e=X.e.astype(str), d=np.digitize(X.d, [-1, 0, 1]).astype(str))
+    target = y + 3 * (rows.e == rows.d).to_numpy()
+    options = {"verbose": 0, "allow_writing_files": False, "thread_count": 1}
+    model = catboost.CatBoostRegressor(
+        20, depth=4, cat_features=["d", "e"], max_ctr_complexity=2, **options
+    )
+    fitted = InterventionalTreeShapley(model).fit(rows[:300], target[:300])
+    assert len(fitted._engine.inner.parts) == 2
+    assert_shortcut_is_exact(fitted, rows[300:], target[300:])
 
 
 @pytest.mark.parametrize("model", [RandomForestClassifier(3, max_depth=4), LogisticRegression()])

@@ -128,6 +128,15 @@ def test_lightgbm_stops_at_the_same_round_whatever_the_labels(names):
     assert found.best_iteration_ == expected.best_iteration_ > 1
 
 
+def test_xgboost_takes_its_queries_from_a_column():
+    explainer = InterventionalTreeShapley(booster("xgboost", "Ranker", early_stopping_rounds=3))
+    found, expected = (
+        cross_val_explain(explainer, rows, GRADES, cv=2, groups=QUERIES)
+        for rows in (X.assign(qid=QUERIES), X)
+    )
+    assert_allclose(found.values[:, :3], expected.values)
+
+
 def test_a_wrapper_that_passes_no_validation_set_on_is_refused():
     model = VotingRegressor([("trees", booster("xgboost", early_stopping_rounds=2))])
     with pytest.raises(ValueError, match="last step of a pipeline"):
