@@ -1,16 +1,23 @@
 """CatBoost's counters on several columns, against enumeration of the model's own output."""
 
+import pickle
 from functools import cache
 
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
+from skshapley import AutoShapley, InterventionalTreeShapley, PathDependentTreeShapley
 from skshapley.engines.combinations import CombinationGames, games, scorer
 from skshapley.models.trees import read_trees
+from skshapley.models.unsupported import UnsupportedModelError
 from skshapley.tables import as_table
-from tests.oracles import interactions_of_table, marginal_tables, shapley_of_table
+from tests.oracles import interactions_of_table, marginal_shapley, marginal_tables, shapley_of_table
 from tests.trees import zoo
 from tests.trees.walker import assert_read_exactly
 
@@ -111,3 +118,46 @@ def test_scores_of_mixed_rows(n_masks):
     mix = np.array([3, 0, 3]), rng.integers(9, size=3000), rng.random((n_masks, 3000, 5)) < 0.5
     expected = combinations.predict(as_table(rows.mixer(references)(*mix))).reshape(3, 3000, 3)
     assert_allclose(scorer(combinations, rows, references)(*mix), expected, atol=1e-13)
+
+
+@pytest.mark.parametrize("name", ["regression", "classes"])
+def test_explainer_matches_enumeration_of_the_model(name):
+    model, groups = trained(name), {"goods": ["price", "size"]}
+    explainer = InterventionalTreeShapley(model, feature_groups=groups, n_jobs=2)
+    explainer = pickle.loads(pickle.dumps(explainer.fit(REFERENCES, sample_weight=WEIGHTS)))
+    players = [[0, 2], [1], [3], [4]]
+    tables = list(marginal_tables(zoo._cb_raw(model), ROWS, REFERENCES, WEIGHTS, players))
+    assert_allclose(explainer.explain(ROWS).values, [*map(shapley_of_table, tables)], atol=1e-12)
+    pairs = explainer.explain_interactions(ROWS).values
+    assert_allclose(pairs, [*map(interactions_of_table, tables)], atol=1e-12)
+
+
+def test_one_class_by_the_automatic_choice():
+    model = trained("classes")
+    explainer = AutoShapley(model, response="raw", target=1).fit(REFERENCES)
+    expected = marginal_shapley(zoo._cb_raw(model), ROWS, REFERENCES)[..., 1]
+    assert isinstance(explainer.explainer_, InterventionalTreeShapley)
+    assert_allclose(explainer.transform(ROWS), expected, atol=1e-12)
+
+
+def calibrated(model):
+    X, y = sales(200, 4)
+    return CalibratedClassifierCV(FrozenEstimator(model), cv=2).fit(X, zoo._classes(y, 0.5))
+
+
+def after_a_step(model):
+    doubling = FunctionTransformer(lambda X: X.assign(price=2 * X["price"]).iloc[:, ::-1])
+    return make_pipeline(doubling.fit(REFERENCES), model)
+
+
+@pytest.mark.parametrize("wrap", [lambda model: model, calibrated, after_a_step])
+def test_probabilities_match_enumeration(wrap):
+    model = wrap(trained("two_classes"))
+    explainer = InterventionalTreeShapley(model, response="probability").fit(REFERENCES)
+    expected = marginal_shapley(model.predict_proba, ROWS, REFERENCES)[..., 1]
+    assert_allclose(explainer.transform(ROWS), expected, atol=1e-9)
+
+
+def test_path_dependent_values_are_refused():
+    with pytest.raises(UnsupportedModelError, match=r"combinations.*max_ctr_complexity=1"):
+        PathDependentTreeShapley(trained("regression")).fit(REFERENCES)

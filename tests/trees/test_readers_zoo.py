@@ -14,8 +14,11 @@ from tests.trees import zoo_rules  # noqa: F401
 from tests.trees.walker import assert_read_exactly, walk
 from tests.trees.zoo import CASES, MAY_REFUSE, hybrid_rows, load
 
+# Wrappers are taken apart before any reader sees them, and are left to ``test_zoo.py``.
+SINGLE_MODELS = [name for name in CASES if not name.startswith(("sk_voting", "sk_bagging_of"))]
 
-@pytest.mark.parametrize("name", [name for name in CASES if name not in MAY_REFUSE])
+
+@pytest.mark.parametrize("name", [name for name in SINGLE_MODELS if name not in MAY_REFUSE])
 def test_trees_add_up_to_the_models_output(name):
     case = load(name)
     X = hybrid_rows(case)
@@ -32,7 +35,7 @@ def test_trees_add_up_to_the_models_output(name):
     np.testing.assert_allclose(children, trees.cover[splits], rtol=1e-5)
 
 
-@pytest.mark.parametrize("name", MAY_REFUSE)
+@pytest.mark.parametrize("name", [name for name in SINGLE_MODELS if name in MAY_REFUSE])
 def test_other_models_are_refused_by_name(name):
     case = load(name)
     message = f"{type(case.model).__name__}.*{MAY_REFUSE[name]}.*KernelShapley"

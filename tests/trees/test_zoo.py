@@ -47,6 +47,49 @@ def test_other_models_are_refused_by_name(name, explainer):
         explainer(case.model).fit(case.background)
 
 
+@pytest.mark.parametrize(
+    "name, response",
+    [("sk_voting_boosted_probabilities", "probability"), ("sk_voting_poisson", "predict")],
+)
+def test_members_with_a_link_are_explained_on_a_named_scale(name, response):
+    case = load(name)
+    values = brute_force(case)[0]
+    explainer = InterventionalTreeShapley(case.model, response=response).fit(case.background)
+    expected = values[..., 1] if response == "probability" else values
+    np.testing.assert_allclose(explainer.transform(case.rows), expected, rtol=0, atol=1e-9)
+
+
+def test_catboost_names_the_classes_that_training_had():
+    case = load("cb_class_that_training_lacked")
+    every = InterventionalTreeShapley(case.model).fit(case.background).explain(case.rows)
+    assert every.output_names == [0, 1, 3]
+    last = InterventionalTreeShapley(case.model, target=3).fit(case.background)
+    np.testing.assert_allclose(last.transform(case.rows), brute_force(case)[0][..., 2], atol=1e-9)
+
+    expected = brute_force(replace(case, raw=case.model.predict_proba))[0]
+    explainer = InterventionalTreeShapley(case.model, response="probability").fit(case.background)
+    np.testing.assert_allclose(explainer.explain(case.rows).values, expected, atol=1e-9)
+
+
+def xgboost_near_a_billion(offset, effect, **params):
+    X = np.array([[0.0], [1.0]] * 10)
+    model = require("xgboost").XGBRegressor(n_jobs=1, **params).fit(X, offset + effect * X[:, 0])
+    return model, X
+
+
+def test_leaves_that_xgboosts_float32_sum_swallows_are_not_credited():
+    model, X = xgboost_near_a_billion(1e9, 1_000, learning_rate=0.05)
+    with pytest.raises(ValueError, match=r"float32|\bround|precision"):
+        InterventionalTreeShapley(model).fit(X).transform(X)
+
+
+def test_xgboosts_rounding_passes_if_it_is_small_beside_the_effects():
+    model, X = xgboost_near_a_billion(1.7e9, 1e8, n_estimators=500)
+    own = model.predict(X).astype(float)
+    values = InterventionalTreeShapley(model).fit(X).transform(X)
+    np.testing.assert_allclose(values[:, 0], own - own.mean(), rtol=1e-3)
+
+
 CORRUPTIONS = {
     "intercept": lambda trees: replace(trees, intercept=trees.intercept + 1e-3),
     "leaves": lambda trees: replace(trees, value=trees.value * 1.001),
@@ -60,7 +103,7 @@ def corrupt(monkeypatch, part):
     def read_badly(model, sample):
         return CORRUPTIONS[part](read_trees(model, sample))
 
-    monkeypatch.setattr("skshapley.explainers.tree.read_trees", read_badly)
+    monkeypatch.setattr("skshapley.models.reading.read_trees", read_badly)
 
 
 @pytest.mark.parametrize("explainer", EXPLAINERS)

@@ -336,7 +336,7 @@ def sk_voting_hard():
     return model.fit(*_labels(0.7)), _fresh(), model.predict
 
 
-@case(refused="GradientBoostingClassifier.predict_proba")
+@case(refused="not additive")
 def sk_voting_boosted_probabilities():
     """The member's trees add up before its sigmoid, and the average comes after it."""
     kinds = (ensemble.RandomForestClassifier, ensemble.GradientBoostingClassifier)
@@ -344,7 +344,7 @@ def sk_voting_boosted_probabilities():
     return model.fit(*_labels(0.7)), _fresh(), model.predict_proba
 
 
-@case(refused="HistGradientBoostingRegressor.predict")
+@case(refused="not additive")
 def sk_voting_poisson():
     """One member's trees add up on the log scale."""
     X, y = _numeric()
@@ -352,9 +352,9 @@ def sk_voting_poisson():
     return model.fit(X, np.exp(y / 3)), _fresh(), model.predict
 
 
-@case(refused="transformers")
+@case()
 def sk_voting_pipeline_member():
-    """The member's trees do not split on the ensemble's input."""
+    """The member has transformers of its own."""
     model = ensemble.VotingRegressor([("a", make_pipeline(StandardScaler(), _forest()))])
     return model.fit(*_numeric()), _fresh(), model.predict
 
