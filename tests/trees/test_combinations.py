@@ -146,7 +146,7 @@ def calibrated(model):
 
 
 def after_a_step(model):
-    doubling = FunctionTransformer(lambda X: X.assign(price=2 * X["price"]).iloc[:, ::-1])
+    doubling = FunctionTransformer(lambda X: X.assign(price=2 * X["price"]))
     return make_pipeline(doubling.fit(REFERENCES), model)
 
 
