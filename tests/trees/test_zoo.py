@@ -65,10 +65,8 @@ def test_catboost_names_the_classes_that_training_had():
     assert every.output_names == [0, 1, 3]
     last = InterventionalTreeShapley(case.model, target=3).fit(case.background)
     np.testing.assert_allclose(last.transform(case.rows), brute_force(case)[0][..., 2], atol=1e-9)
-
-    expected = brute_force(replace(case, raw=case.model.predict_proba))[0]
-    explainer = InterventionalTreeShapley(case.model, response="probability").fit(case.background)
-    np.testing.assert_allclose(explainer.explain(case.rows).values, expected, atol=1e-9)
+    with pytest.raises(UnsupportedModelError, match=r"predict_proba.*KernelShapley"):
+        InterventionalTreeShapley(case.model, response="probability").fit(case.background)
 
 
 def xgboost_near_a_billion(offset, effect, **params):
