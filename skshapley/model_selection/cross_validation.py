@@ -18,7 +18,6 @@ from skshapley.model_selection.folds import (
 )
 from skshapley.model_selection.outputs import comparable
 from skshapley.model_selection.sample import Split
-from skshapley.tables import as_table
 from skshapley.utils.parallel import run_tasks
 from skshapley.utils.persistence import public
 
@@ -106,8 +105,4 @@ def cross_val_explain(
     for number, part in enumerate(parts):
         part.folds = np.full(len(part), number)
     joined = Explanation.concat(parts)[np.argsort(tested)]
-    # Joining may change a frame's dtypes, but only the joined one has the mixed columns.
-    has_more = as_table(joined.data).n_columns > sample.table.n_columns
-    data = joined.data if has_more else sample.table.take(np.sort(tested)).native
-    background = "the mean over the training rows of each row's fold"
-    return replace(joined, data=data, background=background)
+    return replace(joined, background="the mean over the training rows of each row's fold")
