@@ -9,6 +9,7 @@ from skshapley.games.sampling.parts import Draws, averaged, draws_per_call
 from skshapley.utils.typing import Array
 
 # The variance of a pair's mean over its squared half difference, where no repeat can measure it.
+# This and the next are held fixed when the constants of ``Caution`` are fitted.
 _PAIR_HINT = 0.2
 # A player's two contributions may agree by chance, so this share goes by the size of its value.
 _BY_SIZE = 0.3

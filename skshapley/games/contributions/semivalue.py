@@ -76,7 +76,8 @@ class _Sampler:
 
     def draw(self, sweep: Sweep, game: Game, parts: Array, rng: np.random.Generator) -> Draws:
         if self.joint:
-            return Draws(shared_sweeps(game, sweep, parts, rng), n_samples=sweep.n_samples)
+            values = shared_sweeps(game, sweep, parts, rng)
+            return Draws(values, n_samples=sweep.n_samples, are_joint=True)
         d = game.n_players
         values = own_sweeps(game, sweep, np.tile(np.arange(d), len(parts)), parts.repeat(d), rng)
         return Draws(values.reshape(game.n_games, len(parts), d, -1), n_samples=sweep.n_samples)

@@ -30,7 +30,8 @@ _NEW_TRIPLES = 100  # tried per round
 _BAYES_STEPS = 6
 _LEAST_Z = 3  # at 2, chance triples double the error on smooth games
 _LEFT_OUT_PAIRS = 640
-# The weight of the jackknife's variance, and of the posterior's. Their mean covered 97.5 %.
+# The weight of the jackknife's variance, and of the posterior's. At 0.5, the benchmark's
+# intervals covered about 97.5 % with one baseline.
 _BLEND = 0.45
 _TINY = 1e-300
 

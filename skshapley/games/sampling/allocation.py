@@ -96,7 +96,8 @@ def _n_repeats(claims: Array, is_extreme: Array, n_draws: int) -> int:
 
     The spread between parts says nothing of the noise within one. That noise matters as far as the
     sample exhausts the parts, and only repeated draws show it. Each repeat displaces a part, which
-    costs most where few parts were left out anyway.
+    costs most where few parts were left out anyway. The numbers here are rules of thumb; the
+    constants of ``Caution`` were fitted with them in place.
     """
     n_parts = len(claims)
     fewest = int(np.clip(n_parts // 24, 2, 12))

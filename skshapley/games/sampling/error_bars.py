@@ -24,19 +24,22 @@ class Spread(NamedTuple):
     hinted: Array  # a rough guess of that, from all draws
     freedom: float | Array  # of ``seen``; 0 without repeats
     n_samples: int | Array  # of each player's contribution, an antithetic pair counting as one
+    are_joint: bool | Array = False  # as in ``Draws``
 
 
 class Caution(NamedTuple):
     """The constants that widen the error bars.
 
-    The form of each term is a choice, not a derivation. The numbers were fitted by
-    ``examples/benchmarks/error_bar_constants.py``, which says to what. Run it again after a change
-    to how draws are made or combined, and check the result with ``convergence.py``.
+    The form of each term is a choice, not a derivation. The numbers are round values near the
+    minimum of the loss in ``examples/benchmarks/error_bar_constants.py``, which is flat there:
+    coverage on the models of ``convergence.py``, with other rows and seeds than that reports. Run
+    both again after a change to how draws are made or combined.
     """
 
     pooling: float = 25  # how many repeats the hints are worth, on how the players differ
     trust: float = 2  # and on the total noise, where they say that it is larger
     lumpiness: float = 1  # the widening after one repeat, if one player has all the noise
+    joint: float = 2  # and further, if the players' errors move together
     unseen: float = 0.65  # the least variance after one sample, over the players' mean variance
     by_size: float = 0.5  # more of it, shared among the players by the size of their values
     fading: float = 0.25  # the power of the number of samples by which these two fall
@@ -94,7 +97,9 @@ def _within_parts(spread: Spread, caution: Caution) -> Array:
     lean = caution.trust / (freedom + caution.trust + 1)
     blend *= np.maximum(1, (_total(hinted) + _TINY) ** lean / (_total(seen) + _TINY) ** lean)
     # The total is the less certain, the fewer players it comes from.
-    blend *= 1 + caution.lumpiness * _total(_shares(seen) ** 2) / np.maximum(freedom, 1)
+    repeats = np.maximum(freedom, 1)
+    blend *= 1 + caution.lumpiness * _total(_shares(seen) ** 2) / repeats
+    blend *= 1 + caution.joint * spread.are_joint / repeats**2
     return np.where(freedom > 0, blend, hinted)
 
 

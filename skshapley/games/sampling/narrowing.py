@@ -88,7 +88,7 @@ def _draws(
         step = draws_per_call(max(1, cost(int(width))), int(width))
         for some in np.split(alike, range(step, len(alike), step)):
             members = together.indices[starts[some, None] + np.arange(width)]
-            values, hints, _ = draw(_among(game, parts[some], members), np.arange(len(some)), rng)
+            values, hints, *_ = draw(_among(game, parts[some], members), np.arange(len(some)), rng)
             places = slice(None), some[:, None], np.searchsorted(players, members)
             found[0][places], found[1][places] = values, 0 if hints is None else hints
     return players, Draws(found[0], found[1] if found[1].any() else None)

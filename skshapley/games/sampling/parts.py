@@ -56,6 +56,7 @@ class Draws(NamedTuple):
     # A rough guess of each value's variance. Its scale is corrected by the repeated draws.
     hints: Array | None = None
     n_samples: int = 1  # contributions, or antithetic pairs, of which each value is the mean
+    are_joint: bool = False  # whether all players join the same few coalitions
 
 
 Draw: TypeAlias = Callable[[Game, Array, np.random.Generator], Draws]
@@ -107,10 +108,9 @@ def _round(
     plan = allocate(game.weights, n_draws, rng, game.predictions)
     parts, step = plan.part_of_draw, draws_per_call(each, game.n_players)
     pieces = [draw(game, parts[at : at + step], rng) for at in range(0, len(parts), step)]
-    values, hints, n_samples = zip(*pieces, strict=True)
-    hinted = None if hints[0] is None else np.concatenate(hints, axis=1)
-    draws = Draws(np.concatenate(values, axis=1), hinted, n_samples[0])
-    return finish(game, plan, draws)
+    values, hints = [piece.values for piece in pieces], [piece.hints for piece in pieces]
+    hinted = None if hints[0] is None else np.hstack([h for h in hints if h is not None])
+    return finish(game, plan, pieces[0]._replace(values=np.hstack(values), hints=hinted))
 
 
 def draws_per_call(coalitions: int, n_players: int) -> int:
@@ -141,7 +141,8 @@ def combine(
             errors -= gap_shares[:, None] * errors.sum(axis=2, keepdims=True)
         between = _variance_of_sum(errors)
     within = _noise_within_parts(plan, draws, means)
-    spread = Spread(values, between, *within, int(plan.counts.sum()) * draws.n_samples)
+    n_samples = int(plan.counts.sum()) * draws.n_samples
+    spread = Spread(values, between, *within, n_samples, draws.are_joint)
     return Estimate(values, np.sqrt(variances(spread, caution)))
 
 
@@ -164,9 +165,8 @@ def _weighted(weights: Array, per_part: Array) -> Array:
 def _noise_within_parts(plan: Allocation, draws: Draws, means: Array) -> tuple[Array, Array, float]:
     """The fields ``seen``, ``hinted`` and ``freedom`` of :class:`Spread`."""
     factors = plan.shares**2 * plan.chances / plan.counts
-    hints = _per_part(
-        _guessed_hints(draws.values, plan) if draws.hints is None else draws.hints, plan
-    )
+    hints = _guessed_hints(draws.values, plan) if draws.hints is None else draws.hints
+    hints = _per_part(hints, plan)
     hinted, repeated = _weighted(factors, hints), factors * (plan.counts > 1)
     if not repeated.any():
         return hinted, hinted, 0
@@ -195,8 +195,8 @@ def _gap_shares(errors: Array, values: Array) -> Array:
     It is the regression of the player's errors on their sum. That is noisy with few parts, and so
     is drawn towards the player's share of the variance.
     """
-    totals, variances = errors.sum(axis=2, keepdims=True), (errors**2).sum(axis=1)
-    claims = (errors * totals).sum(axis=1) + variances * (errors.shape[2] / errors.shape[1])
+    totals, squares = errors.sum(axis=2, keepdims=True), (errors**2).sum(axis=1)
+    claims = (errors * totals).sum(axis=1) + squares * (errors.shape[2] / errors.shape[1])
     for fallback in (values**2, np.ones_like(values)):  # the sampled parts all agree
         claims = np.where(claims.sum(axis=1, keepdims=True) > 0, claims, fallback)
     return claims / claims.sum(axis=1, keepdims=True)
