@@ -214,6 +214,7 @@ def _compare(predict: Predict, narrow: Table, wide: Table, change: str, advice: 
     try:
         found = predict(wide)
     except Exception as error:  # the model's own, of any type
-        raise ValueError(f"{change}, and the model refuses that ({error}). {advice}") from error
+        cause = str(error).partition("\n")[0]  # XGBoost appends a stack trace
+        raise ValueError(f"{change}, and the model refuses that ({cause}). {advice}") from error
     if not agree(expected, found) and agree(expected, predict(narrow)):  # else it is random
         raise ValueError(f"{change}, and that changes the predictions for other rows. {advice}")

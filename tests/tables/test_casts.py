@@ -16,7 +16,7 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 
 from skshapley import ExactShapley, LinearShapley
 from skshapley.removal import Baseline, Gaussian
-from skshapley.tables import as_table
+from skshapley.tables import admit, as_table
 
 
 def polars(X):
@@ -146,17 +146,15 @@ def test_a_model_that_refuses_the_wider_dtype_has_the_column_named():
 
 
 def test_the_model_is_asked_only_about_casts_that_could_matter_and_then_once():
-    calls = []
-    explainer = ExactShapley(lambda X: calls.append(X) or X["x"]).fit(frame([1, 2]))
+    calls, background = [], as_table(frame([1, 2]))
 
     def count(rows):
         calls.clear()
-        explainer.explain(rows)
+        admit(background, as_table(rows), lambda table: calls.append(table) or table.to_float([1]))
         return len(calls)
 
-    plain = count(frame([3]))
-    assert count(frame([3.0])) == count(frame([3], "Int8")) == plain
-    assert [count(frame([np.nan])), count(frame([np.nan]))] == [plain + 2, plain]
+    assert count(frame([3])) == count(frame([3.0])) == count(frame([3], "Int8")) == 0
+    assert [count(frame([np.nan])), count(frame([np.nan]))] == [2, 0]
 
 
 @pytest.mark.parametrize("form", [*FRAMES, lambda X: X.to_numpy(dtype=X["code"].dtype)])
