@@ -1,6 +1,6 @@
 """The engine of sampled pairwise interactions."""
 
-from dataclasses import fields
+from dataclasses import fields, replace
 from functools import partial
 from typing import Self
 
@@ -21,8 +21,8 @@ class SampledInteractions(GameEngine):
     def of(cls, problem: Problem, layered: GameEngine) -> Self:
         """The same engine, with blocks that also leave room for the matrices of a wide table."""
         block_rows = min(layered.block_rows, rows_per_block(problem, len(problem.players) ** 2))
-        same = {field.name: getattr(layered, field.name) for field in fields(layered)}
-        return cls(**same | {"solver": partial(_checked, layered.solver), "block_rows": block_rows})
+        same = cls(*(getattr(layered, field.name) for field in fields(layered)))
+        return replace(same, solver=partial(_checked, layered.solver), block_rows=block_rows)
 
     def explain(self, rows: Table) -> Attribution:
         found = super().explain(rows)
