@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from joblib import effective_n_jobs
 
-from skshapley.engines.progress import with_progress
+from skshapley.engines.progress import warn_if_long, with_progress
 from skshapley.games.quantities import SHAPLEY
 from skshapley.models.pipeline.mapping import Kept, Preprocessing
 from skshapley.tables import Table
@@ -48,8 +48,13 @@ class Engine(ABC):
     def verify(self, rows: Table, result: Attribution) -> None:  # noqa: B027
         """Check the result for all rows against the model, where it was not called anyway."""
 
+    def cycles(self, n_rows: int) -> float:
+        """About how many processor cycles a call takes, where the model is read; else 0."""
+        return 0.0
+
     def run(self, rows: Table, **options: Any) -> Attribution:
         """Explain any number of rows, with ``n_jobs``, ``verbose`` and ``description``."""
+        warn_if_long(self.cycles(len(rows)), len(rows), options.get("n_jobs"))
         result = self.spread(rows, **options)
         self.verify(rows, result)
         return result

@@ -48,13 +48,13 @@ class Part(Engine):
     def rounding(self, rows: Table | None, own: Array) -> Array:
         """How far the model's ``own`` output may be from ours; without rows, a lower bound."""
 
-    @abstractmethod
     def with_pairs(self, n_jobs: int | None) -> Engine:
-        """The engine of its interactions."""
+        """The engine of its interactions, if it is exact."""
+        raise NotImplementedError
 
-    @abstractmethod
     def walker(self, references: Table, players: Array) -> Walker:
-        """For walks that move these ``players``, which include its own."""
+        """For walks that move these ``players``, which include its own, if it is exact."""
+        raise NotImplementedError
 
 
 class MembersEngine(Engine):
@@ -77,6 +77,9 @@ class MembersEngine(Engine):
     def scores(self, rows: Table) -> Array:
         return self.offset + sum(part.scores(rows) for part in self.parts)
 
+    def cycles(self, n_rows: int) -> float:
+        return sum(engine.cycles(n_rows) for engine in self.engines)
+
     def explain(self, rows: Table) -> Attribution:
         return self._add(engine.explain(rows) for engine in self.engines)
 
@@ -88,11 +91,13 @@ class MembersEngine(Engine):
         for result in results:
             np.add(total.values, result.values, out=total.values)
             errors = [r.std_errors for r in (total, result) if r.std_errors is not None]
+            flags = [r.converged for r in (total, result) if r.converged is not None]
             spent = result.n_evaluations if total.n_evaluations is None else total.n_evaluations
             total = total._replace(
                 predictions=total.predictions + result.predictions,
                 std_errors=reduce(np.hypot, errors) if errors else None,
                 n_evaluations=spent,
+                converged=np.logical_and.reduce(flags) if flags else None,
             )
         return total._replace(predictions=total.predictions + self.offset)
 

@@ -1,10 +1,30 @@
-"""Telling the user how far a call has got."""
+"""Telling the user how long a call will take, and how far it has got."""
 
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
+from joblib import effective_n_jobs
+
 T = TypeVar("T")
+
+
+LONG_SECONDS = 30
+_CYCLES_PER_SECOND = 3e9
+
+
+def warn_if_long(cycles: float, n_rows: int, n_jobs: int | None) -> None:
+    seconds = cycles / _CYCLES_PER_SECOND
+    if seconds > LONG_SECONDS and (seconds := seconds / effective_n_jobs(n_jobs)) > LONG_SECONDS:
+        estimate = f"{seconds:.0f} seconds" if seconds < 120 else f"{seconds / 60:,.0f} minutes"
+        warnings.warn(
+            f"Explaining {n_rows:,} row(s) will take about {estimate}. A smaller budget, such as "
+            "budget=100 for interventional values, samples the background and reports the error. "
+            "n_jobs uses more cores, and verbose=1 shows progress.",
+            UserWarning,
+            stacklevel=6,
+        )
 
 
 def with_progress(
@@ -22,7 +42,7 @@ def with_progress(
 
 @contextmanager
 def progress_bar(n_rows: int | None, description: str) -> Iterator[Any]:
-    """A bar that counts rows, and says when kernels are being compiled."""
+    """A bar that counts rows, if they are given, and says when kernels are being compiled."""
     from numba.core import event
     from tqdm.auto import tqdm
 
@@ -39,8 +59,9 @@ def progress_bar(n_rows: int | None, description: str) -> Iterator[Any]:
             if not self.depth:
                 bar.set_postfix_str("")
 
+    shape = None if n_rows else "{desc}: {elapsed}{postfix}"
     with (
-        tqdm(total=n_rows, desc=description, unit="row") as bar,
+        tqdm(total=n_rows, desc=description, unit="row", bar_format=shape) as bar,
         event.install_listener("numba:compile", Compiling()),
     ):
         yield bar

@@ -1,8 +1,10 @@
 """Exact Shapley values of tree ensembles."""
 
+from contextlib import nullcontext
 from typing import Any, ClassVar, cast
 
 from skshapley.engines.base import Engine
+from skshapley.engines.progress import progress_bar
 from skshapley.engines.reading import ReadingEngine
 from skshapley.explainers.base.interactions import ExplainsInteractions
 from skshapley.explainers.base.losses import ExplainsLoss
@@ -15,6 +17,10 @@ from skshapley.utils.validation import count_or_auto
 
 class BaseTreeExplainer(ReadsTheModel, ExplainsInteractions):
     """Reads the trees behind the model, and runs the compiled kernels on them."""
+
+    def _fit_engine(self, problem: Problem) -> Engine:
+        with progress_bar(None, "Reading the trees") if self.verbose else nullcontext():
+            return self._build(problem)
 
     def _interaction_engine(self) -> Engine:
         return cast(ReadingEngine, self._engine).with_pairs()

@@ -29,15 +29,22 @@ def plan_for(monkeypatch, n_rows):
     monkeypatch.setattr(plan.planning, "choose_units", choose_for)
 
 
-@pytest.fixture(params=["as planned", "walk", "kept tables", "kept counts", "nothing kept"])
+@pytest.fixture(
+    params=["as planned", "descent", "walk", "kept tables", "kept counts", "nothing kept"]
+)
 def route(request, monkeypatch):
     if request.param != "as planned":
+        cost = 1.0 if request.param == "descent" else np.inf
+        real = plan._descent_cycles
+        monkeypatch.setattr(
+            plan, "_descent_cycles", lambda *a: cost if real(*a) < np.inf else np.inf
+        )
         plan_for(monkeypatch, 0.0 if request.param == "walk" else 1e9)
     if request.param in ("kept counts", "nothing kept"):
         monkeypatch.setattr(tabled, "KEPT_TABLE_BYTES", 0)
         monkeypatch.setattr(tabled, "_COUNTS_PER_SECTION", 2000)
         monkeypatch.setattr(tabled, "_ROWS_PER_KEPT_COUNT", 0)
-    if request.param == "nothing kept":
+    if request.param in ("descent", "nothing kept"):
         monkeypatch.setattr(tabled, "KEPT_COUNT_BYTES", -1)
         monkeypatch.setattr(background, "_KEPT_BYTES", 0)
         monkeypatch.setattr(background, "_CHUNK_ROWS", 4)

@@ -5,8 +5,9 @@ import numpy as np
 from skshapley.engines.heads.base import HeadEngine
 from skshapley.engines.heads.enumerated import EnumeratedHead, count_orders
 from skshapley.engines.heads.product import ProductHead
-from skshapley.engines.heads.sampled import MIN_DRAWS, SampledHead
+from skshapley.engines.heads.sampled import SampledHead
 from skshapley.engines.members import MembersEngine
+from skshapley.engines.strata import check_draws
 from skshapley.models.heads import Affine, Exp
 from skshapley.models.problem import Problem
 from skshapley.models.reading import Reading
@@ -60,10 +61,6 @@ def head_engine(
         return ProductHead(rest[0].matrix if rest else np.eye(len(composition.offset)), *parts)  # type: ignore[attr-defined]
     if count_orders(d) * len(first) <= (budget or _MOST_ENUMERATED) and d <= 20:
         return EnumeratedHead(*parts)
-    if budget is not None and budget < MIN_DRAWS:
-        raise ValueError(
-            f"budget={budget} is too small: standard errors take {MIN_DRAWS} background rows. "
-            f"Set budget to at least {MIN_DRAWS}, or to 'auto'."
-        )
+    check_draws(budget or USUAL_DRAWS)
     usual = USUAL_DRAWS if tol is None else 64 * USUAL_DRAWS
     return SampledHead(budget or usual, tol, problem.seed, *parts)

@@ -1,7 +1,6 @@
 """Sampled values of a head. A draw is a reference and an order, walked both ways.
 
-References are drawn in strata along their sorted outputs, two from each, so that the difference
-of the two tells the variance. The same walks give each player's change in the scores, whose exact
+References are drawn in strata. The same walks give each player's change in the scores, whose exact
 mean is known, and serves as a control. Slopes and shares come from one of two independent halves
 and are applied to the other, so the estimate is unbiased.
 """
@@ -14,16 +13,14 @@ import numpy as np
 from skshapley.engines.base import Attribution
 from skshapley.engines.heads import kernels
 from skshapley.engines.heads.base import ROWS_ABREAST, HeadEngine
+from skshapley.engines.strata import TINY, Strata
 from skshapley.games.sampling.parts import student_factor
 from skshapley.tables import Table
 from skshapley.utils.parallel import row_blocks
 from skshapley.utils.typing import Array
 
-MIN_DRAWS = 8
-
 _FIRST_STAGE = 128  # with a tolerance: enough draws to trust their errors
 _MOST_STRATA = 1024  # per half and stage, which bounds the memory of a large budget
-_TINY = 1e-300
 
 
 class Half(NamedTuple):
@@ -40,25 +37,21 @@ class SampledHead(HeadEngine):
         self.tol, self.seed, self.walkers = tol, seed, self.make_walkers()
         self.has_control = all(part.is_quick for part in self.members.parts)
         self.stages = _stage_sizes(budget // 4, tol is not None)
-        gaps = self.their_outputs - self.base_value
-        distances = np.abs(gaps).sum(axis=1)
-        # Rounded, so that weights and repeated rows, which differ in the last bit, draw alike.
-        keys = gaps[:, 0] if gaps.shape[1] == 1 else distances
-        self.ranked = np.lexsort((keys.astype(np.float32), gaps.argmax(axis=1)))
-        weights = self.weights[self.ranked].astype(np.float32).astype(np.float64)
-        distances = distances[self.ranked].astype(np.float32)
-        # Half of the strata go by the distance from the mean, so that rare, extreme rows are seen.
-        sizes = weights * (1 + distances / (weights @ distances + _TINY))
-        self.ends, self.size_ends = (np.r_[0, np.cumsum(a)] / a.sum() for a in (weights, sizes))
+        self.strata = Strata(self.their_outputs, self.weights)
+
+    def cycles(self, n_rows: int) -> float:
+        draws = 4 * (sum(self.stages) if self.tol is None else self.stages[0])
+        per_walk = sum(getattr(walker, "cycles", 0) for walker in self.walkers) + 40 * len(
+            self.players
+        )
+        return 2.0 * n_rows * draws * per_walk
 
     def _draw(self, stage: int, half: int) -> Half:
         rng, n_strata = np.random.default_rng([self.seed, stage, half]), self.stages[stage]
-        cuts = np.interp(np.linspace(0, 1, n_strata + 1), self.size_ends, self.ends)
-        points = cuts[:-1, None] + np.diff(cuts)[:, None] * rng.random((n_strata, 2))
-        references = self.ranked[np.searchsorted(self.ends[1:-1], points.ravel())]
+        widths, references = self.strata.draw(n_strata, rng)
         orders = rng.permuted(np.tile(np.arange(len(self.players)), (2 * n_strata, 1)), axis=1)
         both = np.stack([orders, orders[:, ::-1]], axis=1).reshape(4 * n_strata, -1)
-        return Half(np.diff(cuts), references.repeat(2), both)
+        return Half(widths, references.repeat(2), both)
 
     def explain(self, rows: Table) -> Attribution:
         scores = self.members.scores(rows)
@@ -104,7 +97,7 @@ class SampledHead(HeadEngine):
                 below, above = self.apply(ends.reshape(-1, scores.shape[1])).reshape(
                     2, len(scores), -1
                 )
-                slopes[:, k] = (above - below).T / (ends[1, :, k] - ends[0, :, k] + _TINY)
+                slopes[:, k] = (above - below).T / (ends[1, :, k] - ends[0, :, k] + TINY)
         return slopes
 
     def _moments(self, rows: Table, halves: list[Half], slopes: Array) -> Array:
@@ -136,21 +129,21 @@ def _estimate(moments: Array, controls: Array, totals: Array, n_strata: int) -> 
     """The values of two halves, and their variances."""
     y, z, yy, yz, zz, fourth = moments
     # A player's own slope is noisy, and is drawn towards that of all players.
-    pooled = yz.sum(axis=2, keepdims=True) / (zz.sum(axis=2, keepdims=True) + _TINY)
-    prior = 16 / n_strata * zz + 0.02 * zz.mean(axis=2, keepdims=True) + _TINY
+    pooled = yz.sum(axis=2, keepdims=True) / (zz.sum(axis=2, keepdims=True) + TINY)
+    prior = 16 / n_strata * zz + 0.02 * zz.mean(axis=2, keepdims=True) + TINY
     slopes = ((yz + prior * pooled) / (zz + prior))[::-1]
     values = y + slopes * (controls - z)
     variances = np.maximum(yy - 2 * slopes * yz + slopes**2 * zz, 0)
 
-    claims = variances[::-1] + 1e-9 * y[::-1] ** 2 + _TINY
+    claims = variances[::-1] + 1e-9 * y[::-1] ** 2 + TINY
     corrections = (
         claims / claims.sum(axis=2, keepdims=True) * (totals - values.sum(axis=2))[:, :, None]
     )
     variance = (variances + corrections**2).sum(axis=0) / 4
     # A variance that rests on a few strata is itself unsure (Satterthwaite).
-    concentration = fourth.sum(axis=0) / (yy.sum(axis=0) ** 2 + _TINY)
-    variance *= student_factor(np.clip(2 / (concentration + _TINY), 2, 2 * n_strata))
+    concentration = fourth.sum(axis=0) / (yy.sum(axis=0) ** 2 + TINY)
+    variance *= student_factor(np.clip(2 / (concentration + TINY), 2, 2 * n_strata))
     # A player may have done nothing in these draws, and still not be worth exactly 0.
     unseen = variance.mean(axis=1, keepdims=True) / (8 * n_strata)
-    unseen += (np.abs(totals[:, None]) * 1e-12) ** 2 + _TINY
+    unseen += (np.abs(totals[:, None]) * 1e-12) ** 2 + TINY
     return (values + corrections).mean(axis=0), variance + unseen

@@ -1,18 +1,21 @@
 """The engine of both tree explainers."""
 
 from functools import partial, reduce
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from joblib import effective_n_jobs
 
 from skshapley.engines.base import Attribution
 from skshapley.engines.members import Part, Walker
+from skshapley.engines.pairs import symmetric_pairs
+from skshapley.engines.progress import with_progress
 from skshapley.engines.trees.background import Background
+from skshapley.engines.trees.descended import DescendedTrees, IntegratedTrees
 from skshapley.engines.trees.forest import Forest
 from skshapley.engines.trees.orders import ForestWalker
 from skshapley.engines.trees.plan import count_channels, make_plan
-from skshapley.engines.trees.tabled import TabledPaths
+from skshapley.engines.trees.tabled import TabledPaths, fits_in_memory
 from skshapley.engines.trees.walked import WalkedPaths
 from skshapley.tables import Table
 from skshapley.utils.parallel import run_tasks
@@ -20,6 +23,8 @@ from skshapley.utils.typing import Array
 
 _VALUES_PER_BLOCK = 1 << 22
 _BLOCK_ROWS = 4096
+_FEWEST_ROWS = 16  # a batch costs as much as so many rows, however few it has
+_CYCLES_PER_UPDATE = 3e9  # of the progress bar
 _STREAMING_BLOCK_ROWS = 16384  # over which rebuilding the tables is spread
 
 
@@ -37,14 +42,17 @@ class TreeEngine(Part):
     ) -> None:
         self.forest, self.players, self.precision = forest, forest.players, forest.precision
         self.n_players, self.background = n_players, background
-        plan = make_plan(forest, background.n_rows if background else 0, pairs=pairs)
-        self.channels = plan.channels
-        self.tabled = TabledPaths(forest, plan, background, n_jobs)
-        self.walked = WalkedPaths(forest, plan, background) if len(plan.walked) else None
-        self.base_value = forest.intercept + self._mean_of_trees(n_jobs)
+        self.plan = make_plan(forest, background.n_rows if background else 0, pairs=pairs)
+        self.channels, self.keeps_tables = self.plan.channels, fits_in_memory(self.plan)
         self._with_pairs: Self | None = None
+        self._batch: list[Any] | None = None
+        self._single: list[Any] | None = None
+        kept = self._ways(n_jobs, in_batch=True) if self.keeps_tables else []
+        self.base_value = forest.intercept + self._mean_of_trees(kept, n_jobs)
+        # Beside a sample of walks, which visits each tree a thousand times.
+        self.is_quick = self.cycles(1) < 2e6 * len(forest.roots) + 1
 
-        usual = _BLOCK_ROWS if self.tabled.tables is not None else _STREAMING_BLOCK_ROWS
+        usual = _BLOCK_ROWS if self.keeps_tables else _STREAMING_BLOCK_ROWS
         per_row = n_players ** (1 + pairs) * len(forest.intercept)
         self.block_rows = max(1, min(usual, forest.block_rows, _VALUES_PER_BLOCK // per_row))
 
@@ -75,31 +83,66 @@ class TreeEngine(Part):
             self._with_pairs = type(self)(*parts, pairs=True, n_jobs=n_jobs)
         return self._with_pairs
 
-    def _mean_of_trees(self, n_jobs: int | None) -> Array:
+    def _mean_of_trees(self, kept: list[Any], n_jobs: int | None) -> Array:
         if self.background is None:
             return self.forest.training_mean()
-        if self.walked is None and self.tabled.mean is not None:
-            return self.tabled.mean
+        if len(kept) == 1:  # all is tabled, and the mean came as a by-product
+            return kept[0].mean
         return self.background.sum_over_chunks(self.forest, partial(_weigh, self.forest), n_jobs)
 
+    def _costs(self, n_rows: int) -> tuple[float, float]:
+        """The cycles for a block of rows: each on its own, and in a batch."""
+        plan = self.plan
+        per_block = plan.merging + (0 if self.keeps_tables else plan.building)
+        return n_rows * plan.descending, per_block + max(n_rows, _FEWEST_ROWS) * plan.per_row
+
+    def cycles(self, n_rows: int) -> float:
+        n_blocks = max(1, n_rows / _STREAMING_BLOCK_ROWS)
+        return n_blocks * min(self._costs(int(n_rows / n_blocks)))
+
+    def _ways(self, n_jobs: int | None, *, in_batch: bool) -> list[Any]:
+        """What adds up the values of a block, made on first use."""
+        forest, plan, background = self.forest, self.plan, self.background
+        if in_batch and self._batch is None:
+            walked = [WalkedPaths(forest, plan, background)] if len(plan.walked) else []
+            self._batch = [TabledPaths(forest, plan, background, n_jobs), *walked]
+        if not in_batch and self._single is None:
+            cycles = plan.descending
+            self._single = [
+                DescendedTrees(forest, background, cycles)
+                if background
+                else IntegratedTrees(forest, cycles)
+            ]
+        return cast(list[Any], self._batch if in_batch else self._single)
+
+    def _ways_for(self, n_rows: int, n_jobs: int | None = None) -> list[Any]:
+        alone, together = self._costs(n_rows)
+        return self._ways(n_jobs, in_batch=together <= alone)
+
     def explain(self, rows: Table) -> Attribution:
-        return self._attribution(self._add_up(self.forest.bin(rows), len(rows), slice(None)))
+        ways = self._ways_for(len(rows))
+        return self._attribution(self._add_up(ways, self.forest.bin(rows), len(rows), slice(None)))
 
     def spread(self, rows: Table, **options: Any) -> Attribution:
-        n_workers = effective_n_jobs(options.get("n_jobs"))
-        work_per_block = self.tabled.tables is None or self.walked is not None
-        if n_workers == 1 or not work_per_block or len(rows) > self.block_rows:
+        n_jobs, n_rows = options.get("n_jobs"), len(rows)
+        ways = self._ways_for(min(n_rows, self.block_rows), n_jobs)
+        n_shares = effective_n_jobs(n_jobs)
+        if options.get("verbose"):
+            n_shares *= int(np.clip(self.cycles(n_rows) // _CYCLES_PER_UPDATE, 1, 64))
+        has_tables_only = self.keeps_tables and ways is self._batch and len(ways) == 1
+        if n_shares == 1 or has_tables_only or n_rows > self.block_rows:
             return super().spread(rows, **options)
         # Each block of rows would rebuild the tables or merge the background, so split the trees.
-        shares = [slice(worker, None, n_workers) for worker in range(n_workers)]
-        add_up = partial(self._add_up, self.forest.bin(rows), len(rows))
-        return self._attribution(reduce(np.add, run_tasks(add_up, shares, n_workers, **options)))
+        shares = [slice(share, None, n_shares) for share in range(n_shares)]
+        add_up = partial(self._add_up, ways, self.forest.bin(rows), n_rows)
+        sizes = np.diff(np.arange(n_shares + 1) * n_rows // n_shares).tolist()
+        parts = with_progress(run_tasks(add_up, shares, n_shares, n_jobs=n_jobs), sizes, **options)
+        return self._attribution(reduce(np.add, parts))
 
-    def _add_up(self, bins: Array, n_rows: int, share: slice) -> Array:
+    def _add_up(self, ways: list[Any], bins: Array, n_rows: int, share: slice) -> Array:
         results = np.zeros((count_channels(self.channels) + 1, n_rows))
-        self.tabled.add(bins, results, share)
-        if self.walked:
-            self.walked.add(bins, results, share)
+        for way in ways:
+            way.add(bins, results, share)
         return results
 
     def _attribution(self, results: Array) -> Attribution:
@@ -109,7 +152,7 @@ class TreeEngine(Part):
         totals = np.trace(own) if self.channels.pairs else own.sum(axis=0)
         values = np.zeros((n_rows, *[self.n_players] * n_axes, n_outputs))
         if self.channels.pairs:
-            values[:, used[:, None], used] = _symmetric(own).transpose(3, 0, 1, 2)
+            values[:, used[:, None], used] = symmetric_pairs(own).transpose(3, 0, 1, 2)
         else:
             values[:, used] = own.transpose(2, 0, 1)
         return Attribution(values, self.base_value + totals.T)
@@ -117,12 +160,3 @@ class TreeEngine(Part):
 
 def _weigh(forest: Forest, bins: Array, weights: Array) -> Array:
     return weights @ forest.predict(bins, len(weights))
-
-
-def _symmetric(channels: Array) -> Array:
-    """Add each pair's two channels, and reduce the diagonal from values to main effects."""
-    diagonal = np.diag_indices(len(channels))
-    pairs = channels + channels.swapaxes(0, 1)
-    pairs[diagonal] = 0
-    pairs[diagonal] = channels[diagonal] - pairs.sum(axis=1)
-    return pairs

@@ -37,6 +37,8 @@ class Forest:
         self.n_levels = int(nodes["depth"].max(initial=0)) + 1
         layout.assign_slots(nodes, *np.zeros((2, self.n_levels), dtype=np.int64))
 
+        self.n_slots = int(nodes["n_slots"].max(initial=0))
+
         values = np.ascontiguousarray(ensemble.value[origin])
         values[splits] = 0
         self.trees = layout.Trees(nodes, values, np.array(ensemble.goes_left, dtype=bool))
@@ -113,6 +115,11 @@ class Forest:
         by_column[:, : len(rows)] = encoded.T
         binning.bin_rows(by_column, self.columns, self.thresholds, bins)
         return bins
+
+    def bin_all(self, rows: Table) -> Array:
+        """The bins of any number of rows, without padding."""
+        blocks = row_blocks(len(rows), self.block_rows)
+        return np.hstack([self.bin(rows.take(b))[:, : b.stop - b.start] for b in blocks])
 
     def cursor(self, bins: Array, tile_rows: int) -> Cursor:
         patterns = aligned_zeros((self.n_levels + SPARE_LEVELS, tile_rows), np.uint16)

@@ -8,22 +8,20 @@ from skshapley.engines.members import Walks
 from skshapley.engines.trees.forest import Forest
 from skshapley.engines.trees.kernels import orders as kernels
 from skshapley.tables import Table
-from skshapley.utils.parallel import row_blocks
 from skshapley.utils.typing import Array
 
 
 class ForestWalker:
     def __init__(self, forest: Forest, references: Table, players: Array) -> None:
         self.forest, self.numbers = forest, np.searchsorted(players, forest.players)
-        blocks = row_blocks(len(references), forest.block_rows)
-        parts = [forest.bin(references.take(b))[:, : b.stop - b.start] for b in blocks]
-        self.theirs = np.hstack(parts)
+        self.theirs = forest.bin_all(references)
         n_nodes = np.diff(forest.roots, append=len(forest.trees.nodes))
         is_small = n_nodes < 2 * kernels.MAX_LEAVES
         self.large = forest.roots[~is_small]
         self.small = _as_masks(
             forest, np.flatnonzero(is_small & (n_nodes > 1)), self.numbers, len(players)
         )
+        self.cycles = 3 * len(np.unique(self.small.seat)) + 500 * len(self.large)  # per walk
 
     def __call__(self, rows: Table) -> Walks:
         bins, padded = self.forest.bin(rows), -(-len(rows) // kernels.ABREAST) * kernels.ABREAST

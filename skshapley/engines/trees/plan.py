@@ -7,6 +7,7 @@ import numpy as np
 
 from skshapley.engines.trees.forest import Forest
 from skshapley.engines.trees.kernels import planning
+from skshapley.engines.trees.kernels.descent import MAX_SLOTS
 from skshapley.engines.trees.kernels.lanes import LANES, Sums
 from skshapley.engines.trees.kernels.layout import Channels
 from skshapley.engines.trees.kernels.vectors import aligned_zeros
@@ -21,6 +22,11 @@ class Plan(NamedTuple):
     units: Array  # planning.UNIT
     lanes: Array  # (n_planes, LANES) channels
     walked: Array  # leaves
+    # Estimated cycles: to build all tables, to walk the background, and for each row.
+    building: float
+    merging: float
+    per_row: float
+    descending: float  # per row, in place of all that
 
 
 def make_plan(forest: Forest, n_background: int, *, pairs: bool) -> Plan:
@@ -30,6 +36,7 @@ def make_plan(forest: Forest, n_background: int, *, pairs: bool) -> Plan:
     n_rows = float(np.clip(n_background, _FEWEST_ROWS, _MOST_ROWS))
     estimates = np.zeros(len(nodes), dtype=planning.ESTIMATE)
     work = planning.Workload(n_rows, float(n_background))
+    planning.estimate_overlaps(nodes, estimates)
     planning.choose_units(forest.trees, channels, work, estimates)
 
     tops = np.flatnonzero(estimates["choice"] == planning.TABLE)
@@ -45,7 +52,30 @@ def make_plan(forest: Forest, n_background: int, *, pairs: bool) -> Plan:
     scratch = np.full((4, planning.MAX_BITS + LANES * n_planes.max(initial=0)), -1)
     lane_of = np.zeros(count_channels(channels), dtype=np.int32)
     planning.assign_lanes(forest.trees, channels, units, lanes.ravel(), lane_of, scratch)
-    return Plan(channels, units, lanes, np.flatnonzero(estimates["choice"] == planning.WALK))
+    walked = np.flatnonzero(estimates["choice"] == planning.WALK)
+    looking_up = float((2 + 3 * n_planes).sum())
+    building = float(estimates["cycles"][tops].sum()) - n_rows * looking_up
+    merging = len(walked) * (400.0 + 6 * n_background)
+    per_row = looking_up + float(estimates["cycles"][walked].sum()) / n_rows
+    descending = np.inf if pairs else _descent_cycles(forest, estimates, n_background)
+    return Plan(channels, units, lanes, walked, building, merging, per_row, descending)
+
+
+def descent_cycles(forest: Forest, n_background: int) -> float:
+    """The cost of one row that goes down the trees on its own."""
+    estimates = np.zeros(len(forest.trees.nodes), dtype=planning.ESTIMATE)
+    planning.estimate_overlaps(forest.trees.nodes, estimates)
+    return _descent_cycles(forest, estimates, n_background)
+
+
+def _descent_cycles(forest: Forest, estimates: Array, n_background: int) -> float:
+    if not n_background:
+        width = forest.trees.values.shape[1]
+        return 25.0 * len(estimates) * width * -(-forest.n_slots // (2 * LANES)) or np.inf
+    if not 0 < forest.n_slots <= MAX_SLOTS:
+        return np.inf
+    alive = n_background * estimates["overlap_free"]
+    return float(5 * alive.sum() + 60 * np.minimum(alive, 1).sum())
 
 
 def count_channels(channels: Channels) -> int:

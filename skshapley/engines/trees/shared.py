@@ -69,6 +69,10 @@ class SharedTrees(Part):
         depth = min(d, self.forest.n_levels * padded.shape[1])
         return pairs.Mixing(padded, with_bit, below | above, gate_table(depth), n_patterns)
 
+    def cycles(self, n_rows: int) -> float:
+        per_pair = 500.0 * len(self.forest.roots) + 3000 * (self.patterns.n_patterns - 2)
+        return n_rows * len(self.weights) * per_pair
+
     def explain(self, rows: Table) -> Attribution:
         forest, d = self.forest, len(self.patterns.bit)
         ours, roots = forest.bin(rows), forest.roots[self.mixing.is_live[forest.roots]]

@@ -55,9 +55,8 @@ class TabledPaths:
         self.counts: dict[int, Array] = {}
         self.tables: Array | None = None
         self.mean: Array | None = None  # over the background, if it came as a by-product
-        n_table_rows = _table_rows(units)
-        if n_table_rows * LANES * 8 <= KEPT_TABLE_BYTES:
-            self._keep_tables(n_table_rows, n_jobs)
+        if fits_in_memory(plan):
+            self._keep_tables(_table_rows(units), n_jobs)
             self.background = None
         elif background is not None:
             self._keep_counts(background.n_rows, n_jobs)
@@ -126,6 +125,10 @@ class TabledPaths:
             for run in _cut_section(section, self._count(s, 1), demand, _STREAMED_TABLE_ROWS):
                 self._build(run, bench, tables)
                 yield run.units, tables
+
+
+def fits_in_memory(plan: Plan) -> bool:
+    return _table_rows(plan.units) * LANES * 8 <= KEPT_TABLE_BYTES
 
 
 def _table_rows(units: Array) -> int:

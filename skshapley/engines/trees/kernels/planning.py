@@ -80,8 +80,8 @@ def _is_new(nodes: Array, top: int, split: int) -> bool:
     return is_new
 
 
-@helper
-def _estimate_overlaps(nodes: Array, estimates: Array) -> None:
+@lean_kernel
+def estimate_overlaps(nodes: Array, estimates: Array) -> None:
     """Treat the edges as independent: two rows both fail one with chance ``(1 - share)**2``."""
     for i in range(len(nodes)):
         node = nodes[i]
@@ -93,7 +93,6 @@ def _estimate_overlaps(nodes: Array, estimates: Array) -> None:
 def choose_units(trees: Trees, channels: Channels, work: Workload, estimates: Array) -> None:
     """Mark the tops of units TABLE and the walked leaves WALK, at the least estimated cost."""
     nodes, width = trees.nodes, trees.values.shape[1]
-    _estimate_overlaps(nodes, estimates)
     for i in range(len(nodes) - 1, -1, -1):
         node, own = nodes[i], estimates[i]
         k = np.int64(node.n_slots)

@@ -1,7 +1,7 @@
 """Fixed-length vectors for kernels, which LLVM lowers to whatever the processor has.
 
-Vectors support ``+``, ``-`` and ``*`` (floats) or ``+``, ``&`` and ``|`` (integers). Offsets count
-elements from the start of a contiguous array of any shape, and are not checked.
+Vectors support ``+``, ``-``, ``*`` and ``/`` (floats) or ``+``, ``&`` and ``|`` (integers). Offsets
+count elements from the start of a contiguous array of any shape, and are not checked.
 """
 
 import operator
@@ -61,6 +61,7 @@ def _define(symbol: Any, for_floats: str, for_integers: str) -> None:
 _define(operator.add, "fadd", "add")
 _define(operator.sub, "fsub", "sub")
 _define(operator.mul, "fmul", "mul")
+_define(operator.truediv, "fdiv", "")
 _define(operator.and_, "", "and_")
 _define(operator.or_, "", "or_")
 

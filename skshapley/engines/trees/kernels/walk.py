@@ -34,7 +34,7 @@ from skshapley.engines.trees.kernels.vectors import (
 from skshapley.utils.typing import Array
 
 SCAN = 64  # background patterns tested at once; tiles are padded to a multiple
-_BITS = np.arange(256)[:, None] >> np.arange(LANES) & 1
+BITS = np.arange(256)[:, None] >> np.arange(LANES) & 1
 
 
 class LeafTable(NamedTuple):
@@ -68,7 +68,7 @@ class Quadrature(NamedTuple):
 
 def make_leaf_table(tile_rows: int, n_words: int) -> LeafTable:
     unpacked = aligned_zeros((256, LANES))
-    unpacked[:] = _BITS
+    unpacked[:] = BITS
     players = np.zeros(n_words * WORD_BITS, dtype=np.int64)
     rows = aligned_zeros((2 * n_words, tile_rows, LANES))
     return LeafTable(rows, unpacked, players, np.zeros(len(players)))
@@ -84,7 +84,7 @@ def make_pairing(tile_rows: int, n_slots: int) -> Pairing:
     gate = gate_table(n_slots)
     gates = np.ascontiguousarray(np.stack([gate.T, gate], axis=2))
     sizes, partners = np.zeros(tile_rows, np.uint32), np.zeros(tile_rows + LANES, np.uint16)
-    set_bits = np.argsort(1 - _BITS, axis=1, kind="stable").astype(np.uint16)
+    set_bits = np.argsort(1 - BITS, axis=1, kind="stable").astype(np.uint16)
     return Pairing(gates, np.zeros((3, tile_rows)), sizes, partners, set_bits)
 
 

@@ -1,0 +1,125 @@
+"""Sampled values on an additive scale: each tree sees its own slice of the background.
+
+Values are linear in the trees, so the slices' errors average out. A slice has two rows from each
+stratum. Weighted with opposite signs they give a value of mean 0, whose square is its variance.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from skshapley.engines.base import Attribution
+from skshapley.engines.members import Part
+from skshapley.engines.strata import TINY, Strata, check_draws
+from skshapley.engines.trees.forest import Forest
+from skshapley.engines.trees.kernels import descent
+from skshapley.engines.trees.plan import descent_cycles
+from skshapley.games.sampling.parts import student_factor
+from skshapley.tables import Table
+from skshapley.utils.parallel import row_blocks, stop_if_abandoned
+from skshapley.utils.typing import Array
+
+_CONTRASTS = 24  # at least, over all trees
+_MOST_ROWS = 1 << 13  # of a slice in one call
+
+
+class SlicedTrees(Part):
+    is_exact = False
+
+    def __init__(
+        self,
+        forest: Forest,
+        n_players: int,
+        references: Table,
+        weights: Array,
+        budget: int,
+        tol: float | None,
+        seed: Any,
+    ) -> None:
+        check_draws(budget)
+        self.forest, self.n_players, self.tol, self.seed = forest, n_players, tol, seed
+        self.players, self.precision, self.n_strata = forest.players, forest.precision, budget // 2
+        # Merged and sorted, so that neither row order nor repeats in place of weights matter.
+        self.theirs, place = np.unique(forest.bin_all(references), axis=1, return_inverse=True)
+        self.theirs, weights = (
+            np.ascontiguousarray(self.theirs),
+            np.bincount(place.ravel(), weights),
+        )
+        outputs = forest.predict(self.theirs, len(weights))
+        self.mean, self.strata = weights @ outputs, Strata(outputs, weights)
+        self.base_value = forest.intercept + self.mean
+        self.cycles_per_row = 1.5 * descent_cycles(forest, budget)
+        self.block_rows = int(np.clip(3e9 // self.cycles_per_row, 16, min(1024, forest.block_rows)))
+
+    def cycles(self, n_rows: int) -> float:
+        return n_rows * self.cycles_per_row
+
+    def explain(self, rows: Table) -> Attribution:
+        forest, n_outputs, bins = self.forest, len(self.mean), self.forest.bin(rows)
+        width = forest.trees.values.shape[1]
+        n_contrasts = -(-_CONTRASTS * n_outputs // max(n_outputs, len(forest.roots) * width))
+        most = min(2 * self.n_strata, _MOST_ROWS)
+        work = descent.make_descent(most, forest.n_levels, 1 + n_contrasts, width)
+        sums = np.zeros((3, len(self.players) * n_outputs, len(rows)))
+        rng = np.random.default_rng(self.seed)
+        for tree in range(len(forest.roots)):
+            widths, chosen = self.strata.draw(self.n_strata, rng)
+            signs = np.kron(rng.choice([-1.0, 1.0], (n_contrasts, self.n_strata)), [1.0, -1.0])
+            weights = np.vstack([np.ones(len(chosen)), signs]) * (widths / 2).repeat(2)
+            results = np.zeros((len(weights), *sums.shape[1:]))
+            for block in row_blocks(len(chosen), _MOST_ROWS):
+                stop_if_abandoned()
+                theirs, own = (
+                    self.theirs.take(chosen[block], axis=1),
+                    np.ascontiguousarray(weights[:, block]),
+                )
+                descent.descend_from_rows(
+                    forest.trees,
+                    forest.roots[tree : tree + 1],
+                    n_outputs,
+                    bins,
+                    theirs,
+                    own,
+                    work,
+                    results,
+                )
+            squares = results[1:] ** 2 / n_contrasts
+            sums += results[0], squares.sum(axis=0), (squares**2).sum(axis=0)
+        totals = forest.predict(bins, len(rows)) - self.mean
+        own = sums.reshape(3, len(self.players), n_outputs, len(rows)).transpose(0, 3, 1, 2)
+        values, errors = np.zeros((2, len(rows), self.n_players, n_outputs))
+        values[:, self.players], errors[:, self.players] = self._settled(*own, totals)
+        converged = None if self.tol is None else errors.max(axis=(1, 2)) <= self.tol
+        return Attribution(
+            values,
+            self.base_value + totals,
+            errors,
+            None,
+            np.full(len(rows), 2 * self.n_strata),
+            converged,
+        )
+
+    def _settled(
+        self, values: Array, variances: Array, fourths: Array, totals: Array
+    ) -> tuple[Array, Array]:
+        """Share what the values lack of the whole background's total, and widen unsure errors."""
+        claims = variances + 1e-9 * values**2 + TINY
+        corrections = (
+            claims / claims.sum(axis=1, keepdims=True) * (totals - values.sum(axis=1))[:, None]
+        )
+        # Contributions have heavy tails, so three strata count as one degree of freedom.
+        most = max(2, self.n_strata * len(self.forest.roots) / 3)
+        freedom = np.clip(3 * variances**2 / (fourths + TINY) - 2, 2, most)
+        variances = variances * student_factor(freedom) + corrections**2
+        # A player may have done nothing in these slices, and still not be worth exactly 0.
+        unseen = (
+            variances.mean(axis=1, keepdims=True) / (8 * self.n_strata)
+            + (1e-12 * totals[:, None]) ** 2
+        )
+        return values + corrections, np.sqrt(variances + unseen + TINY)
+
+    def scores(self, rows: Table) -> Array:
+        return self.forest.scores(rows)
+
+    def rounding(self, rows: Table | None, own: Array) -> Array:
+        return self.forest.tolerance
