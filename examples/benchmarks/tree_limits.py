@@ -51,7 +51,7 @@ def against_predict(repeats):
             if isinstance(X, np.ndarray):
                 explainer = InterventionalTreeShapley(estimator).fit(background.to_numpy())
             ratio = paired_ratio(n, partial(explainer.explain, X), partial(estimator.predict, X))
-            yield f"`explain` ÷ `predict`, {workload.data}, {what}", f"{ratio:.1f}", f"≤ {target}"
+            yield f"`explain` ÷ `predict`, {workload.data}, {what}", f"{ratio:.1f}"
 
 
 def threads(repeats):
@@ -63,7 +63,7 @@ def threads(repeats):
             ("with `fit`", [partial(explain, *workload.load(), n_jobs=n) for n in (1, 2)]),
         ):
             name = f"One thread ÷ two, {workload.kind}, {workload.data}, {what}"
-            yield name, f"{paired_ratio(repeats, *calls):.2f}", "≥ 1.7"
+            yield name, f"{paired_ratio(repeats, *calls):.2f}"
 
 
 def peak_gib(function, *args):
@@ -94,16 +94,15 @@ def scale(repeats):
     yield (
         "1,000,000 × 1,000,000: GiB beyond input and values",
         f"{peak - result.values.nbytes / 2**30:.2f}",
-        "≤ 1",
     )
     del result
     tenth = [rows[:100_000] for rows in million]
     ratio = median_seconds(min(3, repeats), explain, estimator, *million)
     ratio /= median_seconds(repeats, explain, estimator, *tenth)
-    yield "1,000,000 × 1,000,000: time ÷ that of 100,000 × 100,000", f"{ratio:.1f}", "≤ 12"
+    yield "1,000,000 × 1,000,000: time ÷ that of 100,000 × 100,000", f"{ratio:.1f}"
     deep = model("XGBoost, 1,000 trees of depth 10", "flights")
     peak, _ = peak_gib(explain, deep, X[:10_000], X[-10_000:])
-    yield "1,000 trees of depth 10, 10,000 × 10,000: GiB", f"{peak:.2f}", "≤ 2"
+    yield "1,000 trees of depth 10, 10,000 × 10,000: GiB", f"{peak:.2f}"
 
 
 def start_up(repeats):
@@ -114,8 +113,8 @@ def start_up(repeats):
             cold, *warm = (
                 float(subprocess.check_output(command, env=environment)) for _ in range(4)
             )
-        yield f"First call in a new environment, {what}: extra seconds", f"{cold:.1f}", "≤ 15"
-        yield f"First call in a later process, {what}: extra seconds", f"{median(warm):.2f}", "≤ 1"
+        yield f"First call in a new environment, {what}: extra seconds", f"{cold:.1f}"
+        yield f"First call in a later process, {what}: extra seconds", f"{median(warm):.2f}"
 
 
 def interrupts(repeats):
@@ -131,7 +130,7 @@ def interrupts(repeats):
             with suppress(KeyboardInterrupt):
                 explainer.explain(many)
             delays.append(perf_counter() - start - 1)
-    yield "Seconds from Ctrl-C to the prompt, worst of four", f"{max(delays):.2f}", "≤ 1"
+    yield "Seconds from Ctrl-C to the prompt, worst of four", f"{max(delays):.2f}"
 
 
 LIMITS = {

@@ -13,7 +13,8 @@ for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "
 import numpy as np  # noqa: E402
 from tree_limits import LIMITS  # noqa: E402
 from tree_peers import PEERS, time_peers  # noqa: E402
-from tree_workloads import WORKLOADS, explain, median_seconds, raw_output  # noqa: E402
+from tree_requests import SMALL  # noqa: E402
+from tree_workloads import WORKLOADS, explain, median_seconds, print_row, raw_output  # noqa: E402
 
 
 def largest_gap(workload):
@@ -27,10 +28,6 @@ def largest_gap(workload):
     return gap
 
 
-def print_row(*cells):
-    print("| " + " | ".join(cells) + " |", flush=True)
-
-
 def compare(workloads, repeats, peer_repeats):
     heads = [
         "Model",
@@ -40,7 +37,6 @@ def compare(workloads, repeats, peer_repeats):
         "Ours",
         *PEERS,
         "Ratio",
-        "Target",
         "Gap",
     ]
     print_row(*heads)
@@ -55,8 +51,7 @@ def compare(workloads, repeats, peer_repeats):
             f"{median_seconds(repeats, raw_output, model, rows):.3f}",
             f"{ours:.3f}",
             *(notes.get(name, "–") for name in PEERS),
-            f"**{min(times.values()) / ours:.0f}×**" if times else "–",
-            f"{workload.target}×" if workload.target else "–",
+            f"**{min(times.values()) / ours:.1f}×**" if times else "–",
             f"{gap:.0e}",
         )
 
@@ -67,9 +62,14 @@ def main():
     parser.add_argument("--peer-repeats", type=int, default=3, help="0 leaves the peers out")
     parser.add_argument("--workloads", type=int, nargs="*", default=range(len(WORKLOADS)))
     parser.add_argument("--limits", nargs="*", choices=LIMITS, default=LIMITS)
+    parser.add_argument("--small", nargs="*", choices=SMALL, default=SMALL)
     arguments = parser.parse_args()
-    compare([WORKLOADS[i] for i in arguments.workloads], arguments.repeats, arguments.peer_repeats)
-    print("\n| Measure | Measured | Target |\n| --- | --- | --- |")
+    if arguments.workloads:
+        chosen = [WORKLOADS[i] for i in arguments.workloads]
+        compare(chosen, arguments.repeats, arguments.peer_repeats)
+    for name in arguments.small:
+        SMALL[name](arguments.repeats)
+    print("\n| Measure | Measured |\n| --- | --- |")
     for name in arguments.limits:
         for row in LIMITS[name](arguments.repeats):
             print_row(*row)
