@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pkgutil import resolve_name
 from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
-STATE_VERSION = 1
+STATE_VERSION = 2
 
 _VERSION_KEY = "_skshapley_state_version"
 _PUBLIC_SUBPACKAGES = ("skshapley.games", "skshapley.removal")

@@ -90,7 +90,38 @@ def public_api():
                 yield describe(f"{path}.{name}", member)
 
 
-def test_public_names_and_signatures_are_those_released():
-    """A line of ``public_api.txt`` may gain optional arguments, and may never lose anything."""
-    pinned = Path(__file__).with_name("public_api.txt").read_text(encoding="utf-8")
-    assert list(public_api()) == pinned.splitlines()
+def pinned(name):
+    return Path(__file__).with_name(name).read_text(encoding="utf-8").splitlines()
+
+
+def test_public_names_and_signatures_are_those_pinned():
+    """``python -m tests.package.test_layout`` pins them anew."""
+    assert list(public_api()) == pinned("public_api.txt")
+
+
+def parameters_of(line):
+    path, _, listed = line.partition("(")
+    return path, ast.parse(f"def _({listed or ')'}: ...").body[0].args
+
+
+def test_what_was_released_only_gains_optional_arguments():
+    current = dict(map(parameters_of, public_api()))
+    for path, old in map(parameters_of, pinned("public_api.v1.txt")):
+        new = current[path]
+        before, after = defaults_of(old), defaults_of(new)
+        assert before.items() <= after.items(), path
+        assert None not in [after[name] for name in after.keys() - before.keys()], path
+        assert [a.arg for a in old.args] == [a.arg for a in new.args[: len(old.args)]], path
+        assert bool(old.kwarg) <= bool(new.kwarg), path
+
+
+def defaults_of(arguments):
+    defaults = [None] * (len(arguments.args) - len(arguments.defaults)) + arguments.defaults
+    pairs = zip(
+        arguments.args + arguments.kwonlyargs, defaults + arguments.kw_defaults, strict=True
+    )
+    return {each.arg: default and ast.unparse(default) for each, default in pairs}
+
+
+if __name__ == "__main__":
+    Path(__file__).with_name("public_api.txt").write_text("\n".join(public_api()) + "\n", "utf-8")
