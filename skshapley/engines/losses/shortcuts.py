@@ -47,7 +47,7 @@ def exact_means(engine: Engine, n_players: int) -> MeanGames | None:
     for part in engine.parts:
         if is_additive(part):
             members.append(AdditiveGames(part, n_players))
-        elif type(part) is TreeEngine and has_small_tables(part.forest):
+        elif type(part) is TreeEngine and part.is_exact and has_small_tables(part.forest):
             members.append(TreeGames(part))
         else:
             return None
