@@ -9,6 +9,8 @@ import numpy as np
 from skshapley.models.heads import Affine, Chain, Curve, Head, Identity, Logit, Sigmoid
 from skshapley.utils.typing import Array
 
+BOTH_CLASSES = Affine(np.array([[-1.0, 1.0]]), np.array([1.0, 0.0]))  # from the second one
+
 
 class Member(NamedTuple):
     """A bare model, with all steps between the user's rows and it."""
@@ -85,6 +87,11 @@ def weighted_mean(parts: list[Composition], weights: Any = None) -> Composition:
     shares = np.ones(len(parts)) if weights is None else np.asarray(weights, dtype=np.float64)
     matrix = np.kron(shares[:, None] / shares.sum(), np.eye(parts[0].n_outputs))
     return side_by_side(parts).then(Affine(matrix))
+
+
+def without_dust(shares: Composition) -> Composition:
+    """A forest's votes may be exactly 0 or 1, which sums in another order miss by rounding."""
+    return shares if shares.heads else shares.then(Curve(partial(np.round, decimals=12)))
 
 
 def _changes_nothing(head: Affine) -> bool:

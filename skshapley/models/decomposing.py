@@ -13,24 +13,29 @@ import numpy as np
 from sklearn import ensemble
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import TransformedTargetRegressor
-from sklearn.linear_model import LinearRegression
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.multioutput import MultiOutputClassifier
-from sklearn.preprocessing import FunctionTransformer
 
-from skshapley.models.composition import Composition, Member, side_by_side, weighted_mean
-from skshapley.models.heads import Affine, Curve, Exp, Head, Logit, Sigmoid, Softmax, normalized
+from skshapley.models.calibration import calibrated
+from skshapley.models.composition import (
+    BOTH_CLASSES,
+    Composition,
+    Member,
+    side_by_side,
+    weighted_mean,
+    without_dust,
+)
+from skshapley.models.heads import Affine, Curve, Logit, Sigmoid, normalized
 from skshapley.models.links import link_of
-from skshapley.models.pipeline.structure import TakeColumns, width_of
+from skshapley.models.outer import final_heads, identity_model, target_heads
+from skshapley.models.pipeline.structure import TakeColumns
 from skshapley.models.raw_scores import passes_scores_on
 from skshapley.models.response import Response
 from skshapley.models.scales import as_matrix, classes_of, count_rows, scale_method
 from skshapley.models.trees.reading import bags_plain_trees
 from skshapley.models.unsupported import UnsupportedModelError
-from skshapley.models.wrappers import THRESHOLDED, apply_steps, inner_models, is_stock, unwrap
+from skshapley.models.wrappers import THRESHOLDED, apply_steps, inner_models, unwrap
 from skshapley.utils.typing import Array
-
-_BOTH_CLASSES = Affine(np.array([[-1.0, 1.0]]), np.array([1.0, 0.0]))
 
 
 @dataclass(frozen=True)
@@ -67,10 +72,10 @@ def decompose(response: Response, sample: Any) -> Composition:
     whole = _take_apart(place, "predict_proba")
     is_halved = width == 2 * whole.n_outputs
     if scale == "probability":
-        return whole.then(*[_BOTH_CLASSES] * is_halved, select)
-    whole = _without_dust(whole)
+        return whole.then(*[BOTH_CLASSES] * is_halved, select)
+    whole = without_dust(whole)
     if whole.n_outputs == 1 or whole.heads[-1:] == (Sigmoid(),):
-        return whole.then(Logit(), *[Affine(_BOTH_CLASSES.matrix)] * is_halved, select)
+        return whole.then(Logit(), *[Affine(BOTH_CLASSES.matrix)] * is_halved, select)
     return whole.then(select, Logit())
 
 
@@ -87,7 +92,7 @@ def _take_apart(place: _Place, method: str, width: int | None = None) -> Composi
     method = _first_method(model, "decision_function", "predict_proba", "predict")
     whole = rule(place, method)
     is_halved = method == "predict_proba" and whole.n_outputs == 1
-    return whole.then(_BOTH_CLASSES) if is_halved else whole
+    return whole.then(BOTH_CLASSES) if is_halved else whole
 
 
 def _first_method(model: Any, *names: str) -> str:
@@ -96,8 +101,10 @@ def _first_method(model: Any, *names: str) -> str:
 
 def _bare(place: _Place, method: str, width: int | None = None) -> Composition:
     model = place.model
-    raw = None if width else place.output("raw")
-    width = width or raw.shape[1]  # type: ignore[union-attr]
+    raw = None
+    if width is None:
+        raw = place.output("raw")
+        width = raw.shape[1]
     whole = Composition([Member(place.steps, model, np.eye(width))], np.zeros(width))
     if method in ("raw", "decision_function"):
         return whole
@@ -107,28 +114,20 @@ def _bare(place: _Place, method: str, width: int | None = None) -> Composition:
         raise _no_head(model, f"its {method} is no known function of its raw score")
     is_binary = classes is not None and not np.ndim(classes[0]) and len(classes) == 2
     # Two yes-or-no label columns also have two outputs, but do not share them out.
-    return (
-        whole.then(link).columns([1])
-        if is_binary and width == 2 and link != Sigmoid()
-        else whole.then(link)
-    )
+    has_both = is_binary and width == 2 and link != Sigmoid()
+    return whole.then(link).columns([1]) if has_both else whole.then(link)
 
 
 def _passed_on(place: _Place, method: str) -> Composition:
     model = place.model
     parts = [_take_apart(place.enter(inner, steps), method) for steps, inner in inner_models(model)]
     if method == "predict_proba" and isinstance(model, MultiOutputClassifier):
-        parts = [part.then(_BOTH_CLASSES) if part.n_outputs == 1 else part for part in parts]
+        parts = [part.then(BOTH_CLASSES) if part.n_outputs == 1 else part for part in parts]
     whole = side_by_side(parts)
     competes = isinstance(model, OneVsRestClassifier) and len(parts) > 1 and not model.multilabel_
     if competes and method == "predict_proba":
-        return _without_dust(whole).then(Curve(normalized))
+        return without_dust(whole).then(Curve(normalized))
     return whole
-
-
-def _without_dust(shares: Composition) -> Composition:
-    """A forest's votes may be exactly 0 or 1, which sums in another order miss by rounding."""
-    return shares if shares.heads else shares.then(Curve(partial(np.round, decimals=12)))
 
 
 def _voting(place: _Place, method: str) -> Composition:
@@ -156,64 +155,14 @@ def _stacking(place: _Place, method: str) -> Composition:
     pairs = zip(model.estimators_, methods, strict=True)
     parts = [_take_apart(place.enter(member), name) for member, name in pairs]
     if model.passthrough:
-        parts.append(_bare(place.enter(_identity_model(place.X)), "raw"))
-    final = _Place([], None, model.transform(copy.deepcopy(place.X))).enter(model.final_estimator_)
-    return side_by_side(parts).then(*_final_heads(model.final_estimator_, final, method))
-
-
-def _identity_model(X: Any) -> LinearRegression:
-    model = LinearRegression()
-    model.coef_, model.intercept_ = np.eye(width_of(X)), 0.0
-    if hasattr(X, "columns") and all(isinstance(label, str) for label in X.columns):
-        model.feature_names_in_ = np.array(X.columns, dtype=object)
-    return model
-
-
-def _final_heads(estimator: Any, final: _Place, method: str) -> tuple[Head, ...]:
-    """A stack's final model: its coefficients and link if it has them, else the model itself."""
-    model, n_scores = final.model, getattr(estimator, "n_features_in_", width_of(final.X))
-    if hasattr(model, "coef_") and is_stock(model):
-        raw = scale_method(model, "raw", per_class=False)
-        scores = _measured(partial(_through, final.steps, raw), n_scores)
-        if method == "decision_function":
-            return (scores,)
-        if link := link_of(model, final.X):
-            return scores, link
-    is_binary = method == "predict_proba" and len(estimator.classes_) == 2
-    called = Curve(partial(_through, [], getattr(estimator, method)))
-    return (called, Affine(np.eye(2)[:, 1:])) if is_binary else (called,)
-
-
-def _through(steps: list[Any], predict: Callable[[Any], Any], scores: Array) -> Array:
-    return as_matrix(predict(apply_steps(steps, scores.copy())), len(scores))
+        parts.append(_bare(place.enter(identity_model(place.X)), "raw"))
+    scores = model.transform(copy.deepcopy(place.X))
+    return side_by_side(parts).then(*final_heads(model.final_estimator_, scores, method))
 
 
 def _transformed_target(place: _Place, method: str) -> Composition:
     whole = _take_apart(place.enter(place.model.regressor_), "predict")
-    transformer = place.model.transformer_
-    if type(transformer) is FunctionTransformer and not transformer.inv_kw_args:
-        if transformer.inverse_func is np.exp:
-            return whole.then(Exp())
-        if transformer.inverse_func is np.expm1:
-            return whole.then(Exp(), Affine(np.eye(whole.n_outputs), -1.0))
-    inverse = partial(_through, [], transformer.inverse_transform)
-    return whole.then(_measured(inverse, whole.n_outputs))
-
-
-def _measured(function: Callable[[Array], Array], n_scores: int) -> Head:
-    """The function as an affine head if it is one on scores of every size, else as a curve."""
-    sizes = np.repeat(10.0 ** np.arange(-3, 13), 8)[:, None]
-    points = sizes * np.random.default_rng(0).normal(size=(len(sizes), n_scores))
-    length = 2.0**60  # so long that the offset is lost in its rounding
-    try:
-        with np.errstate(all="ignore"):
-            offset = function(np.zeros((1, n_scores)))[0]
-            head = Affine((function(length * np.eye(n_scores)) - offset) / length, offset)
-            slack = 1e-9 * (np.abs(points) @ np.abs(head.matrix) + np.abs(offset))
-            is_affine = (np.abs(function(points) - head(points)) <= slack).all()
-    except (ArithmeticError, ValueError):  # it is not defined for all numbers
-        return Curve(function)
-    return head if is_affine else Curve(function)
+    return whole.then(*target_heads(place.model.transformer_, whole.n_outputs))
 
 
 def _calibrated(place: _Place, method: str) -> Composition:
@@ -222,45 +171,8 @@ def _calibrated(place: _Place, method: str) -> Composition:
 
 def _calibrated_fold(place: _Place, fold: Any) -> Composition:
     method = _first_method(fold.estimator, "decision_function", "predict_proba")
-    scores, curves = _take_apart(place.enter(fold.estimator), method), fold.calibrators
-    if fold.method == "temperature":
-        return _tempered(scores, curves[0], has_margins=method == "decision_function")
-    scores = scores.columns(slice(len(curves)))
-    if fold.method == "sigmoid":
-        slopes, shifts = np.array([(curve.a_, curve.b_) for curve in curves], dtype=np.float64).T
-        shares = scores.then(Affine(np.diag(-slopes), -shifts), Sigmoid())
-    else:
-        shares = scores.then(Curve(partial(_interpolated, curves)))
-    if len(fold.classes) == 2:
-        return shares
-    even = partial(normalized, if_none=1 / len(fold.classes))
-    places = np.searchsorted(fold.classes, fold.estimator.classes_)[: len(curves)]
-    return shares.then(Affine(np.eye(len(fold.classes))[places]), Curve(even))
-
-
-def _interpolated(curves: list[Any], scores: Array) -> Array:
-    pairs = zip(curves, scores.T, strict=True)
-    return np.column_stack(
-        [np.interp(s, c.X_thresholds_, c.y_thresholds_) for c, s in pairs]
-    ).round(12)
-
-
-def _tempered(scores: Composition, scaling: Any, *, has_margins: bool) -> Composition:
-    beta, width = float(scaling.beta_), scores.n_outputs
-    if has_margins:  # one margin m stands for the logits -m and m
-        return scores.then(
-            *([Sigmoid(2 * beta)] if width == 1 else [Affine(beta * np.eye(width)), Softmax()])
-        )
-    scores = _without_dust(scores)
-    if width > 1:
-        return scores.then(Curve(scaling.predict))
-    if scores.heads[-1:] == (Sigmoid(),):
-        return scores.then(Logit(), Sigmoid(beta))
-    return scores.then(Curve(partial(_both_tempered, scaling)))
-
-
-def _both_tempered(scaling: Any, shares: Array) -> Array:
-    return scaling.predict(np.clip(_BOTH_CLASSES(shares), 0, 1))[:, 1:]
+    scores = _take_apart(place.enter(fold.estimator), method)
+    return calibrated(scores, fold, has_margins=method == "decision_function")
 
 
 def _decision(place: _Place) -> Composition:

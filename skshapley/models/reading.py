@@ -28,7 +28,6 @@ from skshapley.models.trees.combining import projected, weighted_sum
 from skshapley.models.unsupported import UnsupportedModelError
 from skshapley.models.wrappers import apply_steps, is_stock
 from skshapley.utils.typing import Array
-from skshapley.utils.validation import listing
 
 
 class Trees(NamedTuple):
@@ -124,11 +123,7 @@ def read_model(
             f"In this {type(problem.response.model).__name__}: {error}"
         ) from None
     trees = _merged(problem.response, mapper, others, ensembles)
-    if mapper.unused_keys:
-        raise ValueError(
-            f"column_map names {listing(mapper.unused_keys)}, which the model's steps do not "
-            "make. Fit without column_map, and take the names from column_map_."
-        )
+    mapper.declarations.check_all_used()
     scores = member_response(problem.response, members, composition.offset)
     models = [problem.response.model, *(member.model for member in members)]
     return Reading(

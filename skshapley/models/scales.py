@@ -4,7 +4,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.special import expit
 from sklearn.utils import get_tags
 
 from skshapley.models.heads import Logit
@@ -99,23 +98,6 @@ def as_matrix(output: Any, n_rows: int) -> Array:
             "It must return one number, or one row of numbers, per input row."
         )
     return matrix.reshape(n_rows, -1)
-
-
-def equals_raw(model: Any, scale: str, X: Any) -> bool:
-    """Whether a scale is the raw score under another name, judged on the rows ``X``."""
-    if scale == "raw":
-        return True
-    if scale == "predict" and (classes_of(model) is not None):
-        return False
-    n_rows = count_rows(X)
-    raw = as_matrix(scale_method(model, "raw", per_class=False)(X), n_rows)
-    if scale == "log_odds":  # compared as probabilities, which do not overflow
-        scale, raw = "probability", expit(raw)
-    other = as_matrix(scale_method(model, scale, per_class=False)(X), n_rows)
-    if scale == "probability" and other.shape[1] == 2 * raw.shape[1] == 2:
-        other = other[:, 1:]
-    atol = 1e-6 * np.abs(raw).max()
-    return other.shape == raw.shape and np.allclose(other, raw, rtol=1e-5, atol=atol)
 
 
 def _probability_method(model: Any, scale: str) -> Predict:

@@ -126,8 +126,8 @@ def test_models_equal_enumeration(model, y):
 def test_glms_are_explained_before_the_link(model):
     model.fit(X, COUNTS)
     assert_exact(model, predict=lambda rows: rows @ model.coef_ + model.intercept_)
-    with pytest.raises(ValueError, match="KernelShapley"):
-        LinearShapley(model, response="predict").fit(X)
+    values = LinearShapley(model, response="predict").fit(X[:9]).transform(ROWS)
+    assert_allclose(values, marginal_shapley(model.predict, ROWS, X[:9]), atol=1e-9)
 
 
 def test_published_five_row_example():
@@ -165,8 +165,10 @@ def test_targets_and_scales():
     assert_allclose(LinearShapley(binary, response="log_odds").fit(X).transform(ROWS), values)
     every = LinearShapley(multi).fit(X).explain(ROWS).values
     assert_allclose(LinearShapley(multi, target=2).fit(X).transform(ROWS), every[..., 2])
+    values = LinearShapley(binary, response="probability").fit(X[:9]).transform(ROWS)
+    assert_allclose(values, marginal_shapley(binary.predict_proba, ROWS, X[:9])[..., 1], atol=1e-9)
     with pytest.raises(ValueError, match=r"not additive.*KernelShapley"):
-        LinearShapley(binary, response="probability").fit(X)
+        LinearShapley(binary, response="probability", removal="gaussian").fit(X)
 
 
 @pytest.mark.parametrize("container", [sparse.csr_matrix, sparse.csc_array, sparse.coo_matrix])
@@ -275,11 +277,15 @@ class Clipped(lm.Ridge):
         (svm.SVC(), TWO, "kernel='rbf'"),
         (svm.SVC(kernel="linear"), THREE, "counts votes"),
         (Clipped(), SCORE, "Clipped has coef_"),
-        (TransformedTargetRegressor(func=np.log, inverse_func=np.exp), COUNTS, "not a linear"),
-        (MultiOutputRegressor(lm.PoissonRegressor()), BOTH**2, "of PoissonRegressor"),
+        (TransformedTargetRegressor(func=np.log, inverse_func=np.exp), COUNTS, "not additive"),
+        (MultiOutputRegressor(svm.SVR()), BOTH, "In this MultiOutputRegressor: SVR"),
         (make_pipeline(pre.PolynomialFeatures(), lm.Ridge()), SCORE, "PolynomialFeatures mixes"),
         (make_pipeline(pre.Normalizer(), decomposition.PCA(), lm.Ridge()), SCORE, "Normalizer"),
-        (make_pipeline(decomposition.PCA(), pre.Binarizer(), lm.Ridge()), SCORE, "PCA.*Binarizer"),
+        (
+            make_pipeline(decomposition.PCA(), pre.Binarizer(), lm.Ridge()),
+            SCORE,
+            "(?s)PCA.*Binarizer",
+        ),
         (make_pipeline(decomposition.PCA(), pre.MinMaxScaler(clip=True), lm.Ridge()), SCORE, "PCA"),
     ],
     ids=name,

@@ -15,10 +15,12 @@ from sklearn.feature_selection import SelectKBest, VarianceThreshold
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import KNNImputer, MissingIndicator, SimpleImputer
 from sklearn.kernel_approximation import AdditiveChi2Sampler
+from sklearn.linear_model import Ridge
 from sklearn.pipeline import FeatureUnion, Pipeline, make_pipeline, make_union
 from sklearn.preprocessing import FunctionTransformer
 
-from skshapley.models.pipeline import read_preprocessing
+from skshapley import LinearShapley
+from skshapley.models.pipeline import ColumnMapper, MapOptions, read_preprocessing
 from skshapley.models.problem import Problem
 from skshapley.models.response import resolve_response
 from skshapley.models.unsupported import UnsupportedModelError
@@ -40,19 +42,23 @@ MIXED = NUMBERS.assign(kind=WORDS["a_x"], text=TEXT)
 Y = np.arange(N) % 3
 
 
-def trace(step, X, groups=None, background=None):
+def pose(step, X, groups=None, background=None):
     model = make_pipeline(step, DummyRegressor()).fit(X, Y)
     table = as_table(X if background is None else background)
     response = resolve_response(model, table, "auto", None, additive=True)
     weights = np.full(len(table), 1 / len(table))
-    return read_preprocessing(
-        Problem(response, table, weights, Players.from_groups(table, groups), 0)
-    )
+    return Problem(response, table, weights, Players.from_groups(table, groups), 0)
+
+
+def trace(*args, **options):
+    problem = pose(*args, **options)
+    return ColumnMapper(problem, MapOptions()).read(problem.response.steps)
 
 
 def assert_traced(step, X):
     """Shuffling one input must change only the outputs that are traced to it."""
     preprocessing = trace(clone(step), X)
+    assert preprocessing.tested is None
     before = preprocessing.transform(as_table(X)).to_float()
     assert before.shape[1] == len(preprocessing.player_of)
     for j, label in enumerate(X.columns):
@@ -177,7 +183,7 @@ def test_steps_that_mix_are_refused_unless_inside_one_player(step):
     nested = make_column_transformer((step, ["a", "c"]), ("passthrough", ["d"]))
     message = rf"{type(step).__name__} mixes the columns 'a', 'c'.*KernelShapley.*feature_groups"
     with pytest.raises(UnsupportedModelError, match=message):
-        trace(nested, NUMBERS)
+        trace(nested, NUMBERS.assign(c=GAPS["c"]) if isinstance(step, KNNImputer) else NUMBERS)
     *grouped, last = trace(nested, NUMBERS, {"both": ["a", "c"]}).player_of
     assert set(grouped) == {0} and last == 2
 
@@ -225,7 +231,7 @@ class Winsorizer(TransformerMixin, BaseEstimator):
     ],
 )
 def test_custom_code_that_works_cell_by_cell(step, players):
-    assert_array_equal(trace(step, NUMBERS).player_of, players)
+    assert_array_equal(read_preprocessing(pose(step, NUMBERS)).player_of, players)
 
 
 def mix_if_huge(X):
@@ -265,7 +271,7 @@ class SecretlyMixing(pre.StandardScaler):
         FunctionTransformer(lambda X: X.div(X.sum(axis=1), axis=0)),
         FunctionTransformer(lambda X: X.assign(a=np.where(X["b"] > 1e6, 0, X["a"]))),
         FunctionTransformer(lambda X: np.sort(X, axis=1)),
-        FunctionTransformer(lambda X: X @ np.eye(4)),
+        FunctionTransformer(lambda X: X @ np.tri(4)),
         FunctionTransformer(mix_if_huge),
         FunctionTransformer(mix_through_view),
         FunctionTransformer(mix_through_alias),
@@ -275,7 +281,11 @@ class SecretlyMixing(pre.StandardScaler):
 )
 def test_custom_code_that_could_ever_mix_is_refused(step):
     with pytest.raises(UnsupportedModelError, match=r"may mix.*KernelShapley.*feature_groups"):
-        trace(step, NUMBERS)
+        read_preprocessing(pose(step, NUMBERS))
+    pipe = make_pipeline(step, Ridge()).fit(NUMBERS, Y)
+    huge = pd.DataFrame(1e7 * (1 + 2 * np.eye(4)), columns=NUMBERS.columns)
+    with pytest.raises(UnsupportedModelError, match="mixes the columns"):
+        LinearShapley(pipe).fit(NUMBERS).explain(huge)
     assert not trace(step, NUMBERS, {"all": list("abcd")}).player_of.any()
 
 

@@ -56,7 +56,9 @@ def map_options(explainer: Any) -> MapOptions:
     check_option(explainer.mixed_columns, "mixed_columns", ("raise", "keep", "share"))
     declared = explainer.column_map
     if isinstance(declared, pd.DataFrame) and "inputs" in declared:  # an earlier column_map_
-        declared = {name: inputs for name, inputs in declared["inputs"].items() if len(inputs)}
+        listed, declared = declared["inputs"], {}
+        for name, inputs in listed.items():
+            declared[name] = [*declared.get(name, ()), *inputs]
     if not isinstance(declared, Mapping | None):
         raise ValueError(
             f"column_map must be a dict of {{model column: input or inputs}}; got {declared!r}."

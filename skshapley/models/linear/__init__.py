@@ -54,7 +54,7 @@ def _fold(
     mapper: ColumnMapper, steps: list[Any], coefficients: Coefficients, *, to_input: bool
 ) -> Iterator[Term]:
     """Move the coefficients back through the last steps until the rest keeps players apart."""
-    if not steps or not (to_input or any(map(projects, mapper.trace(steps).doubts))):
+    if not steps or not (to_input or any(map(projects, mapper.doubts(steps)))):
         yield Term(mapper.read(steps), coefficients)
         return
 

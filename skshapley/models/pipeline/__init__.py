@@ -3,15 +3,10 @@
 ``structure`` takes composite steps apart, ``known`` (scikit-learn's steps) and ``symbolic`` (the
 user's code) prove which inputs each output of a plain step reads, and ``tracing`` chains those
 proofs. What is left is tested: ``probing`` tries the ``hybrids`` of two rows, and ``batches`` rows
-alone. ``mapping`` puts it all together.
+alone. ``mapper`` puts it all together, with what ``declaring`` reads, into a map of ``mapping``.
 """
 
-from skshapley.models.pipeline.mapping import (
-    ColumnMapper,
-    MapOptions,
-    Preprocessing,
-    read_preprocessing,
-    sample_rows,
-)
+from skshapley.models.pipeline.mapper import ColumnMapper, read_preprocessing, sample_rows
+from skshapley.models.pipeline.mapping import MapOptions, Preprocessing
 
 __all__ = ["ColumnMapper", "MapOptions", "Preprocessing", "read_preprocessing", "sample_rows"]

@@ -43,7 +43,7 @@ def rows_to_try_alone(rows: Table, known: Table) -> Array:
 def alone(function: Callable[[Table], Any], rows: Table, position: int) -> Any:
     """The function of one row, which is doubled for code that cannot take a single one."""
     try:
-        return function(rows.take(np.array([position])))
+        return function(rows if len(rows) == 1 else rows.take(np.array([position])))
     except Exception:
         return function(rows.take(np.array([position, position])))[:1]
 

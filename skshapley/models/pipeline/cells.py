@@ -15,6 +15,7 @@ from skshapley.utils.typing import Array
 
 # Matrix products round differently from batch to batch.
 _SLACK = 1e-6
+_TYPICAL_ROWS = 128
 
 
 def read_cells(table: Table, columns: Array) -> Any:
@@ -23,15 +24,10 @@ def read_cells(table: Table, columns: Array) -> Any:
         return sparse.csr_array(table.native[:, columns], dtype=np.float64)
     if isinstance(table, DenseTable) and table.native.dtype.kind in "fiub":
         return table.to_float(columns)
-    cells = np.empty((len(columns), len(table))).T
-    kinds = np.array(
-        [
-            dtype.kind if isinstance(dtype, np.dtype) else "O"
-            for dtype in getattr(table, "dtypes", ())
-        ]
-    )
-    if len(kinds) and np.isin(kinds, list("fiub")).all():
+    dtypes = getattr(table, "dtypes", [None])
+    if all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in dtypes):
         return table.to_float(columns)
+    cells = np.empty((len(columns), len(table))).T
     for place, j in enumerate(columns.tolist()):
         cells[:, place] = _numbers(table.column(j))
     return cells
@@ -55,10 +51,22 @@ def dense(cells: Any) -> Array:
 
 
 def slack_of(cells: Any) -> Array:
-    """By how much two cells of each column may differ, apart from their own rounding."""
+    """Per column, by how much two cells may differ: an amount, and a share of their size."""
     if sparse.issparse(cells):
-        return _SLACK * np.nan_to_num(np.ravel(abs(cells).mean(axis=0)), posinf=0)
-    return _SLACK * np.abs(np.where(np.isfinite(cells), cells, 0)).mean(axis=0)
+        sizes = np.nan_to_num(np.ravel(abs(cells).mean(axis=0)), posinf=0)
+        return _SLACK * np.column_stack([sizes, np.ones(len(sizes))])
+    some = cells[:: -(-len(cells) // _TYPICAL_ROWS)]
+    some = np.where(np.isfinite(some), some, 0)
+    ordered, zeros = np.sort(np.abs(some), axis=0), (some == 0).sum(axis=0)
+    # The median of what is not 0, so that a huge code for "unknown" hides nothing.
+    middle = np.minimum((zeros + len(some) - 1) // 2, len(some) - 1)
+    sizes = ordered[middle, np.arange(some.shape[1])]
+    # Nor may a large offset, as of times, unless the column has no digits to spare.
+    with np.errstate(all="ignore"):
+        spreads = np.median(np.abs(np.abs(some) - sizes), axis=0)
+        is_narrow = (some.astype(np.float32) == some).all(axis=0) & (some % 1 != 0).any(axis=0)
+        shares = np.where(is_narrow | (sizes == 0), 1, np.clip(1e3 * spreads / sizes, 1e-6, 1))
+    return _SLACK * np.column_stack([shares * sizes, shares])
 
 
 def differences(found: Any, expected: Any, slack: Array) -> tuple[Array, Array]:
@@ -73,8 +81,7 @@ def differences(found: Any, expected: Any, slack: Array) -> tuple[Array, Array]:
         rows, columns = np.nonzero(found != expected)
         ours, theirs = found[rows, columns], expected[rows, columns]
     with np.errstate(invalid="ignore"):
-        close = np.abs(ours - theirs) <= slack[columns] + _SLACK * np.minimum(
-            abs(ours), abs(theirs)
-        )
+        amounts, shares = slack[columns].T
+        close = np.abs(ours - theirs) <= amounts + shares * np.minimum(abs(ours), abs(theirs))
     differs = ~(close | (np.isnan(ours) & np.isnan(theirs)))
     return rows[differs], columns[differs]

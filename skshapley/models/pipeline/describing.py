@@ -4,7 +4,8 @@ from typing import Any
 
 import pandas as pd
 
-from skshapley.models.pipeline.mapping import Preprocessing, column_names
+from skshapley.models.pipeline.declaring import column_names
+from skshapley.models.pipeline.mapping import Preprocessing
 from skshapley.tables import Players, Table
 
 

@@ -1,8 +1,10 @@
-"""The error for a step that makes one column from several players."""
+"""The errors for a step that makes one column from several players."""
 
 from typing import Any
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
 from skshapley.models.pipeline.cells import differences, read_cells, slack_of
 from skshapley.models.pipeline.probing import Probe
@@ -11,6 +13,8 @@ from skshapley.models.pipeline.tracing import name_of
 from skshapley.models.unsupported import UnsupportedModelError
 from skshapley.tables import as_table
 from skshapley.utils.validation import listing
+
+MAX_SHARED = 6
 
 WAYS_OUT = (
     "Set mixed_columns='keep' to explain that column as a feature of its own, or "
@@ -52,3 +56,21 @@ def _culprit(steps: list[Any], X: Any) -> Any:
                 return next((each for each in inner if each is not None), step)
         X = output
     return None
+
+
+def check_shared(probe: Probe) -> None:
+    """Refuse more connected mixed inputs than can be enumerated for each pair of rows."""
+    pairs = [(min(reads), p) for reads in probe.reads if len(reads) > 1 for p in reads]
+    d = len(probe.players)
+    graph = sparse.csr_array(
+        (np.ones(len(pairs)), np.array(pairs, dtype=np.intp).reshape(-1, 2).T), (d, d)
+    )
+    component = connected_components(graph, directed=False)[1]
+    largest = np.flatnonzero(component == np.bincount(component).argmax())
+    if len(largest) > MAX_SHARED:
+        raise UnsupportedModelError(
+            f"In {probe.title}, the {len(largest)} columns "
+            f"{listing(probe.players.names[p] for p in largest)} are mixed with each other, and "
+            f"the limit of mixed_columns='share' is {MAX_SHARED}. Use mixed_columns='keep', "
+            "KernelShapley, or make some of them one player with feature_groups."
+        )

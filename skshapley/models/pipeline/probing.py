@@ -61,7 +61,7 @@ class Probe:
     def check_batches(self, rows: Table, known: Table) -> None:
         """Raise unless some rows come out alike forwards, reversed and alone."""
         chosen = rows_to_try_alone(rows, known)
-        batch = rows.take(np.r_[chosen, rows.probe_rows()[::4]]).stack(rows.take(chosen[:0]))
+        batch = rows.take(np.r_[chosen, rows.probe_rows()[::4]])
         together = self._run(batch)
         tried = [self._run(batch.take(np.arange(len(batch))[::-1]))[::-1]]
         tried += [alone(self._run, batch, place) for place in range(len(chosen))]

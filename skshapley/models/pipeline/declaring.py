@@ -1,0 +1,86 @@
+"""The names of the steps' output, and the user's ``column_map``, which refers to them."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from skshapley.models.pipeline.known import CONSTANT
+from skshapley.models.pipeline.running import transformed
+from skshapley.models.pipeline.tracing import UNPROVED
+from skshapley.models.problem import Problem
+from skshapley.tables import Table
+from skshapley.utils.typing import Array
+from skshapley.utils.validation import listing
+
+
+class Declarations:
+    """Reads ``column_map`` for each chain of steps, and notes the keys that none of them makes."""
+
+    def __init__(self, declared: Mapping[Any, Any] | None, problem: Problem, sample: Table) -> None:
+        self.declared, self.problem, self.sample = declared or {}, problem, sample
+        self.unused = list(self.declared)
+
+    def read(
+        self, steps: list[Any], sources: Array, names: list[str], origins: Array
+    ) -> dict[int, frozenset[int]]:
+        """The declared players of the tested steps' outputs, which have ``names`` and ``origins``.
+
+        ``sources`` has the one behind each column that all ``steps`` make.
+        """
+        found: dict[int, frozenset[int]] = {}
+        if not self.declared:
+            return found
+        places: dict[Any, int] = {name: j for j, name in enumerate(names)}
+        for j, name in enumerate(column_names(steps, self.sample)):
+            places[name] = places[j] = int(sources[j])
+        for key, inputs in self.declared.items():
+            if (place := places.get(key, places.get(str(key)))) is None:
+                continue
+            self.unused = [other for other in self.unused if other != key]
+            players = self._players_named(key, inputs)
+            origin = CONSTANT if place == CONSTANT else origins[place]
+            if origin >= UNPROVED:
+                found[place] = found.get(place, frozenset()) | players
+            elif origin != CONSTANT and players and {origin} != players:
+                raise ValueError(
+                    f"column_map declares {inputs!r} for {key!r}, which is proved to come from "
+                    f"{self.problem.players.names[origin]!r} alone. Correct or drop it."
+                )
+        return found
+
+    def check_all_used(self) -> None:
+        if self.unused:
+            raise ValueError(
+                f"column_map names {listing(self.unused)}, which the model's steps do not make. "
+                "Take the names from column_map_, of a fit with mixed_columns='keep' if need be."
+            )
+
+    def _players_named(self, key: Any, inputs: Any) -> frozenset[int]:
+        background, players = self.problem.background, self.problem.players
+        of_column = players.of_column.tolist()
+        known: dict[Any, int] = dict(enumerate(of_column)) | {
+            n: p for p, n in enumerate(players.names)
+        }
+        known |= dict(zip(background.labels or background.names, of_column, strict=True))
+        listed = list(inputs) if isinstance(inputs, list | tuple | set | frozenset) else [inputs]
+        listed = [inputs] if isinstance(inputs, tuple) and inputs in known else listed
+        if unknown := [each for each in listed if each not in known]:
+            raise ValueError(
+                f"column_map[{key!r}] names {listing(unknown)}, which X does not have. Use these "
+                f"columns: {listing(background.labels or background.names)}."
+            )
+        return frozenset(known[each] for each in listed)
+
+
+def column_names(steps: list[Any], sample: Table) -> list[str]:
+    """What the steps call their output: its labels, or the names that they pass along."""
+    output = transformed(steps, sample)
+    if output.labels is not None:
+        return output.names
+    names: Any = sample.names
+    with suppress(Exception):  # a step of the user's own need not name its output
+        for step in steps:
+            names = step.get_feature_names_out(getattr(step, "feature_names_in_", names))
+        if len(names) == output.n_columns:
+            return list(map(str, names))
+    return output.names

@@ -1,0 +1,220 @@
+"""Steps of which nothing can be proved: tested, declared, and tried alone."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.compose import make_column_transformer
+from sklearn.linear_model import Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
+
+from skshapley import (
+    ExactShapley,
+    InterventionalTreeShapley,
+    KernelShapley,
+    LinearShapley,
+    PathDependentTreeShapley,
+    UnsupportedModelError,
+)
+from tests.pipelines.cases import (
+    BACKGROUND,
+    KINDS,
+    ROWS,
+    X,
+    assert_exact,
+    capped,
+    last_step,
+    trained,
+    with_ratio,
+    y,
+)
+
+
+def test_the_map_says_how_each_column_is_known():
+    steps = make_column_transformer(
+        (FunctionTransformer(capped), ["debt", "income", "limit"]), (StandardScaler(), ["age"])
+    )
+    pipe = make_pipeline(steps, Ridge()).fit(X, y)
+    explainer = LinearShapley(pipe, column_map={0: "debt"}).fit(BACKGROUND)
+    found = explainer.column_map_
+    assert list(found["inputs"]) == [("debt",), ("income",), ("limit",), ("age",)]
+    assert list(found["how"]) == ["declared", "tested", "tested", "proved"]
+    assert_exact(explainer, pipe.predict)
+    again = LinearShapley(pipe, column_map=found).fit(BACKGROUND)
+    assert list(again.column_map_["how"]) == ["declared"] * 3 + ["proved"]
+
+
+def renamed(X):
+    return capped(X).add_prefix("capped ")
+
+
+@pytest.mark.parametrize("key", ["scale__capped debt", 0, "capped debt"])
+def test_a_column_is_declared_by_either_name_or_by_position(key):
+    steps = make_column_transformer((StandardScaler(), ["capped debt", "capped age"]))
+    steps.transformers[0] = ("scale", *steps.transformers[0][1:])
+    pipe = make_pipeline(FunctionTransformer(renamed), steps, Ridge()).fit(X, y)
+    explainer = LinearShapley(pipe, column_map={key: "debt"}).fit(BACKGROUND)
+    assert explainer.column_map_["how"].to_dict() == {
+        "scale__capped debt": "declared",
+        "scale__capped age": "tested",
+    }
+    assert_exact(explainer, pipe.predict)
+
+
+@pytest.mark.parametrize(
+    ("function", "column_map", "message"),
+    [
+        (capped, {"debt": "age"}, "column_map declares"),
+        (capped, dict(zip(X.columns, X.columns[::-1], strict=True)), "column_map declares"),
+        (with_ratio, {**{name: name for name in X}, "ratio": "debt"}, "column_map declares"),
+        (with_ratio, {"ratio": ["debt", "income"]}, "mixed_columns='keep'"),
+        (np.log, {"debt": "age"}, "proved to come from 'debt'"),
+        (capped, {"dept": "debt"}, "'dept', which the model's steps do not make"),
+        (capped, {"debt": "dept"}, "'dept', which X does not have"),
+        (capped, ["debt"], "must be a dict"),
+    ],
+)
+def test_a_wrong_map_is_refused(function, column_map, message):
+    with pytest.raises(ValueError, match=message):
+        LinearShapley(trained(LinearShapley, function), column_map=column_map).fit(BACKGROUND)
+
+
+def with_flag(X):
+    return capped(X).assign(large=np.asarray(X["limit"]) > BACKGROUND["limit"].max())
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_column_that_first_changes_in_explain_finds_its_player(kind):
+    pipe = trained(kind, with_flag, target=y + 9 * with_flag(X)["large"])
+    rows = ROWS.assign(limit=[2.0, 40.0, 3.0])
+    explainer = kind(pipe).fit(BACKGROUND)
+    before = pickle.dumps(explainer)
+    assert_exact(explainer, pipe.predict, rows)
+    assert explainer.column_map_.loc["large", "inputs"] == ()
+    assert pickle.dumps(explainer) == before
+    for column_map in (explainer.column_map_, explainer.column_map_["inputs"].to_dict()):
+        assert_exact(kind(pipe, column_map=column_map).fit(BACKGROUND), pipe.predict, rows[1:2])
+
+
+def test_path_dependent_values_through_a_tested_step():
+    pipe = trained(InterventionalTreeShapley, with_flag, target=y + 9 * with_flag(X)["large"])
+    bare = PathDependentTreeShapley(pipe[-1], feature_groups={"limit": ["limit", "large"]})
+    expected = bare.fit(with_flag(X)).transform(with_flag(ROWS))
+    assert_allclose(PathDependentTreeShapley(pipe).fit(X).transform(ROWS), expected, atol=1e-12)
+    with pytest.raises(UnsupportedModelError, match="'large', which never changed"):
+        PathDependentTreeShapley(pipe).fit(BACKGROUND)
+    declared = PathDependentTreeShapley(pipe, column_map={"large": "limit"}).fit(BACKGROUND)
+    assert_allclose(declared.transform(ROWS), expected, atol=1e-12)
+
+
+def test_a_large_offset_or_code_hides_nothing():
+    times = X.assign(age=1.7e9 + X["age"])
+    pipe = trained(LinearShapley, np.asarray, times)
+    assert_exact(LinearShapley(pipe).fit(times[:12]), pipe.predict, times[100:103], times[:12])
+    coded = X.assign(debt=X["debt"].mask(X.index == 3, 1e15))
+    pipe = trained(LinearShapley, lambda X: X.assign(debt=X["debt"] + X["age"]))
+    with pytest.raises(UnsupportedModelError, match="mixes the columns 'debt', 'age'"):
+        LinearShapley(pipe).fit(coded[:12])
+
+
+def test_the_work_of_confirming():
+    sizes = []
+
+    def counted(X):
+        sizes.append(len(X))
+        return capped(X)
+
+    def work(rows, **options):
+        explainer = LinearShapley(pipe, **options).fit(X)
+        sizes.clear()
+        explainer.explain(rows)
+        return len(sizes), sum(sizes)
+
+    pipe, many = trained(LinearShapley, counted), X.sample(20_000, replace=True, random_state=0)
+    n_calls, n_rows = work(ROWS[:1])
+    assert n_calls == 2 and 200 * (2**4 - 2) <= n_rows < 4500  # every hybrid
+    n_calls, n_rows = work(ROWS[:1], column_map={name: name for name in X})
+    assert n_calls == 2 and n_rows < 50
+    n_calls, n_rows = work(many)
+    assert n_calls <= 12 and n_rows < 7 * len(many)
+    assert work(X[:20], probe_budget=60_000)[1] > 20 * 200 * 14 > work(X[:20])[1]
+    with pytest.raises(ValueError, match="probe_budget"):
+        work(ROWS, probe_budget=0)
+
+
+def test_proved_steps_run_once(monkeypatch):
+    pipe = make_pipeline(StandardScaler(), Ridge()).fit(X, y)
+    explainer, transform, sizes = LinearShapley(pipe).fit(X), StandardScaler.transform, []
+    monkeypatch.setattr(
+        StandardScaler, "transform", lambda self, X: sizes.append(len(X)) or transform(self, X)
+    )
+    explainer.explain(ROWS)
+    assert sizes == [3]
+
+
+def behind_bare_except(X):
+    try:
+        return X.assign(debt=X["debt"].fillna(X["age"]))
+    except:  # noqa: E722
+        return X
+
+
+def for_frames_only(X):
+    return X.assign(debt=X["debt"].fillna(X["age"])) if type(X) is pd.DataFrame else X
+
+
+@pytest.mark.parametrize("function", [behind_bare_except, for_frames_only])
+def test_code_that_could_evade_the_proof_is_tested(function):
+    with pytest.raises(UnsupportedModelError, match="mixes the columns 'debt', 'age'"):
+        explainer = LinearShapley(trained(LinearShapley, function)).fit(BACKGROUND)
+        explainer.explain(ROWS.assign(debt=np.nan))
+
+
+CITIES = pd.DataFrame({"city": ["a", "b", "c"] * 20, "x": np.arange(60.0)})
+
+
+@pytest.mark.parametrize("kind", [*KINDS, ExactShapley, KernelShapley])
+@pytest.mark.parametrize(
+    "encode",
+    [
+        lambda part: part["city"].astype("category").cat.codes.to_frame(),
+        lambda part: pd.factorize(part["city"], sort=True)[0][:, None],
+        lambda part: pd.get_dummies(part["city"], drop_first=True, dtype=float).reindex(
+            columns=["b", "c"], fill_value=0.0
+        ),
+    ],
+)
+def test_a_step_that_encodes_each_batch_anew_is_refused(kind, encode):
+    steps = make_column_transformer((FunctionTransformer(encode), ["city"]), ("passthrough", ["x"]))
+    pipe = make_pipeline(steps, last_step(kind)).fit(CITIES, [0, 10, 20] * 20)
+    with pytest.raises(UnsupportedModelError, match="batch"):
+        kind(pipe).fit(CITIES)
+
+
+@pytest.mark.parametrize("n_rows", [1, 3])
+def test_a_called_model_is_tried_alone_on_a_gap_that_the_background_lacks(n_rows):
+    def predict(X):
+        return X.fillna(X.median()).fillna(0).sum(axis=1)
+
+    explainer = ExactShapley(predict).fit(BACKGROUND)
+    assert_exact(explainer, predict)
+    with pytest.raises(UnsupportedModelError, match="batch"):
+        explainer.explain(ROWS.assign(debt=[np.nan, 1, 2])[:n_rows])
+
+
+def test_a_called_model_with_noise_gets_a_warning():
+    noise = np.random.default_rng(0)
+    with pytest.warns(UserWarning, match="from call to call"):
+        ExactShapley(lambda X: X["age"] + noise.normal(size=len(X))).fit(BACKGROUND)
+
+
+def test_a_tested_step_with_sparse_output():
+    def dummies(X):
+        return encoder.transform(np.asarray(X).astype(int))
+
+    encoder = OneHotEncoder(handle_unknown="ignore").fit(X.to_numpy().astype(int))
+    pipe = trained(LinearShapley, dummies)
+    assert_exact(LinearShapley(pipe).fit(BACKGROUND), pipe.predict)
