@@ -114,6 +114,7 @@ def read_model(
     try:
         # Models first: to refuse one takes less time than to test its steps.
         ensembles = [read_trees(m.model, transformed(m.steps, mapper.sample)) for m in others]
+        trees = _merged(problem.response, mapper, others, ensembles)
         responses = [member_response(problem.response, [m]) for m in linear]
         terms = [Linear(read_terms(mapper, own), own) for own in responses]
     except UnsupportedModelError as error:
@@ -122,7 +123,6 @@ def read_model(
         raise UnsupportedModelError(
             f"In this {type(problem.response.model).__name__}: {error}"
         ) from None
-    trees = _merged(problem.response, mapper, others, ensembles)
     mapper.declarations.check_all_used()
     scores = member_response(problem.response, members, composition.offset)
     models = [problem.response.model, *(member.model for member in members)]

@@ -22,7 +22,13 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, LinearSVC
 from sklearn.tree import DecisionTreeRegressor
 
-from skshapley import ExactShapley, InterventionalTreeShapley, KernelShapley, LinearShapley
+from skshapley import (
+    ExactShapley,
+    InterventionalTreeShapley,
+    KernelShapley,
+    LinearShapley,
+    PathDependentTreeShapley,
+)
 from tests.oracles import marginal_shapley
 
 X, y = make_classification(60, 4, n_redundant=0, random_state=0)
@@ -139,7 +145,7 @@ def test_scales_and_targets_of_a_binary_model(options, function, scale):
 @pytest.mark.parametrize("response", ["probability", "predict"])
 def test_an_exact_explainer_refuses_a_scale_that_is_not_additive(response):
     with pytest.raises(ValueError, match="KernelShapley"):
-        InterventionalTreeShapley(BINARY, response=response).fit(X)
+        PathDependentTreeShapley(BINARY, response=response).fit(X)
 
 
 def test_without_probabilities_the_decision_function_is_explained():

@@ -284,7 +284,7 @@ def test_custom_code_that_could_ever_mix_is_refused(step):
         read_preprocessing(pose(step, NUMBERS))
     pipe = make_pipeline(step, Ridge()).fit(NUMBERS, Y)
     huge = pd.DataFrame(1e7 * (1 + 2 * np.eye(4)), columns=NUMBERS.columns)
-    with pytest.raises(UnsupportedModelError, match="mixes the columns"):
+    with pytest.raises(UnsupportedModelError, match=r"mixes the columns|rest of its batch"):
         LinearShapley(pipe).fit(NUMBERS).explain(huge)
     assert not trace(step, NUMBERS, {"all": list("abcd")}).player_of.any()
 

@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.compose import ColumnTransformer
 from sklearn.ensemble import GradientBoostingClassifier, VotingRegressor
 from sklearn.impute import KNNImputer
 from sklearn.linear_model import LogisticRegression, Ridge
@@ -99,6 +100,13 @@ def test_members_share_a_kept_column_only_if_it_is_the_same(second, names):
         wide = map(member[0].transform, (ROWS, BACKGROUND))
         expected[:, [0, 1, 2, 3, place]] += marginal_shapley(member[-1].predict, *wide) / 2
     assert_allclose(found.values, expected, atol=1e-9)
+
+
+def test_a_kept_column_is_named_after_its_branch():
+    ratio = FunctionTransformer(lambda part: with_ratio(part)[["ratio"]])
+    steps = ColumnTransformer([("own", ratio, ["debt", "income"])], remainder="passthrough")
+    explainer = LinearShapley(make_pipeline(steps, Ridge()), mixed_columns="keep").fit(X, y)
+    assert explainer.explain(ROWS).feature_names[4:] == ["own__ratio"]
 
 
 def fill_income(X):

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from sklearn.compose import make_column_transformer
+from sklearn.compose import ColumnTransformer, make_column_transformer
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
@@ -53,8 +53,7 @@ def renamed(X):
 
 @pytest.mark.parametrize("key", ["scale__capped debt", 0, "capped debt"])
 def test_a_column_is_declared_by_either_name_or_by_position(key):
-    steps = make_column_transformer((StandardScaler(), ["capped debt", "capped age"]))
-    steps.transformers[0] = ("scale", *steps.transformers[0][1:])
+    steps = ColumnTransformer([("scale", StandardScaler(), ["capped debt", "capped age"])])
     pipe = make_pipeline(FunctionTransformer(renamed), steps, Ridge()).fit(X, y)
     explainer = LinearShapley(pipe, column_map={key: "debt"}).fit(BACKGROUND)
     assert explainer.column_map_["how"].to_dict() == {
@@ -213,7 +212,7 @@ def test_a_called_model_with_noise_gets_a_warning():
 
 def test_a_tested_step_with_sparse_output():
     def dummies(X):
-        return encoder.transform(np.asarray(X).astype(int))
+        return encoder.transform(np.nan_to_num(np.asarray(X)).astype(int))
 
     encoder = OneHotEncoder(handle_unknown="ignore").fit(X.to_numpy().astype(int))
     pipe = trained(LinearShapley, dummies)

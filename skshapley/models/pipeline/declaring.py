@@ -1,14 +1,20 @@
 """The names of the steps' output, and the user's ``column_map``, which refers to them."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any
 
 from skshapley.models.pipeline.known import CONSTANT
 from skshapley.models.pipeline.running import transformed
+from skshapley.models.pipeline.structure import (
+    TakeColumns,
+    branches_of,
+    flatten,
+    run_step,
+    width_of,
+)
 from skshapley.models.pipeline.tracing import UNPROVED
 from skshapley.models.problem import Problem
-from skshapley.tables import Table
+from skshapley.tables import Table, as_table
 from skshapley.utils.typing import Array
 from skshapley.utils.validation import listing
 
@@ -77,10 +83,29 @@ def column_names(steps: list[Any], sample: Table) -> list[str]:
     output = transformed(steps, sample)
     if output.labels is not None:
         return output.names
-    names: Any = sample.names
-    with suppress(Exception):  # a step of the user's own need not name its output
-        for step in steps:
-            names = step.get_feature_names_out(getattr(step, "feature_names_in_", names))
-        if len(names) == output.n_columns:
-            return list(map(str, names))
-    return output.names
+    return _passed_along(steps, sample.native, sample.names)
+
+
+def _passed_along(steps: list[Any], X: Any, names: list[str]) -> list[str]:
+    for step in flatten(steps):
+        output = run_step(step, X)
+        X, names = output, _names_after(step, X, names, output)
+    return names
+
+
+def _names_after(step: Any, X: Any, names: list[str], output: Any) -> list[str]:
+    if isinstance(step, TakeColumns):
+        return [names[j] for j in step.positions]
+    if hasattr(output, "columns"):
+        return as_table(output).names
+    found: list[str] = []
+    try:
+        found = list(
+            map(str, step.get_feature_names_out(getattr(step, "feature_names_in_", names)))
+        )
+    except Exception:  # a step of the user's own need not name its output
+        for branch in branches_of(step, X) or []:
+            prefix = f"{branch.name}__" if getattr(step, "verbose_feature_names_out", True) else ""
+            found += [prefix + name for name in _passed_along(branch.steps, X, names)]
+    width = width_of(output)
+    return found if len(found) == width else [f"x{j}" for j in range(width)]

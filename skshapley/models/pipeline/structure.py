@@ -35,6 +35,7 @@ class Branch(NamedTuple):
 
     steps: list[Any]
     weight: Any
+    name: str
 
 
 def flatten(steps: list[Any]) -> list[Any]:
@@ -53,12 +54,12 @@ def branches_of(step: Any, X: Any) -> list[Branch] | None:
     weights = step.transformer_weights or {}
     if isinstance(step, FeatureUnion):
         return [
-            Branch(flatten([part]), weights.get(name, 1.0))
+            Branch(flatten([part]), weights.get(name, 1.0), name)
             for name, part in step.transformer_list
             if part != "drop"
         ]
     return [
-        Branch([_selection(step, name, columns, X), *flatten([part])], weights.get(name, 1.0))
+        Branch([_selection(step, name, columns, X), *flatten([part])], weights.get(name, 1.0), name)
         for name, part, columns in step.transformers_
         if step.output_indices_[name].stop > step.output_indices_[name].start
     ]

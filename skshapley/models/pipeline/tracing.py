@@ -62,7 +62,7 @@ def _trace_step(step: Any, X: Any, origins: Array, output: Any, doubts: list[Any
         return traced
     involved = origins[origins != CONSTANT]
     origin = involved.max(initial=CONSTANT)
-    if len(np.unique(involved | UNPROVED)) > 1:
+    if len(np.unique(involved | UNPROVED)) > 1 or (origin == UNKNOWN and len(involved) > 1):
         origin = UNKNOWN
     elif not is_custom:
         return np.full(width_of(output), origin)
