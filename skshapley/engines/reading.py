@@ -133,8 +133,8 @@ def _assemble(request: Request, reading: Reading) -> Engine:
 
 def _tree_parts(request: Request, reading: Reading, trees: Trees, n_players: int) -> list[Part]:
     from skshapley.engines.combinations.part import CombinationPart
-    from skshapley.engines.trees.engine import TreeEngine
     from skshapley.engines.trees.forest import Forest
+    from skshapley.engines.trees.parts import forest_part
     from skshapley.engines.trees.shared import SharedTrees
 
     ensemble, preprocessing, references = trees.ensemble, trees.preprocessing, request.references
@@ -152,9 +152,11 @@ def _tree_parts(request: Request, reading: Reading, trees: Trees, n_players: int
                 "mixed_columns='keep', or train with max_ctr_complexity=1."
             )
         return [SharedTrees(trees, request.problem.players, *references, request.n_jobs)]
-    parts: list[Part] = [
-        TreeEngine.of(Forest(ensemble, preprocessing), n_players, references, request.n_jobs)
-    ]
+    # Under a head the budget is the sampler's, which needs the exact values of the scores.
+    budget = None if reading.composition.heads else request.budget
+    seed = request.problem.seed, next(i for i, own in enumerate(reading.trees) if own is trees)
+    options = {"budget": budget, "tol": request.tol, "seed": seed, "n_jobs": request.n_jobs}
+    parts = [forest_part(Forest(ensemble, preprocessing), n_players, references, **options)]
     if trees.combinations is not None and references is not None:
         parts.append(CombinationPart(trees, n_players, *references))
     return parts
