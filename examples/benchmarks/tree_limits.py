@@ -1,4 +1,4 @@
-"""The tree benchmark's further targets: latency, threads, memory, start-up and interrupts."""
+"""The tree benchmark's further measures: latency, threads, memory, start-up and interrupts."""
 
 import os
 import signal
@@ -43,10 +43,10 @@ def against_predict(repeats):
     for workload in WORKLOADS[:2]:
         estimator, rows, background = workload.load()
         explainer = InterventionalTreeShapley(estimator).fit(background)
-        for what, X, n, target in (
-            (f"{len(rows):,} rows", rows, repeats, 4),
-            ("one row of a frame", rows[:1], 300, 3),
-            ("one row of an array", rows[:1].to_numpy(), 300, 3),
+        for what, X, n in (
+            (f"{len(rows):,} rows", rows, repeats),
+            ("one row of a frame", rows[:1], 300),
+            ("one row of an array", rows[:1].to_numpy(), 300),
         ):
             if isinstance(X, np.ndarray):
                 explainer = InterventionalTreeShapley(estimator).fit(background.to_numpy())
