@@ -48,7 +48,8 @@ def error_table(results):
     """Errors by cell and method, with the best peer's where peers ran."""
     errors = results.pivot(index=CELL, columns="method", values="error")
     peers = errors[results.loc[~results["ours"], "method"].unique()]
-    if len(peers.columns):
+    peers = peers.dropna(how="all")  # they have no tol
+    if len(peers):
         errors["best peer"], errors["its name"] = peers.min(axis=1), peers.idxmin(axis=1)
     return errors
 
