@@ -152,7 +152,7 @@ def distilbert(n_words, n_texts, calls, true_calls, n_seeds, options):
 PARTS = {
     "tfidf": tfidf,
     "sentences": partial(distilbert, 12, 3, 126, 2**12, 20),
-    "passage": partial(distilbert, 30, 1, 500, 4000, 2),
+    "passage": partial(distilbert, 30, 1, 500, 4000, 5),
 }
 
 
