@@ -33,8 +33,6 @@ def allocate(
     ``predictions`` is as in ``Game``. Without them only the weights count.
     """
     n_parts = len(weights)
-    if n_parts == 1:
-        return Allocation(np.zeros(1, dtype=np.intp), np.array([n_draws]), weights, np.ones(1))
     # Rounded, so that weights and repeated rows, which differ in the last bit, choose alike.
     claims, order = _rounded(weights), rng.permutation(n_parts)
     emphasis = np.ones(n_parts)
@@ -43,7 +41,7 @@ def allocate(
         order = order[np.argsort(levels[order], kind="stable")]
     claims, emphasis = (claims * emphasis)[order] / (claims @ emphasis), emphasis[order]
 
-    size = max(2, n_draws - _n_repeats(claims, emphasis > 1, n_draws))
+    size = min(n_parts, max(2, n_draws - _n_repeats(claims, emphasis > 1, n_draws)))
     chances = _chances(claims, size)
     chosen = chances == 1
     chosen[~chosen] = _systematic(chances[~chosen], size - int(chosen.sum()), rng) > 0

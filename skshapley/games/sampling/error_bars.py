@@ -39,7 +39,7 @@ class Caution(NamedTuple):
     pooling: float = 25  # how many repeats the hints are worth, on how the players differ
     trust: float = 2  # and on the total noise, where they say that it is larger
     lumpiness: float = 1  # the widening after one repeat, if one player has all the noise
-    joint: float = 2  # and further, if the players' errors move together
+    joint: float = 1  # and further, if the players' errors move together
     unseen: float = 0.65  # the least variance after one sample, over the players' mean variance
     by_size: float = 0.5  # more of it, shared among the players by the size of their values
     fading: float = 0.25  # the power of the number of samples by which these two fall
