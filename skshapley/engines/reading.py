@@ -43,7 +43,7 @@ class ReadingEngine(Engine):
         self.tested = list({own.tested: None for _, own in self.maps if own.tested})
         self.reading = reading if self.tested else None  # to rebuild from; it may be large
         self.is_stock = reading.is_stock
-        self.inner: Any = _assemble(request, reading)
+        self.inner = _assemble(request, reading)
         self.base_value, self.block_rows = self.inner.base_value, self.inner.block_rows
         self.is_exact = self.inner.is_exact
         self._rebuilt: dict[Any, Any] = {}
@@ -71,13 +71,15 @@ class ReadingEngine(Engine):
         inner = self.confirmed(rows)
         if not self.is_stock:
             self._check_hybrids(inner, rows)
-        return (inner.with_pairs(options.get("n_jobs")) if self.pairs else inner).run(
-            rows, **options
-        )
+        if self.pairs:
+            inner = inner.with_pairs(options.get("n_jobs"))
+        return inner.run(rows, **options)
 
     def confirmed(self, rows: Table) -> Any:
         """``inner``, or a copy in which the columns that these rows first changed have players."""
-        found = {tested: tested.confirmed(rows, self._others) for tested in self.tested}
+        found: dict[Any, Tested] = {
+            tested: tested.confirmed(rows, self._others) for tested in self.tested
+        }
         if all(new is old for old, new in found.items()):
             return self.inner
         key = tuple(tested.probe.reads for tested in found.values())
@@ -97,15 +99,18 @@ class ReadingEngine(Engine):
         """Code of the user's own may treat unusual rows otherwise than what was read from it."""
         players = self.request.problem.players
         others = self._others.take(self._others.probe_rows())
-        inner.check(rows) if len(rows) > PROBE_ROWS else None
+        if len(rows) > PROBE_ROWS:
+            inner.check(rows)
+        if self.kept:  # a kept column does not follow the players
+            return
         pool, rng = others.stack(rows.take(rows.probe_rows())), np.random.default_rng(0)
         first, second = np.arange(len(others), len(pool)), np.arange(len(others))
         first, second, masks = random_hybrids(first, second, len(players), PROBE_ROWS, rng)
-        if not any(own.tested and own.kept for _, own in self.maps):
-            inner.check(as_table(pool.pairwise_mixer()(first, second, players.column_masks(masks))))
+        inner.check(as_table(pool.pairwise_mixer()(first, second, players.column_masks(masks))))
 
 
-def _assemble(request: Request, reading: Reading) -> Engine:
+def _assemble(request: Request, reading: Reading) -> Any:
+    """An engine that can also ``check`` rows against the model."""
     problem, composition = request.problem, reading.composition
     n_players = len(problem.players) + len(reading.kept)
     parts = [
@@ -138,11 +143,9 @@ def _tree_parts(request: Request, reading: Reading, trees: Trees, n_players: int
     from skshapley.engines.trees.shared import SharedTrees
 
     ensemble, preprocessing, references = trees.ensemble, trees.preprocessing, request.references
-    used = (
-        ensemble.source
-        if trees.combinations is None
-        else np.r_[ensemble.source, trees.combinations.columns]
-    )
+    used = ensemble.source
+    if trees.combinations is not None:
+        used = np.r_[used, trees.combinations.columns]
     if references is None:
         _check_path_dependent(trees, used)
     elif np.isin(used, list(preprocessing.shared)).any():
@@ -155,7 +158,7 @@ def _tree_parts(request: Request, reading: Reading, trees: Trees, n_players: int
     # Under a head the budget is the sampler's, which needs the exact values of the scores.
     budget = None if reading.composition.heads else request.budget
     seed = request.problem.seed, next(i for i, own in enumerate(reading.trees) if own is trees)
-    options = {"budget": budget, "tol": request.tol, "seed": seed, "n_jobs": request.n_jobs}
+    options: Any = {"budget": budget, "tol": request.tol, "seed": seed, "n_jobs": request.n_jobs}
     parts = [forest_part(Forest(ensemble, preprocessing), n_players, references, **options)]
     if trees.combinations is not None and references is not None:
         parts.append(CombinationPart(trees, n_players, *references))

@@ -138,7 +138,7 @@ class AutoShapley(ExplainsInteractions, ExplainsLoss):
         super().__setstate__(state)
         chosen = state.get("explainer_")
         if chosen is not None:
-            vars(self).setdefault("reason_", f"{type(chosen).__name__} was chosen in fit.")
+            self.reason_ = state.get("reason_", f"{type(chosen).__name__} was chosen in fit.")
         if chosen is not None and chosen._background is not self._background:
             # State version 1 gave the tree explainer the reference rows as its background.
             chosen._references = chosen._background, chosen._weights / chosen._weights.sum()
@@ -218,15 +218,9 @@ class AutoShapley(ExplainsInteractions, ExplainsLoss):
             chosen.budget = self._draws(problem) if composition.heads else "auto"
         chosen._fit_background()
         kind = "linear" if isinstance(chosen, LinearShapley) else "made of trees"
-        how = (
-            "exactly"
-            if chosen._engine.is_exact
-            else "by sampling, as no exact way is cheap on this scale"
-        )
-        return (
-            chosen,
-            f"{type(chosen).__name__} explains this model, which is {kind}, {how}.",
-        )
+        sampled = "by sampling, as no exact way is cheap here"
+        how = "exactly" if chosen._engine.is_exact else sampled
+        return chosen, f"{type(chosen).__name__} explains this model, which is {kind}, {how}."
 
     def _draws(self, problem: Problem) -> int | str:
         """A budget in model rows, as the walks that score as many, or that enumerate too."""

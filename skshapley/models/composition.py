@@ -91,7 +91,11 @@ def weighted_mean(parts: list[Composition], weights: Any = None) -> Composition:
 
 def without_dust(shares: Composition) -> Composition:
     """A forest's votes may be exactly 0 or 1, which sums in another order miss by rounding."""
-    return shares if shares.heads else shares.then(Curve(partial(np.round, decimals=12)))
+    return shares if shares.heads else shares.then(Curve(_rounded))
+
+
+def _rounded(shares: Array) -> Array:
+    return shares.round(12)
 
 
 def _changes_nothing(head: Affine) -> bool:

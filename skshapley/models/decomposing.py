@@ -186,10 +186,9 @@ def _decision(place: _Place) -> Composition:
         is_share = method == "predict_proba" and scores.n_outputs == 1
         return scores.then(Affine(np.eye(1), -0.5)) if is_share else scores
     method = model.response_method
-    method = (
-        _first_method(model, "predict_proba", "decision_function") if method == "auto" else method
-    )
-    threshold = getattr(model, "best_threshold_", getattr(model, "threshold", None))
+    if method == "auto":
+        method = _first_method(model, "predict_proba", "decision_function")
+    threshold: Any = getattr(model, "best_threshold_", getattr(model, "threshold", None))
     threshold = 0.5 * (method == "predict_proba") if threshold == "auto" else threshold
     if getattr(model, "pos_label", None) == model.classes_[0]:
         threshold = (method == "predict_proba") - threshold

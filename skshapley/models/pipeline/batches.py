@@ -11,6 +11,7 @@ from skshapley.tables.sparse import SparseTable
 from skshapley.utils.typing import Array
 
 N_ALONE = 6
+_MANY_ROWS = 10_000  # among which more ordinary rows would tell little that fit has not seen
 
 
 def unusual_rows(rows: Table, known: Table) -> Array:
@@ -18,7 +19,8 @@ def unusual_rows(rows: Table, known: Table) -> Array:
 
     Those that ``known`` cannot have shown come first.
     """
-    new, gaps = [], []
+    new: list[Any] = []
+    gaps: list[Any] = []
     for j in range(0 if isinstance(rows, SparseTable) or rows.n_columns > 512 else rows.n_columns):
         column = rows.column(j)
         missing = column.isna().to_numpy()
@@ -34,10 +36,9 @@ def rows_to_try_alone(rows: Table, known: Table) -> Array:
     """A few positions: unusual rows, then some that are spread evenly."""
     if len(rows) <= N_ALONE:
         return np.arange(len(rows))
-    even = np.linspace(0, len(rows) - 1, N_ALONE).astype(np.intp)
-    return np.array(list(dict.fromkeys([*unusual_rows(rows, known)[: N_ALONE - 1], *even])))[
-        :N_ALONE
-    ]
+    even = np.linspace(0, len(rows) - 1, N_ALONE if len(rows) <= _MANY_ROWS else 2).astype(np.intp)
+    chosen = dict.fromkeys([*unusual_rows(rows, known)[: N_ALONE - 1], *even])
+    return np.array(list(chosen)[:N_ALONE])
 
 
 def alone(function: Callable[[Table], Any], rows: Table, position: int) -> Any:

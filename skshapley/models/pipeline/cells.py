@@ -50,6 +50,10 @@ def dense(cells: Any) -> Array:
     return cells.toarray() if sparse.issparse(cells) else cells
 
 
+def take_rows(cells: Any, rows: Array) -> Any:
+    return cells[rows] if sparse.issparse(cells) else cells.take(rows, axis=0)
+
+
 def slack_of(cells: Any) -> Array:
     """Per column, by how much two cells may differ: an amount, and a share of their size."""
     if sparse.issparse(cells):
@@ -78,7 +82,7 @@ def differences(found: Any, expected: Any, slack: Array) -> tuple[Array, Array]:
         )
     else:
         found, expected = dense(found), dense(expected)
-        rows, columns = np.nonzero(found != expected)
+        rows, columns = np.divmod(np.flatnonzero(found != expected), found.shape[1])
         ours, theirs = found[rows, columns], expected[rows, columns]
     with np.errstate(invalid="ignore"):
         amounts, shares = slack[columns].T

@@ -1,5 +1,6 @@
 """Maps of columns, as a table for the user."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
@@ -10,7 +11,7 @@ from skshapley.tables import Players, Table
 
 
 def describe_maps(
-    maps: list[tuple[Any, Preprocessing]], players: Players, sample: Table
+    maps: Sequence[tuple[Any, Preprocessing]], players: Players, sample: Table
 ) -> pd.DataFrame:
     """One row per column of each model. With several models, ``member`` tells them apart."""
     tables = [_describe(preprocessing, players, sample) for _, preprocessing in maps]

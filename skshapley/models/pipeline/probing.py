@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from skshapley.models.pipeline.batches import alone, batch_error, rows_to_try_alone
-from skshapley.models.pipeline.cells import dense, differences, read_cells, slack_of
+from skshapley.models.pipeline.cells import dense, differences, read_cells, slack_of, take_rows
 from skshapley.models.pipeline.hybrids import Hybrids, plan_hybrids, walks_to
 from skshapley.models.pipeline.running import transformed
 from skshapley.models.pipeline.tracing import name_of
@@ -98,7 +98,9 @@ class Probe:
         probe, d = self, len(self.players)
         everyone = np.arange(len(pool))
         whole = Hybrids(everyone, everyone, np.ones((len(pool), d), dtype=bool))
-        cells = self._mixed_cells(pool, Hybrids.joined(whole, hybrids))
+        both = Hybrids.joined(whole, hybrids)
+        both = both._replace(masks=np.asfortranarray(both.masks))  # they are read by player
+        cells, hybrids = self._mixed_cells(pool, both), both.take(slice(len(pool), None))
         parents, found = cells[: len(pool)], cells[len(pool) :]
         slack = slack_of(parents)
         if len(own) == 1:  # the engine needs it alone anyway
@@ -125,12 +127,12 @@ class Probe:
         by_reads = defaultdict(list)
         for place, reads in enumerate(self.reads):
             by_reads[reads].append(place)
-        wrong = [(np.arange(0), np.arange(0))]
+        wrong, steps = [(np.arange(0), np.arange(0))], hybrids.first - hybrids.second
         for reads, listed in by_reads.items():
             places = np.array(listed)
             if len(reads) <= 1:
-                is_first = hybrids.masks[:, list(reads)].any(axis=1)
-                expected = parents[:, places][np.where(is_first, hybrids.first, hybrids.second)]
+                is_first = hybrids.masks[:, min(reads)] if reads else False
+                expected = take_rows(parents[:, places], hybrids.second + steps * is_first)
             elif self.follows_mixed:
                 only = hybrids.masks & np.isin(np.arange(len(self.players)), list(reads))
                 expected = self._mixed_cells(pool, hybrids._replace(masks=only))[:, places]
