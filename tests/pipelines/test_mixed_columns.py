@@ -9,7 +9,12 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.compose import ColumnTransformer
-from sklearn.ensemble import GradientBoostingClassifier, VotingRegressor
+from sklearn.ensemble import (
+    GradientBoostingClassifier,
+    HistGradientBoostingRegressor,
+    RandomForestRegressor,
+    VotingRegressor,
+)
 from sklearn.impute import KNNImputer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import make_pipeline
@@ -162,6 +167,32 @@ def test_shared_ratios_with_several_classes_on_both_scales(last):
         explainer = AutoShapley(pipe, mixed_columns="share", response=response).fit(BACKGROUND)
         assert type(explainer.explainer_) in KINDS
         assert_exact(explainer, predict)
+
+
+def test_sharing_in_deep_trees_against_a_large_weighted_background():
+    forest = RandomForestRegressor(2, random_state=0)
+    pipe = make_pipeline(FunctionTransformer(with_ratios), forest).fit(X, np.c_[y, X["age"]])
+    weights = np.arange(1.0, 131)
+    explainer = InterventionalTreeShapley(pipe, mixed_columns="share")
+    explainer.fit(X[:130], sample_weight=weights)
+    assert_exact(explainer, pipe.predict, background=X[:130], weights=weights)
+
+
+def test_sharing_beside_splits_on_categories():
+    data = X.assign(age=pd.qcut(X["age"], 5, labels=list("abcde")))
+    boosted = HistGradientBoostingRegressor(
+        max_iter=3, min_samples_leaf=5, categorical_features="from_dtype"
+    )
+    pipe = make_pipeline(FunctionTransformer(with_ratio), boosted).fit(data, y)
+    explainer = InterventionalTreeShapley(pipe, mixed_columns="share").fit(data[:70])
+    assert_exact(explainer, pipe.predict, data[100:103], data[:70])
+
+
+def test_six_inputs_are_shared():
+    wide = np.random.default_rng(0).random((60, 6))
+    pipe = make_pipeline(Normalizer(), last_step(InterventionalTreeShapley)).fit(wide, wide[:, 0])
+    explainer = InterventionalTreeShapley(pipe, mixed_columns="share").fit(wide[:9])
+    assert_exact(explainer, pipe.predict, wide[9:12], wide[:9])
 
 
 def test_probabilities_with_a_kept_column():

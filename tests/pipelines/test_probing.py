@@ -1,6 +1,7 @@
 """Steps of which nothing can be proved: tested, declared, and tried alone."""
 
 import pickle
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -152,6 +153,16 @@ def test_proved_steps_run_once(monkeypatch):
     )
     explainer.explain(ROWS)
     assert sizes == [3]
+
+
+def test_made_up_rows_cause_no_warnings(recwarn):
+    def wary(X):
+        if np.isnan(np.asarray(X)).any():
+            warnings.warn("a gap", stacklevel=1)
+        return capped(X)
+
+    LinearShapley(trained(LinearShapley, wary)).fit(X).explain(ROWS)
+    assert not recwarn
 
 
 def behind_bare_except(X):

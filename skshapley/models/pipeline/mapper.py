@@ -1,5 +1,6 @@
 """Making the map of a chain of steps: prove what can be proved, and test the rest."""
 
+import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -71,7 +72,9 @@ class ColumnMapper:
         declared = self.declarations.read(steps, sources, names, head.origins)
         key = *map(id, steps[:n_tested]), columns.tobytes(), *sorted(declared.items())
         if key not in self._tested:
-            self._tested[key] = self._test(steps[:n_tested], head, columns, names, declared)
+            # What the steps say of made-up rows would tell the user nothing.
+            with warnings.catch_warnings(action="ignore"):
+                self._tested[key] = self._test(steps[:n_tested], head, columns, names, declared)
         tested = self._tested[key]
         return Preprocessing(steps, proved, d, tested, self._keep(tested))
 
