@@ -1,4 +1,4 @@
-"""Every Python block of the README and docs, and every example, runs."""
+"""Every Python block of the README and docs, and every example, runs; every link holds."""
 
 import re
 import runpy
@@ -21,6 +21,11 @@ def code_of(page):
 
 def has_code(page):
     return "```py" in page.read_text(encoding="utf-8")
+
+
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.+)", page.read_text(encoding="utf-8"), re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
 @pytest.fixture(autouse=True)
@@ -52,3 +57,18 @@ def test_an_example_runs_and_reports(script, monkeypatch, capsys):
     monkeypatch.syspath_prepend(script.parent)
     runpy.run_path(str(script))["main"]()
     assert capsys.readouterr().out
+
+
+def test_the_index_lists_every_page_once():
+    index = (ROOT / "docs" / "index.md").read_text(encoding="utf-8")
+    trees = "\n".join(re.findall(r"^```\{toctree\}\n(.*?)^```", index, re.M | re.S))
+    pages = {page.stem for page in PAGES[1:]} - {"index"} | {"api"}
+    assert sorted(re.findall(r"^[\w-]+$", trees, re.M)) == sorted(pages)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_links_of_a_page_lead_somewhere(page):
+    links = re.findall(r"\]\((?!http)([^)#\s]+)(?:#([\w-]+))?\)", page.read_text(encoding="utf-8"))
+    for path, anchor in links:
+        assert (page.parent / path).exists(), path
+        assert not anchor or anchor in anchors_of(page.parent / path), f"{path}#{anchor}"
