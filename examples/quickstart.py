@@ -40,6 +40,7 @@ def main():
 
     explainer = InterventionalTreeShapley(pipeline, response="probability", random_state=0)
     explanation = explainer.fit(X_train).explain(X_test)
+    explanation = explanation.rescale(1, unit="probability of a bad loan")  # not "of class 1"
 
     riskiest = explanation[explanation.predictions.argmax()]
     print(
