@@ -30,7 +30,7 @@ def plot_difference(
         abs(gap) > 1e-3 * np.abs(steps).max() + 1e-6 * np.abs(means).max()
     ):  # not every method adds up
         labels, steps, margins = [*labels, "not attributed"], np.r_[steps, gap], np.r_[margins, 0]
-    first, second = (f"mean of {style.label(name, 24)}" for name in names)
+    first, second = (f"mean of {style.label(name, 24)}:" for name in names)
     ax = draw_path(labels, steps, margins, means[0], end_names=(first, second), ax=ax)
     ax.set_xlabel(style.escape(f"Mean {unit}"))
     return ax
