@@ -28,13 +28,12 @@ from skshapley.models.composition import (
 from skshapley.models.heads import Affine, Curve, Logit, Sigmoid, normalized
 from skshapley.models.links import link_of
 from skshapley.models.outer import final_heads, identity_model, target_heads
-from skshapley.models.pipeline.structure import TakeColumns
 from skshapley.models.raw_scores import passes_scores_on
 from skshapley.models.response import Response
 from skshapley.models.scales import as_matrix, classes_of, count_rows, scale_method
 from skshapley.models.trees.reading import bags_plain_trees
 from skshapley.models.unsupported import UnsupportedModelError
-from skshapley.models.wrappers import THRESHOLDED, apply_steps, inner_models, unwrap
+from skshapley.models.wrappers import THRESHOLDED, TakeColumns, apply_steps, inner_models, unwrap
 from skshapley.utils.typing import Array
 
 

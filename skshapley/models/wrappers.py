@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+from scipy import sparse
 from sklearn.feature_selection import RFE
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import RANSACRegressor
@@ -12,6 +14,9 @@ from sklearn.multiclass import OneVsRestClassifier
 from sklearn.multioutput import MultiOutputClassifier, MultiOutputRegressor
 from sklearn.pipeline import Pipeline
 from sklearn.semi_supervised import SelfTrainingClassifier
+from sklearn.utils import _safe_indexing  # documented, despite the underscore
+
+from skshapley.utils.typing import Array
 
 PREDICTING = ("predict", "predict_proba", "decision_function")
 THRESHOLDED = (FixedThresholdClassifier, TunedThresholdClassifierCV)
@@ -65,6 +70,20 @@ class Preprocess:
     transform: Callable[[Any], Any]
 
 
+@dataclass(frozen=True)
+class TakeColumns:
+    """The selection of columns that a wrapper or a ``ColumnTransformer`` hands to a member."""
+
+    positions: Array
+    as_vector: bool  # text vectorisers take one column as a vector
+    as_array: bool = False  # as a bagging model hands columns to a member
+
+    def transform(self, X: Any) -> Any:
+        X = np.asarray(X) if self.as_array and not sparse.issparse(X) else X
+        key = self.positions.tolist()
+        return _safe_indexing(X, key[0] if self.as_vector else key, axis=1)
+
+
 def inner_models(model: Any) -> list[tuple[list[Any], Any]]:
     """The trained models whose scores a wrapper passes on, side by side, each with its steps."""
     steps: list[Any] = []
@@ -72,7 +91,9 @@ def inner_models(model: Any) -> list[tuple[list[Any], Any]]:
         return []
     if isinstance(model, (*THRESHOLDED, RANSACRegressor, RFE, SelfTrainingClassifier)):
         inner = [getattr(model, "estimator_", model.estimator)]
-        steps = [model] * isinstance(model, RFE)
+        if isinstance(model, RFE):  # whose transform makes an array, though it may train on frames
+            own = TakeColumns(model.get_support(indices=True), as_vector=False)
+            steps = [own if hasattr(inner[0], "feature_names_in_") else model]
     elif isinstance(model, SIDE_BY_SIDE):
         inner = getattr(model, "estimators_", [])
     elif library_of(model) == "flaml" and hasattr(getattr(model, "model", None), "preprocess"):

@@ -128,7 +128,7 @@ def test_our_own_selector_is_a_step_like_any_other():
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
     ("learner", "task"),
-    [("rf", "regression"), ("xgboost", "regression"), ("lgbm", "binary"), ("lrl2", "binary")],
+    [("rf", "regression"), ("xgboost", "regression"), ("lgbm", "binary"), ("extra_tree", "binary")],
 )
 def test_automl_takes_the_frame_that_it_was_trained_on(learner, task):
     for library in ("lightgbm", "xgboost"):

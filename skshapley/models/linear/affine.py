@@ -14,7 +14,8 @@ from sklearn.neighbors import NeighborhoodComponentsAnalysis
 
 from skshapley.models.linear.coefficients import rounding_of
 from skshapley.models.pipeline.known import CONSTANT, imputer_columns, source_columns
-from skshapley.models.pipeline.structure import TakeColumns, is_stock
+from skshapley.models.pipeline.structure import is_stock
+from skshapley.models.wrappers import TakeColumns
 from skshapley.utils.parallel import row_blocks
 from skshapley.utils.typing import Array
 

@@ -6,7 +6,6 @@ from typing import Any
 from skshapley.models.pipeline.known import CONSTANT
 from skshapley.models.pipeline.running import transformed
 from skshapley.models.pipeline.structure import (
-    TakeColumns,
     branches_of,
     flatten,
     run_step,
@@ -14,6 +13,7 @@ from skshapley.models.pipeline.structure import (
 )
 from skshapley.models.pipeline.tracing import UNPROVED
 from skshapley.models.problem import Problem
+from skshapley.models.wrappers import TakeColumns
 from skshapley.tables import Table, as_table
 from skshapley.utils.typing import Array
 from skshapley.utils.validation import listing

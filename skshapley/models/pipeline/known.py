@@ -10,7 +10,8 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.impute import MissingIndicator, SimpleImputer
 from sklearn.kernel_approximation import AdditiveChi2Sampler
 
-from skshapley.models.pipeline.structure import TakeColumns, is_stock
+from skshapley.models.pipeline.structure import is_stock
+from skshapley.models.wrappers import TakeColumns
 from skshapley.utils.typing import Array
 
 CONSTANT = -1  # in place of a column or player, for an output that reads none

@@ -1,33 +1,16 @@
 """Composite transformers, taken apart into chains of plain steps."""
 
 import copy
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import FeatureUnion
-from sklearn.utils import _safe_indexing  # documented, despite the underscore
 
 from skshapley.models import wrappers
-from skshapley.utils.typing import Array
+from skshapley.models.wrappers import TakeColumns
 
 _TRANSFORM_METHODS = ("transform", "_transform", "_hstack")
-
-
-@dataclass(frozen=True)
-class TakeColumns:
-    """The selection with which a branch of a ``ColumnTransformer`` begins."""
-
-    positions: Array
-    as_vector: bool  # text vectorisers take one column as a vector
-    as_array: bool = False  # as a bagging model hands columns to a member
-
-    def transform(self, X: Any) -> Any:
-        X = np.asarray(X) if self.as_array and not sparse.issparse(X) else X
-        key = self.positions.tolist()
-        return _safe_indexing(X, key[0] if self.as_vector else key, axis=1)
 
 
 class Branch(NamedTuple):
