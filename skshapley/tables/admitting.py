@@ -184,7 +184,11 @@ def _check_wider_matrix(background: Table, wide: Table, predict: Predict, advice
     for sample in filter(len, samples):
         cells = sample.take(sample.probe_rows()).native
         narrow, widened = (type(sample)(cells.astype(each)) for each in (narrow_dtype, dtype))
-        _compare(predict, narrow, widened, change, advice)
+        try:
+            _compare(predict, narrow, widened, change, advice)
+        except ValueError:  # no fault if the model only rounds the integers, as LightGBM does
+            rounded = type(sample)(cells.astype(np.float32).astype(dtype))
+            _compare(predict, narrow, rounded, change, advice)
     background.verdicts[str(dtype)] = True
 
 

@@ -42,6 +42,9 @@ def cast_numbers(numbers: Array, dtype: np.dtype) -> Array:
     """An array's numbers in the dtype of a background array, or in one that holds both."""
     if numbers.dtype == dtype or numbers.dtype.kind == dtype.kind == "f":
         return numbers
+    # LightGBM reads an array of integers through float32, so large ones are other numbers to it.
+    if (numbers.dtype.kind == "f") != (dtype.kind == "f") and (np.abs(numbers) > 2**24).any():
+        return numbers
     cast = exactly(numbers, dtype)
     return numbers.astype(np.result_type(numbers, dtype), copy=False) if cast is None else cast
 

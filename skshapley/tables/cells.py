@@ -65,10 +65,16 @@ class ColumnType:
         held = " and ".join(sorted(set(map(kind, self.families)))) or "only missing values"
         shown = repr(cell.item() if isinstance(cell, np.number | np.bool_) else cell)[:60]
         advice = " Read codes as text, as with read_csv(dtype=str)." if held == "text" else ""
-        return ValueError(
+        if held == "numbers" and isinstance(cell, dict | list | set):  # in scikit-learn's words
+            advice = " The argument must be a string or a number."
+        return _Misfit(
             f"Column {self.label!r} had {held} (dtype {self.dtype}) in fit, and the value {shown} "
             f"does not convert. Give the column the same dtype in fit and here.{advice}"
         )
+
+
+class _Misfit(TypeError, ValueError):
+    """A cell of the wrong type or value."""
 
 
 def family(of: type) -> type:

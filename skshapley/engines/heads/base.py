@@ -72,7 +72,7 @@ class HeadEngine(Engine):
     def widened(self, values: Array, n_axes: int = 1) -> Array:
         """Values of the players that move, among zeros for the rest."""
         wide = np.zeros((len(values), *[self.n_players] * n_axes, values.shape[-1]))
-        wide[:, *np.ix_(*[self.players] * n_axes)] = values
+        wide[np.ix_(np.arange(len(values)), *[self.players] * n_axes)] = values
         return wide
 
     def verify(self, rows: Table, result: Attribution) -> None:

@@ -83,9 +83,10 @@ class IntegratedTrees:
         self.most_nodes = int(sizes.max())
 
     def add(self, bins: Array, results: Array, share: slice) -> None:
-        vectors = aligned_zeros((2, self.most_nodes, LANES))
+        products, inverses = aligned_zeros((2, self.most_nodes, LANES))
+        gaps, met = np.empty((2, self.most_nodes))
         work = quadrature.Passes(
-            *vectors, *np.empty((2, self.most_nodes)), aligned_zeros((len(results), LANES))
+            products, inverses, gaps, met, aligned_zeros((len(results), LANES))
         )
         for tasks in _pieces(self.tasks, self.forest, self.cycles, results.shape[1], share):
             quadrature.integrate_rows(

@@ -56,7 +56,7 @@ def _as_masks(forest: Forest, chosen: Array, numbers: Array, n_players: int) -> 
     nodes, values = forest.trees.nodes, forest.trees.values
     tree = np.cumsum(nodes["parent"] < 0) - 1
     is_leaf, is_chosen = nodes["right"] < 0, np.isin(tree, chosen)
-    before = np.cumsum(is_leaf) - is_leaf
+    before: Array = np.cumsum(is_leaf) - is_leaf
     before -= before[forest.roots][tree]  # leaves to the left of each node, in its tree
     tree = np.searchsorted(chosen, tree)
     splits, ends = np.flatnonzero(is_chosen & ~is_leaf), np.flatnonzero(is_chosen & is_leaf)

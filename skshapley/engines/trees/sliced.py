@@ -88,7 +88,7 @@ class SlicedTrees(Part):
         totals = forest.predict(bins, len(rows)) - self.mean
         own = sums.reshape(3, len(self.players), n_outputs, len(rows)).transpose(0, 3, 1, 2)
         values, errors = np.zeros((2, len(rows), self.n_players, n_outputs))
-        values[:, self.players], errors[:, self.players] = self._settled(*own, totals)
+        values[:, self.players], errors[:, self.players] = self._settled(own, totals)
         converged = None if self.tol is None else errors.max(axis=(1, 2)) <= self.tol
         return Attribution(
             values,
@@ -99,10 +99,9 @@ class SlicedTrees(Part):
             converged,
         )
 
-    def _settled(
-        self, values: Array, variances: Array, fourths: Array, totals: Array
-    ) -> tuple[Array, Array]:
+    def _settled(self, sums: Array, totals: Array) -> tuple[Array, Array]:
         """Share what the values lack of the whole background's total, and widen unsure errors."""
+        values, variances, fourths = sums
         claims = variances + 1e-9 * values**2 + TINY
         corrections = (
             claims / claims.sum(axis=1, keepdims=True) * (totals - values.sum(axis=1))[:, None]

@@ -5,7 +5,7 @@ early, so the work follows the pairs that count, and nothing is prepared for oth
 """
 
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -29,7 +29,7 @@ INDEX_BITS = 16
 MAX_SLOTS = 64 - INDEX_BITS
 
 _INDEX = np.uint64((1 << INDEX_BITS) - 1)
-_SHIFT, _BYTE, _ONE = np.uint64(INDEX_BITS), np.uint64(255), np.uint64(1)
+_SHIFT, _ONE = np.uint64(INDEX_BITS), np.uint64(1)
 
 
 class Descent(NamedTuple):
@@ -70,7 +70,7 @@ def _divide(
     entries: Array,
     start: int,
     stop: int,
-) -> tuple[int, int]:
+) -> tuple[Any, Any]:
     """Narrow a list, in place, to the row's ``side``, and write that of the other side after it.
 
     Returns where each ends. No branch depends on a reference.
@@ -121,9 +121,9 @@ def _credit(
                 loss -= weight * gates[size, 1]
                 low = multiply_add(gain, load(bits, (word & 255) * LANES, LANES), low)
                 high = multiply_add(gain, load(bits, (word >> 8 & 255) * LANES, LANES), high)
-            word, losses = failed >> first, splat(loss, LANES)
-            low = multiply_add(losses, load(bits, (word & 255) * LANES, LANES), low)
-            high = multiply_add(losses, load(bits, (word >> 8 & 255) * LANES, LANES), high)
+            ours, losses = failed >> first, splat(loss, LANES)
+            low = multiply_add(losses, load(bits, (ours & 255) * LANES, LANES), low)
+            high = multiply_add(losses, load(bits, (ours >> 8 & 255) * LANES, LANES), high)
             for k in range(trees.values.shape[1]):
                 value, at = (
                     splat(trees.values[np.uint64(leaf), k], LANES),
@@ -203,5 +203,5 @@ def descend_from_rows(
                     waiting[place, 2],
                     waiting[place, 3],
                 )
-        for slot in range(MAX_SLOTS):
-            _hand_over(work, np.uint64(slot), 0, row, results)
+        for held in range(MAX_SLOTS):
+            _hand_over(work, np.uint64(held), 0, row, results)

@@ -53,7 +53,7 @@ def list_splits(nodes: Array, splits: Array, shares: Array) -> None:
         if node.right >= 0:
             edge = i if node.slot < node.n_slots else root
             while edge != root and nodes[nodes[edge].parent].slot != node.slot:
-                edge = np.int64(nodes[edge].parent)
+                edge = int(nodes[edge].parent)
             shares[i + 1] = max(shares[edge] * nodes[i + 1].share, _LEAST_SHARE)
             shares[node.right] = max(shares[edge] * nodes[node.right].share, _LEAST_SHARE)
             own = splits[count]
