@@ -35,16 +35,16 @@ class Patterns:
     def blocks(self, rows: Table) -> Iterator[tuple[slice, slice, Table]]:
         """Some rows, some references, and the model's input for their hybrids.
 
-        Those are in the order (row, reference, pattern), without the empty and the full pattern.
+        Those are in the order (row, pattern, reference), without the empty and the full pattern.
         """
         mix, n_between = rows.mixer(self.references), len(self.masks)
         n_pairs = max(1, _CELLS_PER_CALL // (rows.n_columns * n_between))
         for theirs in row_blocks(len(self.references), n_pairs):
             chosen = np.arange(len(self.references))[theirs]
-            masks = np.tile(self.masks, (1, len(chosen), 1))
+            masks = self.masks.repeat(len(chosen), axis=0)[None]
             for ours in row_blocks(len(rows), max(1, n_pairs // len(chosen))):
                 stop_if_abandoned()
-                mixed = mix(np.arange(len(rows))[ours], chosen.repeat(n_between), masks)
+                mixed = mix(np.arange(len(rows))[ours], np.tile(chosen, n_between), masks)
                 yield ours, theirs, as_table(apply_steps(self.preprocessing.steps, mixed))
 
     def of_inputs(self, inputs: tuple[int, ...]) -> Array:

@@ -13,6 +13,8 @@ from skshapley.utils.typing import Array
 
 
 class SharedColumns:
+    """The part of a term's values that comes from its mixed columns."""
+
     def __init__(self, term: Term, players: Players, references: Table, weights: Array) -> None:
         self.patterns = Patterns(term.preprocessing, players, references)
         self.transform, self.weights = term.preprocessing.transform, weights
@@ -28,11 +30,10 @@ class SharedColumns:
         means = np.zeros((len(rows), self.patterns.n_patterns, len(self.columns)))
         means[:, 0], means[:, -1] = self.mean, self.transform(rows).to_float(self.columns)
         for ours, theirs, hybrids in self.patterns.blocks(rows):
-            cells = hybrids.to_float(self.columns)
-            cells = cells.reshape(
-                ours.stop - ours.start, theirs.stop - theirs.start, -1, cells.shape[1]
+            shape = ours.stop - ours.start, -1, theirs.stop - theirs.start, len(self.columns)
+            means[ours, 1:-1] += self.weights[theirs] @ hybrids.to_float(self.columns).reshape(
+                shape
             )
-            means[ours, 1:-1] += np.einsum("m,gmpc->gpc", self.weights[theirs], cells)
         if not np.isfinite(means).all():
             raise ValueError(
                 "A mixed column is NaN or infinite on rows that mix explained and background "

@@ -39,10 +39,12 @@ class SharedTrees(Part):
         player_of[list(shared)] = d + np.arange(len(shared))  # each stands for its inputs
         self.forest = Forest(ensemble, preprocessing, player_of)
         self.patterns, self.weights = Patterns(preprocessing, players, references), weights
-        inputs = [(p,) if p < d else list(shared.values())[p - d] for p in self.forest.players]
+        inputs = [
+            (p,) if p < d else list(shared.values())[p - d] for p in self.forest.players.tolist()
+        ]
         self.players = np.unique([p for own in inputs for p in own]).astype(np.intp)
         self.mixing = self._describe(inputs, d)
-        self.theirs = self.forest.bin(references)
+        self.theirs = pairs.with_margin(self.forest.bin(references))
         self.base_value = self.forest.intercept + weights @ self.forest.predict(
             self.theirs, len(weights)
         )
@@ -70,24 +72,24 @@ class SharedTrees(Part):
         return pairs.Mixing(padded, with_bit, below | above, gate_table(depth), n_patterns)
 
     def cycles(self, n_rows: int) -> float:
-        per_pair = 500.0 * len(self.forest.roots) + 3000 * (self.patterns.n_patterns - 2)
+        per_pair = 250.0 * len(self.forest.roots) + 3000 * (self.patterns.n_patterns - 2)
         return n_rows * len(self.weights) * per_pair
 
     def explain(self, rows: Table) -> Attribution:
         forest, d = self.forest, len(self.patterns.bit)
-        ours, roots = forest.bin(rows), forest.roots[self.mixing.is_live[forest.roots]]
-        out = np.zeros((len(rows), len(self.base_value), d))
-        frames = pairs.Frames(*np.zeros((3, d + 1), dtype=np.int64), *np.zeros((2, d + 1)))
+        ours, out = forest.bin(rows), np.zeros((len(rows), len(self.base_value), d))
+        sizes = np.diff(np.r_[forest.roots, len(forest.trees.nodes)])
+        spans = np.column_stack([forest.roots, sizes])[self.mixing.is_live[forest.roots]]
+        room = pairs.make_room(d, forest.n_levels, sizes.max(), self.patterns.n_patterns)
         for own, theirs, hybrids in self.patterns.blocks(rows):
-            bins, starts = (
-                (ours, self.theirs, forest.bin_inputs(hybrids)),
-                (own.start, theirs.start),
-            )
-            for first in range(0, len(roots), _TREES_PER_CALL):
+            bins = ours, self.theirs, pairs.with_margin(forest.bin_inputs(hybrids))
+            starts = own.start, theirs.start, theirs.stop - theirs.start
+            weights = pairs.weigh_sets(self.weights[theirs])
+            for first in range(0, len(spans), _TREES_PER_CALL):
                 stop_if_abandoned()
-                some, weights = roots[first : first + _TREES_PER_CALL], self.weights[theirs]
+                some = spans[first : first + _TREES_PER_CALL]
                 pairs.walk_pairs(
-                    forest.trees, some, self.mixing, bins, starts, weights, frames, out[own]
+                    forest.trees, some, self.mixing, bins, starts, weights, room, out[own]
                 )
         values = self.tabled.explain(rows).values + out.transpose(0, 2, 1)
         return Attribution(values, self.base_value + values.sum(axis=1))
