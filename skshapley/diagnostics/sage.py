@@ -83,7 +83,7 @@ class SAGE(Versioned, ModelWrapper):
         The error that a larger budget removes; zeros if the importances are exact.
     row_errors_ : ndarray of shape (n_features,)
         The standard error from the choice of rows, which only more rows lower.
-    feature_importances_ : ndarray of shape (n_features_in_,)
+    feature_importances_ : ndarray of shape (n_columns,)
         Each column's importance, or its group's, and 0 if that is negative. Selectors read this.
     feature_names_ : list of str
         The features and groups that ``importances_`` belong to.

@@ -61,9 +61,10 @@ def _na_value(dtype: Any) -> Any:
 def _is_in_doubt(found: set[type], usual: set[type], known: set[type], is_verbatim: bool) -> bool:
     if len(known) > 1:
         return _NULL in found or (not is_verbatim and _NONE in usual)
-    # An imputer knows NaN whatever it was trained on, so without gaps in the background it may
-    # well get None.
-    return bool((found & _GAPS.keys()) - known) and (bool(usual) or known == {_NONE})
+    # Without gaps in the background, nothing speaks against objects that come as the user has them.
+    # An imputer knows NaN whatever it was trained on, and may well get None.
+    is_suspect = bool(usual) or (known == {_NONE} and not is_verbatim)
+    return bool((found & _GAPS.keys()) - known) and is_suspect
 
 
 def _ask(background: Table, j: int, predict: Predict) -> _Verdict:

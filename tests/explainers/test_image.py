@@ -1,6 +1,5 @@
 """ImageShapley against closed forms, and against the tabular explainers on flattened pixels."""
 
-import io
 import pickle
 import re
 
@@ -18,7 +17,7 @@ from sklearn.preprocessing import FunctionTransformer
 
 from skshapley import ConnectedShapley, ImageShapley, LocalShapley
 from tests.oracles import marginal_shapley
-from tests.package.test_estimators import PublicOnly
+from tests.package.public import PUBLIC, names_in
 
 RNG = np.random.default_rng(0)
 IMAGES = RNG.random((2, 6, 9, 3))
@@ -167,7 +166,9 @@ def test_estimators_of_digits_and_their_pickles():
     untrained = make_pipeline(FunctionTransformer(flat), LogisticRegression())
     trained_here = ImageShapley(untrained, segments=4, target=3).fit(images, y)
     assert_allclose(trained_here.explain(images[:2])[1].values, found[1].values[:, 3])
-    loaded, stored = PublicOnly(io.BytesIO(pickle.dumps((explainer, found)))).load()
+    pickled = pickle.dumps((explainer, found))
+    assert names_in(pickled) <= PUBLIC.keys()
+    loaded, stored = pickle.loads(pickled)
     assert_array_equal(loaded.explain(images[1:2])[0].values, stored[1].values)
 
 

@@ -1,6 +1,5 @@
 """TextShapley against enumeration of strings that are edited here, word by word."""
 
-import io
 import pickle
 import re
 import zlib
@@ -21,7 +20,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from skshapley import ConnectedShapley, ImageShapley, LocalShapley, TextShapley
 from tests.oracles import brute_force_shapley
-from tests.package.test_estimators import PublicOnly
+from tests.package.public import PUBLIC, names_in
 
 TEXTS = ["it was good", "it was bad", "it was not good", "it was not bad", "so so", "not so"]
 LABELS = ["pos", "neg", "neg", "pos", "neg", "pos"]
@@ -185,7 +184,9 @@ def test_the_model_is_kept_through_training_cloning_and_pickling():
     before = explainer.explain(TEXTS[:2])
     trained_here = TextShapley(clone(model)).fit(TEXTS, LABELS)
     model.fit(TEXTS, LABELS[::-1])
-    loaded, stored = PublicOnly(io.BytesIO(pickle.dumps((explainer, before)))).load()
+    pickled = pickle.dumps((explainer, before))
+    assert names_in(pickled) <= PUBLIC.keys()
+    loaded, stored = pickle.loads(pickled)
     for found in (stored, loaded.explain(TEXTS[:2]), trained_here.explain(TEXTS[:2])):
         pd.testing.assert_frame_equal(found.to_long(), before.to_long())
     with pytest.raises(NotFittedError):

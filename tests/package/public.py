@@ -1,5 +1,6 @@
 """Everything public, found by discovery, and a small instance of every estimator."""
 
+import pickletools
 from importlib.util import find_spec
 from inspect import isclass, signature
 
@@ -51,3 +52,9 @@ def small(kind, **options):
         quick |= {"importance": "mean_abs", "step": 0.5}
     quick["explainer"] = skshapley.LinearShapley(Ridge())
     return kind(**{name: value for name, value in quick.items() if name in names} | options)
+
+
+def names_in(stored):
+    """The package's own paths that a pickle holds."""
+    texts = {value for _, value, _ in pickletools.genops(stored) if isinstance(value, str)}
+    return {text.replace(":", ".") for text in texts if text.startswith("skshapley")}

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.compose import make_column_transformer
+from sklearn.compose import TransformedTargetRegressor, make_column_transformer
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
@@ -81,6 +81,8 @@ class Loader(pickle.Unpickler):
         self.name, _, self.case = name.partition("-")
 
     def persistent_load(self, pid):
+        if self.case == "head":
+            return on_a_log_scale()
         if self.case == "text":
             return loans_pipeline(self.name)
         return model_for(getattr(skshapley, self.name)).fit(X, y)
@@ -124,6 +126,49 @@ def grouped_explanation():
     return {"explain": explainer.fit(LOANS).explain(LOANS[:3])}
 
 
+def lengths(texts):
+    return np.array([len(text) ** 2 for text in texts], dtype=float)
+
+
+def brightness(images):
+    return images.sum(axis=(1, 2)) ** 2
+
+
+INPUTS = {"TextShapley": ["a bb ccc", "no"], "ImageShapley": np.arange(32.0).reshape(2, 4, 4)}
+
+
+def ragged(name):
+    own = (
+        {"estimator": lengths}
+        if name == "TextShapley"
+        else {"estimator": brightness, "segments": 4}
+    )
+    explainer = getattr(skshapley, name)(**own, random_state=0).fit()
+    return {"estimator": explainer, "explain": explainer.explain(INPUTS[name])}
+
+
+def on_a_log_scale():
+    model = TransformedTargetRegressor(
+        DecisionTreeRegressor(random_state=0), func=np.log, inverse_func=np.exp
+    )
+    return model.fit(WIDE, np.exp(tangled(WIDE)))
+
+
+def beyond_a_link():
+    explainer = skshapley.InterventionalTreeShapley(
+        on_a_log_scale(), response="predict", budget=64, random_state=0
+    )
+    return explainer.fit(WIDE)
+
+
+def diagnoses():
+    explainer = skshapley.ExactShapley(Products()).fit(X, y)
+    return {
+        "loss": explainer.explain_loss(X[:3], y[:3] + 1, loss="squared_error"),
+        "difference": skshapley.explain_difference(explainer, X[:10], X[10:]),
+    }
+
+
 def contents():
     """The name of each file, and the function that makes what it holds."""
     for kind in ESTIMATORS:
@@ -133,6 +178,10 @@ def contents():
     for name in ("LinearShapley", "InterventionalTreeShapley", "AutoShapley", "KernelShapley"):
         yield f"{name}-text", lambda name=name: results(with_text(name), LOANS[:3])
     yield "Explanation-groups", grouped_explanation
+    for name in INPUTS:
+        yield f"{name}-ragged", lambda name=name: ragged(name)
+    yield "InterventionalTreeShapley-head", lambda: results(beyond_a_link(), WIDE[:3])
+    yield "Difference-diagnoses", diagnoses
 
 
 def main():

@@ -1,7 +1,6 @@
 """What every public estimator must do."""
 
 import doctest
-import io
 import pickle
 import pickletools
 from inspect import getdoc, signature
@@ -14,7 +13,7 @@ from sklearn import clone
 from sklearn.utils import estimator_checks
 
 from skshapley import ExactShapley, ShapNetClassifier, ShapNetRegressor
-from tests.package.public import ESTIMATORS, PUBLIC, skip_without_torch, small
+from tests.package.public import ESTIMATORS, PUBLIC, RAGGED, names_in, skip_without_torch, small
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -77,12 +76,6 @@ def test_set_output(kind, library):
     assert library == "polars" or frame.index.equals(X.index)
 
 
-class PublicOnly(pickle.Unpickler):
-    def find_class(self, module, name):
-        assert not module.startswith("skshapley") or f"{module}.{name}" in PUBLIC, (module, name)
-        return super().find_class(module, name)
-
-
 @pytest.mark.parametrize("kind", ESTIMATORS, ids=name_of)
 def test_cloning_and_pickling_use_public_paths_only(kind):
     estimator = instance(kind)
@@ -91,10 +84,13 @@ def test_cloning_and_pickling_use_public_paths_only(kind):
         estimator = small(ExactShapley, removal=estimator)
     stored = pickle.dumps(estimator.fit(X[:40], y[:40]))
     assert "_skshapley_state_version" in [value for _, value, _ in pickletools.genops(stored)]
-    loaded = PublicOnly(io.BytesIO(stored)).load()
+    assert names_in(stored) <= PUBLIC.keys()
+    loaded = pickle.loads(stored)
     assert vars(loaded).keys() >= {name for name in vars(estimator) if name.endswith("_")}
     if hasattr(estimator, "explain"):
-        explanation = PublicOnly(io.BytesIO(pickle.dumps(estimator.explain(X[:3])))).load()
+        stored = pickle.dumps(estimator.explain(X[:3]))
+        assert names_in(stored) <= PUBLIC.keys()
+        explanation = pickle.loads(stored)
         assert_allclose(loaded.explain(X[:3]).values, explanation.values, atol=1e-12)
 
 
@@ -102,7 +98,7 @@ def test_cloning_and_pickling_use_public_paths_only(kind):
 def test_the_docstring_names_every_parameter_and_its_example_runs(path):
     definition, name = PUBLIC[path], path.rpartition(".")[2]
     text = getdoc(definition)
-    if definition in ESTIMATORS or not isinstance(definition, type):
+    if definition in ESTIMATORS + RAGGED or not isinstance(definition, type):
         assert [p for p in signature(definition).parameters if p not in text] == []
     skip_without_torch(name)
     example = doctest.DocTestParser().get_doctest(text, {}, path, None, 0)

@@ -2,7 +2,6 @@
 
 import inspect
 import pickle
-import pickletools
 import typing
 
 import numpy as np
@@ -13,7 +12,7 @@ from sklearn import clone
 from skshapley import ExactShapley, Explanation, KernelShapley
 from skshapley.utils import persistence
 from tests.package import storing
-from tests.package.public import PUBLIC, skip_without_torch
+from tests.package.public import PUBLIC, names_in, skip_without_torch
 from tests.package.storing import FOLDER, LOANS, WIDE, Loader, Products, X, y
 
 
@@ -85,6 +84,32 @@ def test_a_stored_explanation_is_whole(path):
     assert old[1:].for_output(1).top(1).equals(new[1:].for_output(1).top(1))
 
 
+@files("ragged")
+def test_a_stored_explainer_of_texts_or_images_gives_its_stored_results(path):
+    stored = load(path)
+    assert_whole(stored["estimator"])
+    found = stored["estimator"].explain(storing.INPUTS[name_of(path).partition("-")[0]])
+    assert len(found) == 2
+    for new, old in zip(found, stored["explain"], strict=True):
+        assert vars(old).keys() == vars(new).keys()
+        assert_allclose(new.values, old.values)
+
+
+@files("head")
+def test_a_stored_tree_explainer_samples_with_its_seed(path):
+    found = load(path)["estimator"].explain(WIDE[:3])
+    assert found.std_errors.any()
+    assert_same(found, storing.beyond_a_link().explain(WIDE[:3]))
+
+
+@files("diagnoses")
+def test_stored_losses_and_differences_are_whole(path):
+    old, new = load(path), storing.diagnoses()
+    assert_same(new["loss"], old["loss"])
+    assert vars(old["difference"]).keys() == vars(new["difference"]).keys()
+    assert_allclose(old["difference"].summary(), new["difference"].summary())
+
+
 class Later(KernelShapley):
     """What a later release may make of a class."""
 
@@ -107,8 +132,7 @@ def test_a_parameter_added_after_a_release_gets_its_old_behaviour():
 def test_pickles_name_public_paths_only():
     explainer = ExactShapley(Products(), removal="baseline").fit(X, y)
     stored = pickle.dumps([explainer, explainer.explain(X)])
-    texts = {argument for _, argument, _ in pickletools.genops(stored) if isinstance(argument, str)}
-    ours = {text.replace(":", ".") for text in texts if text.startswith("skshapley")}
+    ours = names_in(stored)
     assert len(ours) == 3
     assert ours <= PUBLIC.keys()
 

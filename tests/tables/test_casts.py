@@ -330,3 +330,11 @@ def test_pairs_of_rows_are_mixed_cell_by_cell(form):
     first, second = rng.integers(5, size=(2, 9))
     mixed = as_table(form(X if form in FRAMES else cells)).pairwise_mixer()(first, second, masks)
     assert_allclose(as_table(mixed).to_float(), np.where(masks, cells[first], cells[second]))
+
+
+def test_a_gap_that_the_background_lacks_reaches_the_model_as_it_was_given():
+    def model(rows):
+        return np.array([2.0 if cell is None else float(cell == "a") for cell in rows["job"]])
+
+    X = pd.DataFrame({"job": pd.Series(["a", "b", np.nan], dtype=object)})
+    assert_allclose(ExactShapley(model).fit(X[:2]).explain(X[2:]).predictions, [0])
