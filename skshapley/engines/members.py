@@ -12,6 +12,7 @@ from skshapley.engines.base import Attribution, Engine
 from skshapley.models.agreement import check_agreement
 from skshapley.models.pipeline.running import transformed
 from skshapley.models.response import Response
+from skshapley.models.trees.votes import tree_votes
 from skshapley.tables import Table
 from skshapley.tables.base import PROBE_ROWS
 from skshapley.utils.typing import Array
@@ -103,9 +104,13 @@ class MembersEngine(Engine):
 
     def verify(self, rows: Table, result: Attribution) -> None:
         chosen = rows.probe_rows()
-        self.check(
-            rows if len(chosen) == len(rows) else rows.take(chosen), result.predictions[chosen]
+        probe, ours = (
+            rows if len(chosen) == len(rows) else rows.take(chosen),
+            result.predictions[chosen],
         )
+        votes = tree_votes(self.response, probe)
+        if votes is None or not np.allclose(ours, votes, rtol=1e-10, atol=0):
+            self.check(probe, ours)
 
     def check(self, rows: Table, ours: Array | None = None) -> None:
         """Raise unless the parts add up to the model's own output on these rows."""

@@ -53,10 +53,12 @@ def make_plan(forest: Forest, n_background: int, *, pairs: bool) -> Plan:
     lane_of = np.zeros(count_channels(channels), dtype=np.int32)
     planning.assign_lanes(forest.trees, channels, units, lanes.ravel(), lane_of, scratch)
     walked = np.flatnonzero(estimates["choice"] == planning.WALK)
+    # The cost model ranks plans. These factors were set by hand so that it also gives times that
+    # compare with those of the descent, on the sweep of examples/benchmarks/trees.py.
     looking_up = float((2 + 3 * n_planes).sum())
     building = float(estimates["cycles"][tops].sum()) - n_rows * looking_up
-    merging = len(walked) * (400.0 + 6 * n_background)
-    per_row = looking_up + float(estimates["cycles"][walked].sum()) / n_rows
+    merging = len(walked) * (2000.0 + 12 * n_background)
+    per_row = looking_up + 2 * float(estimates["cycles"][walked].sum()) / n_rows
     descending = np.inf if pairs else _descent_cycles(forest, estimates, n_background)
     return Plan(channels, units, lanes, walked, building, merging, per_row, descending)
 
@@ -75,7 +77,7 @@ def _descent_cycles(forest: Forest, estimates: Array, n_background: int) -> floa
     if not 0 < forest.n_slots <= MAX_SLOTS:
         return np.inf
     alive = n_background * estimates["overlap_free"]
-    return float(5 * alive.sum() + 60 * np.minimum(alive, 1).sum())
+    return float(4 * alive.sum() + 60 * np.minimum(alive, 1).sum())
 
 
 def count_channels(channels: Channels) -> int:

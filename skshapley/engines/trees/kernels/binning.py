@@ -47,12 +47,21 @@ def bin_rows(encoded: Array, columns: Array, thresholds: Array, bins: Array) -> 
 @helper
 def goes_right(trees: Trees, split: int, bins: Array, row: int) -> bool:
     """Route one row at one split."""
-    node = trees.nodes[split]
-    rank = bins[node.column, row]
+    node = trees.nodes[np.uint64(split)]  # unsigned, which spares the test for a negative index
+    rank = bins[np.uint64(node.column), np.uint64(row)]
     if node.category_set < 0 or rank == MISSING:
         return np.int16(rank + node.shift) > node.limit
     code = rank + (np.int64(bins[node.column + 1, row]) << _CODE_BITS)
     return not trees.goes_left[node.category_set + code]
+
+
+@helper
+def _step(trees: Trees, at: int, bins: Array, row: int) -> int:
+    """The next node of a row, which stays at a leaf."""
+    right = trees.nodes[np.uint64(at)].right
+    if right < 0:
+        return at
+    return at + 1 + (right - at - 1) * int(goes_right(trees, at, bins, row))
 
 
 @lean_kernel
@@ -60,9 +69,14 @@ def predict(trees: Trees, roots: Array, bins: Array, out: Array) -> None:
     """Add the trees' leaves to ``out``, of shape ``(n_rows, n_outputs)``."""
     nodes = trees.nodes
     for root in roots:
-        for row in range(len(out)):
-            at = root
-            while nodes[at].right >= 0:
-                at = nodes[at].right if goes_right(trees, at, bins, row) else at + 1
+        # Two rows at a time, since each step waits for the one before.
+        for row in range(0, len(out), 2):
+            other = min(row + 1, len(out) - 1)
+            at, beside = root, root
+            while (nodes[at].right >= 0) | (nodes[beside].right >= 0):
+                at, beside = _step(trees, at, bins, row), _step(trees, beside, bins, other)
             for output in range(trees.values.shape[1]):
                 out[row, nodes[at].output + output] += trees.values[at, output]
+                out[other, nodes[at].output + output] += trees.values[beside, output] * (
+                    other > row
+                )

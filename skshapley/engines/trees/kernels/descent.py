@@ -47,7 +47,7 @@ def make_descent(n_references: int, n_levels: int, n_sets: int, width: int) -> D
     return Descent(
         *_constants(),
         np.empty((n_references + 1) * (n_levels + 1), dtype=np.uint64),
-        np.empty((n_levels + 1, 4), dtype=np.int64),
+        np.empty((n_levels + 2, 4), dtype=np.int64),
         aligned_zeros((n_sets, width, MAX_SLOTS)),
         np.zeros(MAX_SLOTS, dtype=np.int64),
     )
@@ -66,7 +66,7 @@ def _divide(
     split: int,
     theirs: Array,
     side: bool,
-    has_failed: bool,
+    failed: int,
     entries: Array,
     start: int,
     stop: int,
@@ -75,33 +75,33 @@ def _divide(
 
     Returns where each ends. No branch depends on a reference.
     """
-    node = trees.nodes[split]
-    bit, failed = _ONE << np.uint64(INDEX_BITS + node.slot), np.uint64(has_failed)
+    node = trees.nodes[np.uint64(split)]
+    bit, dies = _ONE << np.uint64(INDEX_BITS + node.slot), np.uint64(failed >> node.slot & 1)
     own, other = np.uint64(start), np.uint64(stop)
-    ranks, shift, limit = theirs[np.uint64(node.column)], node.shift, node.limit
     if node.category_set >= 0:
         for i in range(start, stop):
             entry = entries[np.uint64(i)]
             differs = np.uint64(goes_right(trees, split, theirs, np.int64(entry & _INDEX)) != side)
-            entries[other], entries[own] = entry, entry | bit * differs
-            other += differs & np.uint64(entry & bit == 0)
-            own += _ONE - (differs & failed)
-    elif has_failed:
-        for i in range(start, stop):
-            entry = entries[np.uint64(i)]
-            differs = np.uint64((np.int16(ranks[entry & _INDEX] + shift) > limit) != side)
-            entries[other], entries[own] = entry, entry
-            other, own = other + differs, own + _ONE - differs
+            own, other = _sort(entry, -differs, bit, dies, entries, own, other)
     else:
-        for i in range(start, stop):
-            entry = entries[np.uint64(i)]
-            marked = (
-                entry | bit if (np.int16(ranks[entry & _INDEX] + shift) > limit) != side else entry
-            )
-            entries[other], entries[np.uint64(i)] = entry, marked
-            other += np.uint64(marked != entry)
-        own = np.uint64(stop)
+        ranks, shift, limit = theirs[np.uint64(node.column)], node.shift, np.int64(node.limit)
+        flip, i = -np.int64(side), np.uint64(start)
+        while i < np.uint64(stop):
+            entry = entries[i]
+            differs = np.uint64((limit - np.int16(ranks[entry & _INDEX] + shift)) >> 63 ^ flip)
+            own, other = _sort(entry, differs, bit, dies, entries, own, other)
+            i += _ONE
     return np.int64(own), np.int64(other)
+
+
+@helper
+def _sort(
+    entry: Any, differs: Any, bit: Any, dies: Any, entries: Array, own: Any, other: Any
+) -> tuple[Any, Any]:
+    """Write an entry to both lists, and keep it where it is alive. ``differs`` is all ones or 0."""
+    marked = entry | bit & differs
+    entries[other], entries[own] = entry, marked
+    return own + (_ONE ^ differs & dies), other + np.uint64(marked != entry)
 
 
 @helper
@@ -111,7 +111,7 @@ def _credit(
     gates, bits = work.gates[np.uint64(count_bits(failed))], work.unpacked
     for s in range(len(weights)):
         own = weights[s]
-        for first in range(0, trees.nodes[leaf].n_slots, WORD_BITS):
+        for first in range(0, trees.nodes[np.uint64(leaf)].n_slots, WORD_BITS):
             low, high, loss = splat(0.0, LANES), splat(0.0, LANES), 0.0
             for i in range(start, stop):
                 entry = work.entries[np.uint64(i)]
@@ -147,6 +147,13 @@ def _hand_over(work: Descent, slot: int, channel: int, row: int, results: Array)
     work.owners[slot] = channel
 
 
+@helper
+def _wait(waiting: Array, top: int, node: int, start: int, stop: int, failed: int) -> None:
+    place = np.uint64(top)
+    waiting[place, 0], waiting[place, 1] = node, start
+    waiting[place, 2], waiting[place, 3] = stop, failed
+
+
 @lean_kernel
 def descend_from_rows(
     trees: Trees,
@@ -168,40 +175,22 @@ def descend_from_rows(
             while True:
                 node = nodes[np.uint64(at)]
                 if node.right >= 0:
-                    slot, channel = np.uint64(node.slot), node.player * n_outputs + node.output
-                    if work.owners[slot] != channel:
-                        _hand_over(work, slot, channel, row, results)
-                    side, bit = goes_right(trees, at, ours, row), 1 << node.slot
-                    own, other = _divide(
-                        trees, at, theirs, side, failed & bit != 0, entries, start, stop
-                    )
-                    near, far = (
-                        (np.int64(node.right), at + 1) if side else (at + 1, np.int64(node.right))
-                    )
-                    if other == stop:
-                        at = near
-                        continue
-                    place = np.uint64(top)
-                    waiting[place, 0], waiting[place, 1], waiting[place, 2] = near, start, own
-                    waiting[place, 3] = failed
-                    at, start, stop, failed, top = (
-                        far,
-                        stop,
-                        other,
-                        failed | bit,
-                        top + (own > start),
-                    )
-                    continue
-                _credit(trees, at, failed, weights, work, start, stop)
+                    channel = node.player * n_outputs + node.output
+                    _hand_over(work, np.uint64(node.slot), channel, row, results)
+                    side = goes_right(trees, at, ours, row)
+                    own, other = _divide(trees, at, theirs, side, failed, entries, start, stop)
+                    # Both children wait, unless their list is empty. Branches would cost more.
+                    gap = (node.right - at - 1) * np.int64(side)
+                    _wait(waiting, top, at + 1 + gap, start, own, failed)
+                    top += own > start
+                    _wait(waiting, top, node.right - gap, stop, other, failed | 1 << node.slot)
+                    top += other > stop
+                else:
+                    _credit(trees, at, failed, weights, work, start, stop)
                 if not top:
                     break
                 top -= 1
-                place = np.uint64(top)
-                at, start, stop, failed = (
-                    waiting[place, 0],
-                    waiting[place, 1],
-                    waiting[place, 2],
-                    waiting[place, 3],
-                )
+                at, start = waiting[np.uint64(top), 0], waiting[np.uint64(top), 1]
+                stop, failed = waiting[np.uint64(top), 2], waiting[np.uint64(top), 3]
         for held in range(MAX_SLOTS):
             _hand_over(work, np.uint64(held), 0, row, results)

@@ -141,7 +141,13 @@ def _find_partners(
             words = load(theirs.words, w * theirs.words.shape[1] + first, SCAN)
             overlap = overlap | (words & splat(ours.words[w, c], SCAN))
         free = zero_lanes(overlap) & (-1 if count - first >= SCAN else (1 << count - first) - 1)
-        # A byte at a time from a table, because a loop over set bits is mispredicted.
+        # A loop over the set bits would be mispredicted. So write four, whether or not they exist,
+        # or else go a byte at a time from a table.
+        if count_bits(free) <= 4:
+            for _ in range(4):
+                pairing.partners[np.uint64(found)] = first + count_bits(~free & free - 1)
+                found, free = found + (free != 0), free & free - 1
+            continue
         places = splat(np.uint16(first), LANES)
         for shift in range(0, SCAN, LANES):
             byte = free >> shift & 255
