@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from inspect import signature
 from typing import Any, TypeAlias
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingRegressor, IsolationForest
@@ -23,6 +24,8 @@ from skshapley.models.wrappers import (
 from skshapley.utils.typing import Array
 
 Predict: TypeAlias = Callable[[Any], Any]
+
+_HEADERS: WeakKeyDictionary[Any, str] = WeakKeyDictionary()
 
 
 def raw_method(model: Any) -> Predict:
@@ -91,8 +94,7 @@ def objective_of(model: Any) -> str | None:
         config = (model if is_booster(model) else model.get_booster()).save_config()
         return str(json.loads(config)["learner"]["objective"]["name"])
     if library == "lightgbm":
-        text = getattr(model, "booster_", model).model_to_string(num_iteration=1)
-        found = re.search(r"\nobjective=(.*)", text.partition("Tree=")[0])
+        found = re.search(r"\nobjective=(.*)", _lightgbm_header(getattr(model, "booster_", model)))
         return found[1] if found else "custom"
     return None
 
@@ -126,11 +128,18 @@ def _xgboost_predict(booster: Any, X: Any, *, margin: bool) -> Array:
     return booster.inplace_predict(X, predict_type="margin" if margin else "value")
 
 
+def _lightgbm_header(booster: Any) -> str:
+    """The settings at the top of a saved model. To write them takes longer than to predict."""
+    if booster not in _HEADERS:
+        _HEADERS[booster] = booster.model_to_string(num_iteration=1).partition("Tree=")[0]
+    return _HEADERS[booster]
+
+
 def _lightgbm_raw(model: Any) -> Predict:
     booster = getattr(model, "booster_", model)
     rounds = 1
     # A random forest links the mean of its trees, but raw_score=True returns their sum.
-    if "\naverage_output\n" in booster.model_to_string(num_iteration=1).partition("Tree=")[0]:
+    if "\naverage_output\n" in _lightgbm_header(booster):
         best = booster.best_iteration
         rounds = best if best > 0 else booster.current_iteration()
     return partial(_divided, partial(model.predict, raw_score=True), rounds)

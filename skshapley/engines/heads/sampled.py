@@ -66,8 +66,8 @@ class SampledHead(HeadEngine):
         for stage, n_strata in enumerate(self.stages):
             halves = [self._draw(stage, half) for half in range(2)]
             share = n_strata / sum(self.stages[: stage + 1])
-            for block in row_blocks(-(-len(running) // 8), ROWS_ABREAST // 8):
-                own = running[8 * block.start : 8 * block.stop]
+            for block in row_blocks(-(-len(running) // 4), ROWS_ABREAST // 4):
+                own = running[4 * block.start : 4 * block.stop]
                 moments = self._moments(rows.take(own), halves, slopes[..., own])
                 found, variance = _estimate(
                     moments, controls[own], predictions[own] - self.base_value, n_strata

@@ -39,9 +39,18 @@ class ForestWalker:
         theirs = np.ascontiguousarray(self.theirs[:, chosen])
         scratch = np.zeros((3, orders.shape[1] + 2), dtype=np.int64)
         if len(self.small.output):
+            turns = np.empty_like(orders)
+            np.put_along_axis(turns, orders, np.arange(orders.shape[1]), axis=1)
             own = np.zeros((*out.shape[:3], masks.shape[1])) if masks.shape[1] > n_rows else out
             kernels.walk_masks(
-                self.small, masks, self._masks(theirs, len(chosen)), places, orders, scratch, own
+                self.small,
+                masks,
+                self._masks(theirs, len(chosen)),
+                places,
+                orders,
+                turns,
+                scratch,
+                own,
             )
             if own is not out:
                 out += own[..., :n_rows]
@@ -76,4 +85,7 @@ def _as_masks(forest: Forest, chosen: Array, numbers: Array, n_players: int) -> 
     leaves = np.zeros((len(chosen), values.shape[1], kernels.MAX_LEAVES))
     leaves[tree[ends], :, before[ends]] = values[ends]
     output = nodes["output"][forest.roots[chosen]].astype(np.int64)
-    return kernels.SmallTrees(splits, seat, closed, seat_of, leaves, output)
+    first_seat = np.searchsorted(keys, n_players * np.arange(len(chosen) + 1))
+    return kernels.SmallTrees(
+        splits, seat, closed, first_seat, keys % n_players, seat_of, leaves, output
+    )

@@ -12,11 +12,11 @@ import numpy as np
 from skshapley.engines.compiling import helper, kernel, lean_kernel
 from skshapley.engines.trees.kernels.binning import goes_right
 from skshapley.engines.trees.kernels.layout import Trees
-from skshapley.engines.trees.kernels.vectors import load, look_up_bits, splat, store, total
+from skshapley.engines.trees.kernels.vectors import count_bits, item, load, look_up_bits, store
 from skshapley.utils.typing import Array
 
 MAX_LEAVES = 64
-ABREAST = 8  # rows are padded to a multiple
+ABREAST = 4  # rows are padded to a multiple
 
 
 class SmallTrees(NamedTuple):
@@ -25,6 +25,8 @@ class SmallTrees(NamedTuple):
     splits: Array  # nodes, by tree
     seat: Array  # of each split
     closed: Array  # int64 (n_splits, 2) the leaves left open by going left and right
+    first_seat: Array  # (n_trees + 1,)
+    player: Array  # of each seat
     seat_of: Array  # (n_trees, n_players); -1 where the tree lacks the player
     leaves: Array  # (n_trees, width, MAX_LEAVES)
     output: Array  # (n_trees,) the first that each adds to
@@ -52,6 +54,7 @@ def walk_masks(
     theirs: Array,
     references: Array,
     orders: Array,
+    turns: Array,
     steps: Array,
     out: Array,
 ) -> None:
@@ -60,32 +63,42 @@ def walk_masks(
     seats, places, waiting = steps[0], steps[1], steps[2]
     for t in range(len(small.seat_of)):
         for w in range(n_walks):
-            n_steps = 0
-            for player in orders[w]:
-                seats[n_steps], places[n_steps] = small.seat_of[t, player], player
-                n_steps += seats[n_steps] >= 0
+            n_steps = _seat_in_turn(small, t, turns[w], places)
             unmoved = -1
             for s in range(n_steps - 1, -1, -1):
-                waiting[s] = unmoved
-                unmoved &= theirs[seats[s], references[w]]
-                seats[s] *= n_rows
-                places[s] = ((w * d + places[s]) * n_scores + small.output[t]) * n_rows
+                at, player = np.uint64(s), item(orders, w * d + item(places, s))
+                seat = item(small.seat_of, t * d + player)
+                seats[at], waiting[at] = seat * n_rows, unmoved
+                places[at] = ((w * d + player) * n_scores + small.output[t]) * n_rows
+                unmoved &= item(theirs, seat * theirs.shape[1] + references[w])
             for k in range(small.leaves.shape[1]):
                 leaves = small.leaves[t, k]
-                start = look_up_bits(leaves, splat(unmoved, 1))
                 for r in range(0, n_rows, ABREAST):
-                    moved, before = splat(np.int64(-1), ABREAST), splat(total(start), ABREAST)
+                    before = look_up_bits(leaves, unmoved, unmoved, unmoved, unmoved)
+                    a, b, c, e = -1, -1, -1, -1  # in integer registers, where bits are counted
                     for s in range(n_steps):
-                        moved = moved & load(ours, load_one(seats, s) + r, ABREAST)
-                        after = look_up_bits(leaves, moved & splat(load_one(waiting, s), ABREAST))
-                        at = load_one(places, s) + k * n_rows + r
-                        store(out, at, load(out, at, ABREAST) + (after - before))
+                        own, rest = item(seats, s) + r, item(waiting, s)
+                        a, b = a & item(ours, own), b & item(ours, own + 1)
+                        c, e = c & item(ours, own + 2), e & item(ours, own + 3)
+                        after = look_up_bits(leaves, a & rest, b & rest, c & rest, e & rest)
+                        place = item(places, s) + k * n_rows + r
+                        store(out, place, load(out, place, ABREAST) + (after - before))
                         before = after
 
 
 @helper
-def load_one(array: Array, place: int) -> int:
-    return array[np.uint64(place)]  # unsigned, which spares the test for a negative index
+def _seat_in_turn(small: SmallTrees, t: int, turns: Array, listed: Array) -> int:
+    """List the turns of a tree's players in order, by sorting them as bits, and count them."""
+    count = 0
+    for first in range(0, len(turns), 64):
+        bits = 0
+        for seat in range(small.first_seat[t], small.first_seat[t + 1]):
+            turn = item(turns, item(small.player, seat)) - first
+            bits |= (turn >> 6 == 0) << (turn & 63)
+        while bits:
+            listed[np.uint64(count)] = first + count_bits(~bits & bits - 1)
+            count, bits = count + 1, bits & bits - 1
+    return count
 
 
 @lean_kernel

@@ -132,19 +132,30 @@ def gather(typing: Any, array: Any, offset: Any, places: Any, bits: Any) -> Any:
 
 
 @intrinsic
-def look_up_bits(typing: Any, array: Any, bits: Any) -> Any:
-    """``array[the position of the lowest set bit of bits[i]]`` in lane ``i``; one must be set."""
-    vector = Vector(array.dtype, bits.length)
+def look_up_bits(typing: Any, array: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+    """``array[the position of the lowest set bit]`` for four integers, none of them 0."""
+    vector = Vector(array.dtype, 4)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         data = context.make_array(array)(context, builder, args[0]).data
         result = ir.Constant(vector.llvm, None)
-        for lane in map(_I32, range(vector.length)):
-            place = builder.cttz(builder.extract_element(args[1], lane), ir.IntType(1)(1))
-            result = builder.insert_element(result, builder.load(builder.gep(data, [place])), lane)
+        for lane, bits in enumerate(args[1:]):
+            found = builder.load(builder.gep(data, [builder.cttz(bits, ir.IntType(1)(1))]))
+            result = builder.insert_element(result, found, _I32(lane))
         return result
 
-    return vector(array, bits), emit
+    return vector(array, *[types.int64] * 4), emit
+
+
+@intrinsic
+def item(typing: Any, array: Any, offset: Any) -> Any:
+    """One element, without a test for a negative offset."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        data = context.make_array(array)(context, builder, args[0]).data
+        return builder.load(builder.gep(data, [args[1]]))
+
+    return array.dtype(array, types.int64), emit
 
 
 @intrinsic
