@@ -29,11 +29,8 @@ class SharedColumns:
         """Add to ``values``, ``(n_rows, n_players, n_outputs)``."""
         means = np.zeros((len(rows), self.patterns.n_patterns, len(self.columns)))
         means[:, 0], means[:, -1] = self.mean, self.transform(rows).to_float(self.columns)
-        for ours, theirs, hybrids in self.patterns.blocks(rows):
-            shape = ours.stop - ours.start, -1, theirs.stop - theirs.start, len(self.columns)
-            means[ours, 1:-1] += self.weights[theirs] @ hybrids.to_float(self.columns).reshape(
-                shape
-            )
+        for ours, theirs, hybrids, which in self.patterns.blocks(rows):
+            means[ours, 1:-1] += self.weights[theirs] @ hybrids.to_float(self.columns)[which]
         if not np.isfinite(means).all():
             raise ValueError(
                 "A mixed column is NaN or infinite on rows that mix explained and background "

@@ -81,8 +81,11 @@ class SharedTrees(Part):
         sizes = np.diff(np.r_[forest.roots, len(forest.trees.nodes)])
         spans = np.column_stack([forest.roots, sizes])[self.mixing.is_live[forest.roots]]
         room = pairs.make_room(d, forest.n_levels, sizes.max(), self.patterns.n_patterns)
-        for own, theirs, hybrids in self.patterns.blocks(rows):
-            bins = ours, self.theirs, pairs.with_margin(forest.bin_inputs(hybrids))
+        for own, theirs, hybrids, which in self.patterns.blocks(rows):
+            between = forest.bin_inputs(hybrids).take(
+                np.pad(which.ravel(), (0, pairs.WORD)), axis=1
+            )
+            bins = ours, self.theirs, between
             starts = own.start, theirs.start, theirs.stop - theirs.start
             weights = pairs.weigh_sets(self.weights[theirs])
             for first in range(0, len(spans), _TREES_PER_CALL):

@@ -26,7 +26,7 @@ from skshapley.utils.validation import listing
 
 MAX_PLAYERS = 2000  # following one mismatch takes twice as many rows
 
-_CELLS_PER_CALL = 1 << 22
+_CELLS_PER_CALL = 1 << 23
 _WALKS_PER_ROUND = 128
 
 

@@ -11,7 +11,14 @@ import numpy as np
 from skshapley.engines.compiling import helper, lean_kernel
 from skshapley.engines.trees.kernels.binning import goes_right
 from skshapley.engines.trees.kernels.layout import Trees
-from skshapley.engines.trees.kernels.vectors import load, splat, store, where_greater, zero_lanes
+from skshapley.engines.trees.kernels.vectors import (
+    item,
+    load,
+    splat,
+    store,
+    where_greater,
+    zero_lanes,
+)
 from skshapley.utils.typing import Array
 
 OPEN, PRESENT, ABSENT = 0, 1, 2
@@ -130,8 +137,8 @@ def _push(stack: Array, top: int, at: int, refs: Any, depth: int, player: int, s
 def _weigh(refs: Array, weights: Array) -> float:
     low, high = 0.0, 0.0
     for byte in range(8):
-        low += weights[byte, refs[0] >> 8 * byte & 255]
-        high += weights[8 + byte, refs[1] >> 8 * byte & 255]
+        low += item(weights, 256 * byte + (refs[0] >> 8 * byte & 255))
+        high += item(weights, 256 * (8 + byte) + (refs[1] >> 8 * byte & 255))
     return low + high
 
 
@@ -142,14 +149,15 @@ def _credit(
     """Share a leaf among the first ``depth`` decided players, for each output of ``out``."""
     n_present = 0
     for i in range(depth):
-        n_present += room.state[room.decided[i]] == PRESENT
+        n_present += item(room.state, item(room.decided, i)) == PRESENT
     gain = weight * mixing.gates[n_present, depth - n_present]
     loss = -weight * mixing.gates[depth - n_present, n_present]
     for output in range(trees.values.shape[1]):
+        value = item(trees.values, at * trees.values.shape[1] + output)
         for i in range(depth):
-            player = room.decided[i]
-            share = gain if room.state[player] == PRESENT else loss
-            out[output, player] += share * trees.values[at, output]
+            player = item(room.decided, i)
+            is_present = item(room.state, player) & PRESENT  # a branch would be mispredicted
+            out[output, np.uint64(player)] += (loss + (gain - loss) * is_present) * value
 
 
 @helper
