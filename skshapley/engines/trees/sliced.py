@@ -111,10 +111,8 @@ class SlicedTrees(Part):
         freedom = np.clip(3 * variances**2 / (fourths + TINY) - 2, 2, most)
         variances = variances * student_factor(freedom) + corrections**2
         # A player may have done nothing in these slices, and still not be worth exactly 0.
-        unseen = (
-            variances.mean(axis=1, keepdims=True) / (8 * self.n_strata)
-            + (1e-12 * totals[:, None]) ** 2
-        )
+        share = (1 / 8 + 4 / len(self.forest.roots)) / self.n_strata
+        unseen = share * variances.mean(axis=1, keepdims=True) + (1e-12 * totals[:, None]) ** 2
         return values + corrections, np.sqrt(variances + unseen + TINY)
 
     def scores(self, rows: Table) -> Array:

@@ -46,14 +46,19 @@ def own_sweeps(
     return values
 
 
-def shared_sweeps(game: Game, sweep: Sweep, parts: Array, rng: np.random.Generator) -> Array:
-    """One estimate for all players in each of ``parts``: ``(n_games, n, d, k)``."""
+def shared_sweeps(
+    game: Game, sweep: Sweep, parts: Array, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """One estimate for all players in each of ``parts``, and the spread of its contributions.
+
+    Both are ``(n_games, n, d, k)``.
+    """
     m, d = len(sweep.weights), game.n_players
     masks = sweep.sample(len(parts), rng).reshape(-1, d)
     gains = shared_contributions(game, parts.repeat(m), masks)
-    return np.einsum(
-        "m,gnmdk->gndk", sweep.weights, gains.reshape(len(gains), len(parts), m, d, -1)
-    )
+    gains = np.moveaxis(gains.reshape(len(gains), len(parts), m, d, -1), 2, -1)
+    means = gains @ sweep.weights
+    return means, (gains - means[..., None]) ** 2 @ sweep.weights
 
 
 def _worth(game: Game, masks: Array, parts: Array) -> Array:

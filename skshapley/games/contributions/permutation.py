@@ -4,6 +4,7 @@ import numpy as np
 
 from skshapley.games.game import Game
 from skshapley.games.sampling.budget import Method
+from skshapley.games.sampling.error_bars import FITTED
 from skshapley.games.sampling.narrowing import narrowed
 from skshapley.games.sampling.parts import Draws, averaged, draws_per_call
 from skshapley.utils.typing import Array
@@ -13,6 +14,9 @@ from skshapley.utils.typing import Array
 _PAIR_HINT = 0.2
 # A player's two contributions may agree by chance, so this share goes by the size of its value.
 _BY_SIZE = 0.3
+# Without its reverse, an order's contributions are more skewed. Set by hand, for coverage on the
+# rare-event models of examples/benchmarks/convergence.py.
+_SINGLE_ORDERS = FITTED._replace(by_size=2.0)
 
 
 def permutation_method(antithetic: bool = True) -> Method:
@@ -22,8 +26,12 @@ def permutation_method(antithetic: bool = True) -> Method:
     def coalitions(d: int) -> int:
         return (d - 1) * (2 if antithetic else 1)
 
-    method = averaged(draw, coalitions=coalitions, efficient=True, has_hints=antithetic)
-    return narrowed(method, draw, coalitions)
+    caution = FITTED if antithetic else _SINGLE_ORDERS
+    method = averaged(
+        draw, coalitions=coalitions, efficient=True, has_hints=antithetic, caution=caution
+    )
+    method = narrowed(method, draw, coalitions)
+    return method if antithetic else method._replace(first_stage=2 * method.first_stage)
 
 
 def _orders(game: Game, parts: Array, rng: np.random.Generator) -> Draws:

@@ -16,6 +16,7 @@ from skshapley.utils.typing import Array
 from skshapley.utils.validation import check_option
 
 _REPEATS = 16  # sweeps stay short enough for this many, which the standard errors come from
+_FEW_DRAWS = 3
 _PILOT_SHARE = 0.25
 _FLOOR_SHARE = 0.25  # of an even split: a pilot can miss a player's rare, large contributions
 # A high floor under the pilot's errors would hide how much the players differ.
@@ -76,8 +77,11 @@ class _Sampler:
 
     def draw(self, sweep: Sweep, game: Game, parts: Array, rng: np.random.Generator) -> Draws:
         if self.joint:
-            values = shared_sweeps(game, sweep, parts, rng)
-            return Draws(values, n_samples=sweep.n_samples, are_joint=True)
+            values, spread = shared_sweeps(game, sweep, parts, rng)
+            # So few draws may agree by chance, and the spread within them is then the better guide.
+            is_scant = len(parts) <= _FEW_DRAWS and len(sweep.weights) > 1
+            hints = spread / sweep.n_samples if is_scant else None
+            return Draws(values, hints, n_samples=sweep.n_samples, are_joint=True)
         d = game.n_players
         values = own_sweeps(game, sweep, np.tile(np.arange(d), len(parts)), parts.repeat(d), rng)
         return Draws(values.reshape(game.n_games, len(parts), d, -1), n_samples=sweep.n_samples)

@@ -11,9 +11,6 @@ from skshapley.games.sampling.error_bars import never_zero
 from skshapley.utils.typing import Array
 from skshapley.utils.validation import check_number
 
-# With a tolerance, the first stage is this many coalitions per player: enough to trust its errors.
-_FIRST_STAGE = 48
-
 
 class Method(NamedTuple):
     """A way to estimate games of two or more players, all of them active."""
@@ -27,6 +24,8 @@ class Method(NamedTuple):
     quantity: Quantity = SHAPLEY
     # False where the spread of the samples would miss a bias. ``run`` then returns None for them.
     has_std_errors: bool = True
+    # Coalitions per player before ``tol`` may stop it: enough to trust its errors.
+    first_stage: int = 48
     # For a method that depends on who the players are: the one for those with these numbers.
     among: "Callable[[Array], Method] | None" = None
 
@@ -136,7 +135,7 @@ def _in_stages(game: Game, method: Method, budget: int, seed: int, tol: float | 
         return Estimate(*np.concatenate(each, axis=1))
 
     width = max(2, _part_width(game) or d) if method.narrows else d
-    first = max(_FIRST_STAGE * width, method.fewest(width, game.n_parts))
+    first = max(method.first_stage * width, method.fewest(width, game.n_parts))
     if whole <= coalitions:  # sample only with what enumeration, the last resort, leaves over
         coalitions = int(min(coalitions - whole, whole // 2))
         sizes = list(_doubling(first, coalitions)) if coalitions >= first else []
