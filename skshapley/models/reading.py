@@ -95,9 +95,10 @@ def compose(problem: Problem, *, allow_heads: bool) -> Composition:
         other = f"response={scale!r}" if response.scale == "raw" else "response='raw'"
         if not allow_heads and response.scale == "raw":
             other = "InterventionalTreeShapley or LinearShapley with marginal removal and " + other
+        asked = "its only scale" if response.scale == "raw" else f"response={response.scale!r}"
         raise UnsupportedModelError(
-            f"{type(model).__name__} is not additive on the scale response={response.scale!r}, so "
-            f"these values would not be exact. Use {other}, or KernelShapley."
+            f"{type(model).__name__} is not additive on {asked}, so these values would not be "
+            f"exact. Use {other}, or KernelShapley."
         )
     return composition
 

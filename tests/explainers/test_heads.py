@@ -331,3 +331,20 @@ def test_sampled_probabilities_add_up_and_the_classes_cancel(seed, budget):
     )
     assert_allclose(found.base_values + found.values.sum(axis=1), model.predict_proba(ROWS))
     assert (np.abs(found.values.sum(axis=2)) <= 6 * found.std_errors.sum(axis=2)).all()
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("tol", [None, 0.01])
+@pytest.mark.parametrize("effect", [1, 6], ids=["among the others", "extreme"])
+def test_intervals_cover_when_a_few_background_rows_matter(effect, tol):
+    table = np.random.default_rng(2).normal(size=(3000, 6))
+    table[:, 0] = np.arange(3000) < 3
+    model = logistic().fit(X[:, [0, 0, 1, 2, 3, 4]], BAD)
+    model.coef_, model.intercept_ = np.array([[effect, 1, 1, 0.5, 0.5, 0.2]]), np.array([-3.0])
+    exact = marginal_shapley(output_of(model)[1], table[-3:], table)[:, 0]
+    covered = []
+    for seed in range(15):
+        options = {"response": "probability", "budget": 256, "tol": tol, "random_state": seed}
+        found = LinearShapley(model, **options).fit(table).explain(table[-3:])
+        covered.append(np.abs(found.values[:, 0] - exact) <= 1.96 * found.std_errors[:, 0])
+    assert np.mean(covered) >= 0.9

@@ -48,8 +48,14 @@ class HeadEngine(Engine):
             )
         return outputs
 
-    def make_walkers(self) -> list[Walker]:
-        return [part.walker(self.references, self.players) for part in self.members.parts]
+    def visit(self, visited: Array) -> None:
+        """Prepare the walks that start from the references at these sorted positions."""
+        self.visited, rows = visited, self.references.take(visited)
+        self.walkers: list[Walker] = [
+            part.walker(rows, self.players) for part in self.members.parts
+        ]
+        own = sum(getattr(walker, "cycles", 0) for walker in self.walkers)
+        self.cycles_per_walk = own + 40 * len(self.players) * len(self.base_value)
 
     def walks_per_pass(self, n_rows: int) -> int:
         width = max(self.their_scores.shape[1], len(self.base_value))
@@ -63,7 +69,7 @@ class HeadEngine(Engine):
         (n_walks, d), n_scores = orders.shape, self.their_scores.shape[1]
         changes = np.zeros((n_walks, d, n_scores, n_rows))
         for walks in parts:
-            walks(references, orders, changes)
+            walks(self.visited.searchsorted(references), orders, changes)
         scores = np.empty((n_scores, n_walks, d + 1, n_rows))
         accumulate_walks(self.their_scores[references], orders, changes, scores)
         outputs = self.apply(scores.reshape(n_scores, -1).T)

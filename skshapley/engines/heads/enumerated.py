@@ -41,7 +41,11 @@ class EnumeratedHead(HeadEngine):
 
     def __init__(self, *parts: Any) -> None:
         super().__init__(*parts)
-        self.walkers = self.make_walkers()
+        self.visit(np.arange(len(self.weights)))
+
+    def cycles(self, n_rows: int) -> float:
+        n_walks = 2 * count_orders(len(self.players)) * len(self.weights)
+        return float(n_rows * n_walks * self.cycles_per_walk)
 
     def with_pairs(self, n_jobs: int | None) -> Self:
         paired = copy.copy(self)

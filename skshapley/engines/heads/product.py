@@ -27,6 +27,9 @@ class ProductHead(HeadEngine):
         self.blocks = [(np.ascontiguousarray(theirs[..., b]), self.weights[b]) for b in blocks]
         self.rule = roots_sh_legendre((len(self.players) + 1) // 2)
 
+    def cycles(self, n_rows: int) -> float:
+        return float(n_rows * self.matrix.shape[0] * len(self.weights) * len(self.players) ** 2)
+
     def _factors(self, rows: Table) -> Array:
         """``(n_scores, n_rows, n_players)``, around 1."""
         terms = self.members.spread(rows).values[:, self.players]

@@ -34,21 +34,20 @@ class Half(NamedTuple):
 class SampledHead(HeadEngine):
     def __init__(self, budget: int, tol: float | None, seed: int, *parts: Any) -> None:
         super().__init__(*parts)
-        self.tol, self.seed, self.walkers = tol, seed, self.make_walkers()
+        self.tol, self.seed = tol, seed
         self.has_control = all(part.is_quick for part in self.members.parts)
         self.stages = _stage_sizes(budget // 4, tol is not None)
-        self.strata = Strata(self.their_outputs, self.weights)
+        strata, rng = Strata(self.their_outputs, self.weights), np.random.default_rng(seed)
+        self.drawn = [[strata.draw(size, rng) for _ in range(2)] for size in self.stages]
+        self.visit(np.unique(np.concatenate([rows for pair in self.drawn for _, rows in pair])))
 
     def cycles(self, n_rows: int) -> float:
-        draws = 4 * (sum(self.stages) if self.tol is None else self.stages[0])
-        per_walk = sum(getattr(walker, "cycles", 0) for walker in self.walkers) + 40 * len(
-            self.players
-        )
-        return 2.0 * n_rows * draws * per_walk
+        n_strata = sum(self.stages) if self.tol is None else self.stages[0]
+        return 8.0 * n_strata * n_rows * self.cycles_per_walk
 
     def _draw(self, stage: int, half: int) -> Half:
         rng, n_strata = np.random.default_rng([self.seed, stage, half]), self.stages[stage]
-        widths, references = self.strata.draw(n_strata, rng)
+        widths, references = self.drawn[stage][half]
         orders = rng.permuted(np.tile(np.arange(len(self.players)), (2 * n_strata, 1)), axis=1)
         both = np.stack([orders, orders[:, ::-1]], axis=1).reshape(4 * n_strata, -1)
         return Half(widths, references.repeat(2), both)
@@ -61,7 +60,7 @@ class SampledHead(HeadEngine):
         if self.has_control:
             exact = self.members.explain(rows).values[:, self.players]
             controls = np.einsum("rdk,okr->rdo", exact, slopes)
-        values, variances = np.zeros((2, *shape))
+        values, variances, steepness = *np.zeros((2, *shape)), self._steepness(slopes)
         spent, running = np.zeros(len(rows), dtype=np.int64), np.arange(len(rows))
         for stage, n_strata in enumerate(self.stages):
             halves = [self._draw(stage, half) for half in range(2)]
@@ -69,8 +68,9 @@ class SampledHead(HeadEngine):
             for block in row_blocks(-(-len(running) // 4), ROWS_ABREAST // 4):
                 own = running[4 * block.start : 4 * block.stop]
                 moments = self._moments(rows.take(own), halves, slopes[..., own])
+                totals = predictions[own] - self.base_value
                 found, variance = _estimate(
-                    moments, controls[own], predictions[own] - self.base_value, n_strata
+                    moments, controls[own], totals, steepness[own], n_strata
                 )
                 values[own] += share * (found - values[own])
                 variances[own] = (1 - share) ** 2 * variances[own] + share**2 * variance
@@ -100,6 +100,14 @@ class SampledHead(HeadEngine):
                 slopes[:, k] = (above - below).T / (ends[1, :, k] - ends[0, :, k] + TINY)
         return slopes
 
+    def _steepness(self, slopes: Array) -> Array:
+        """How many times as steep the head may be elsewhere as at each row, ``(n_rows, 1, k)``."""
+        usual = np.ptp(self.their_outputs, axis=0) / (
+            np.ptp(self.their_scores, axis=0).max() + 1e-12
+        )
+        own = np.abs(slopes).max(axis=1).T[:, None]
+        return np.maximum(1, 2 * usual / (own + 1e-12))
+
     def _moments(self, rows: Table, halves: list[Half], slopes: Array) -> Array:
         """``(6, 2, n_rows, n_players, n_outputs)``, by kind and half."""
         walks, slopes = [walker(rows) for walker in self.walkers], np.ascontiguousarray(slopes)
@@ -125,7 +133,9 @@ def _stage_sizes(n_strata: int, doubling: bool) -> list[int]:
     return [*sizes, n_strata]
 
 
-def _estimate(moments: Array, controls: Array, totals: Array, n_strata: int) -> tuple[Array, Array]:
+def _estimate(
+    moments: Array, controls: Array, totals: Array, steepness: Array, n_strata: int
+) -> tuple[Array, Array]:
     """The values of two halves, and their variances."""
     y, z, yy, yz, zz, fourth = moments
     # A player's own slope is noisy, and is drawn towards that of all players.
@@ -134,6 +144,8 @@ def _estimate(moments: Array, controls: Array, totals: Array, n_strata: int) -> 
     slopes = ((yz + prior * pooled) / (zz + prior))[::-1]
     values = y + slopes * (controls - z)
     variances = np.maximum(yy - 2 * slopes * yz + slopes**2 * zz, 0)
+    # A control far from its mean shows a rare effect that the draws missed, whose slope is unknown.
+    variances += steepness**2 * np.maximum((controls - z) ** 2 - 9 * zz, 0)
 
     claims = variances[::-1] + 1e-9 * y[::-1] ** 2 + TINY
     corrections = (

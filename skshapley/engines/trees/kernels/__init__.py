@@ -8,7 +8,8 @@ member of G gains ``leaf * W(|G|, |F|)`` and each member of F loses ``leaf * W(|
 
 ``layout`` and ``planning`` arrange the trees, ``binning`` the rows, and ``patterns`` pushes rows
 down paths. Short paths go through ``counting``, ``tables`` and ``lookup``; long ones through
-``walk``. Both add into ``lanes``.
+``walk``. Both add into ``lanes``. Few rows take ``descent`` or ``quadrature`` instead. ``pairs``
+follows mixed columns, ``orders`` scores mixed rows for a head, and ``shadows`` serves selection.
 
 unit     A small subtree whose leaves share one table, indexed by a row's pattern and decisions.
 channel  One result per row: a player, or a pair of players, and an output.
@@ -18,5 +19,6 @@ tile     Rows that are pushed down the trees together.
 word     Sixteen slots of a pattern. Long paths take several.
 section  Units whose counts of the background are made, and kept or dropped, together.
 run      Units of a section whose tables are built at once, and fit in the cache.
+seat     A player within one tree.
 bench    The constants and scratch space with which one thread builds tables.
 """
