@@ -12,7 +12,7 @@ from skshapley.engines.base import Attribution, Engine
 from skshapley.models.agreement import check_agreement
 from skshapley.models.pipeline.running import transformed
 from skshapley.models.response import Response
-from skshapley.models.trees.votes import tree_votes
+from skshapley.models.trees.quick_output import quick_output
 from skshapley.tables import Table
 from skshapley.tables.base import PROBE_ROWS
 from skshapley.utils.typing import Array
@@ -108,18 +108,21 @@ class MembersEngine(Engine):
             rows if len(chosen) == len(rows) else rows.take(chosen),
             result.predictions[chosen],
         )
-        votes = tree_votes(self.response, probe)
-        if votes is None or not np.allclose(ours, votes, rtol=1e-10, atol=0):
+        own = quick_output(self.response, probe)
+        if own is None or not (np.abs(ours - own) <= self._tolerance(None, own)).all():
             self.check(probe, ours)
+
+    def _tolerance(self, rows: Table | None, own: Array) -> Array:
+        slack = self.slack * (np.abs(own) + np.abs(self.offset))
+        return slack + sum(part.rounding(rows, own) for part in self.parts)
 
     def check(self, rows: Table, ours: Array | None = None) -> None:
         """Raise unless the parts add up to the model's own output on these rows."""
         ours = self.scores(rows) if ours is None else ours
         own = own_output(self.response, rows)
-        slack = self.slack * (np.abs(own) + np.abs(self.offset))
         # The full tolerance of a linear term costs another transform.
         for known in (None, rows):
-            tolerance = slack + sum(part.rounding(known, own) for part in self.parts)
+            tolerance = self._tolerance(known, own)
             if (np.abs(ours - own) <= tolerance).all():
                 return
         precision = max(part.precision for part in self.parts)
