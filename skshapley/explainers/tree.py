@@ -54,7 +54,8 @@ class InterventionalTreeShapley(BaseTreeExplainer, ExplainsLoss):
     budget : int or "auto", default="auto"
         Background rows visited per explained row. On an additive scale ``"auto"`` is all of them,
         exactly, and a number gives each tree its own sample of that size. On other scales each
-        comes with a feature order and its reverse, and ``"auto"`` is 1,024, or 65,536 with ``tol``.
+        comes with a feature order and its reverse, and ``"auto"`` is 1,024 (512 beyond 40
+        features), or 65,536 with ``tol``.
     tol : float, optional
         Where a scale is sampled, stop a row once none of its standard errors is above this, and
         warn about rows that run out of budget first.

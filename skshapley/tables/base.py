@@ -144,9 +144,9 @@ class Table(ABC):
 
     def distinct(self) -> tuple[Array, Array]:
         """Return one position per distinct row, sorted by content, and each row's place there."""
-        codes = self.codes()
-        order = np.lexsort(codes.T[::-1])
-        starts = np.r_[True, (codes[order[1:]] != codes[order[:-1]]).any(axis=1)]
+        codes = np.array([self._codes(j) for j in range(self.n_columns)])
+        order = np.lexsort(codes[::-1])
+        starts = np.r_[True, np.diff(codes.take(order, axis=1)).any(axis=0)]
         place = np.empty(len(self), dtype=np.intp)
         place[order] = np.cumsum(starts) - 1
         return order[starts], place

@@ -81,7 +81,7 @@ def test_margins_without_probabilities_have_no_link():
 def test_margins_are_never_called_probabilities(model):
     assert ExactShapley(model).fit(X, SCORE > -1).explain(X[:1]).response == "raw"
     for kind in (ExactShapley, InterventionalTreeShapley, AutoShapley):
-        with pytest.raises(ValueError, match="margins.*response='raw'"):
+        with pytest.raises(ValueError, match=r"margins.*response='raw'"):
             kind(model, response="probability").fit(X, SCORE > -1)
 
 

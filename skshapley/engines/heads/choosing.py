@@ -18,6 +18,7 @@ from skshapley.utils.typing import Array
 USUAL_DRAWS = 1024
 MAX_PLAYERS = 2000
 
+_MANY_PLAYERS = 40  # beyond which a walk is long, and "auto" takes half as many
 _MOST_ENUMERATED = 16384  # draws that "auto" spends to be exact
 _MOST_PRODUCTS = 1 << 28  # multiplications per row
 
@@ -61,6 +62,6 @@ def head_engine(
         return ProductHead(rest[0].matrix if rest else np.eye(len(composition.offset)), *parts)  # type: ignore[attr-defined]
     if count_orders(d) * len(first) <= (budget or _MOST_ENUMERATED) and d <= 20:
         return EnumeratedHead(*parts)
-    check_draws(budget or USUAL_DRAWS)
-    usual = USUAL_DRAWS if tol is None else 64 * USUAL_DRAWS
+    usual = USUAL_DRAWS // (1 + (d > _MANY_PLAYERS)) if tol is None else 64 * USUAL_DRAWS
+    check_draws(budget or usual)
     return SampledHead(budget or usual, tol, problem.seed, *parts)

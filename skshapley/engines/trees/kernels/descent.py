@@ -85,12 +85,12 @@ def _divide(
             own, other = _sort(entry, -differs, bit, dies, entries, own, other)
     else:
         ranks, shift, limit = theirs[np.uint64(node.column)], node.shift, np.int64(node.limit)
-        flip, i = -np.int64(side), np.uint64(start)
-        while i < np.uint64(stop):
-            entry = entries[i]
+        flip, at = -np.int64(side), np.uint64(start)
+        while at < np.uint64(stop):
+            entry = entries[at]
             differs = np.uint64((limit - np.int16(ranks[entry & _INDEX] + shift)) >> 63 ^ flip)
             own, other = _sort(entry, differs, bit, dies, entries, own, other)
-            i += _ONE
+            at += _ONE
     return np.int64(own), np.int64(other)
 
 
