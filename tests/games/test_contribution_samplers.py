@@ -77,7 +77,7 @@ def test_schemes_draw_coalitions_with_those_chances(scheme, antithetic, n):
 def test_strata_are_exact_when_enumerated_or_when_only_size_matters(antithetic, d):
     rng, v = np.random.default_rng(0), random_table(d)
     own = own_sweeps(user_game(v, d), by_size(antithetic, d - 1, 99), np.arange(d), parts(d), rng)
-    shared = shared_sweeps(user_game(v, d), by_size(antithetic, d, 999), parts(1), rng)
+    shared, _ = shared_sweeps(user_game(v, d), by_size(antithetic, d, 999), parts(1), rng)
     assert_allclose([own.ravel(), shared.ravel()], [brute_force_shapley(v, d)] * 2)
     game = user_game(lambda S: np.sin(S.sum(axis=1)), d)
     found = own_sweeps(game, by_size(antithetic, d - 1, 0), np.arange(d), parts(d), rng)
