@@ -4,6 +4,8 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import sklearn
+from scipy.special import logit
 
 from skshapley.models.composition import (
     BOTH_CLASSES,
@@ -13,10 +15,17 @@ from skshapley.models.composition import (
 from skshapley.models.heads import Affine, Curve, Logit, Sigmoid, Softmax, normalized
 from skshapley.utils.typing import Array
 
+# From 1.10 on, scikit-learn prefers probabilities to margins, and calibrates their logits.
+_TAKES_LOGITS = tuple(map(int, sklearn.__version__.split(".")[:2])) >= (1, 10)
+CALIBRATED_METHODS = ("decision_function", "predict_proba")[:: -1 if _TAKES_LOGITS else 1]
 
-def calibrated(scores: Composition, fold: Any, *, has_margins: bool) -> Composition:
-    """The fold's probabilities, from margins or from probabilities."""
+
+def calibrated(scores: Composition, fold: Any, X: Any, *, has_margins: bool) -> Composition:
+    """The fold's probabilities, from margins or from probabilities. ``X`` is a few of its rows."""
     curves = fold.calibrators
+    if _TAKES_LOGITS and not has_margins and fold.method != "isotonic":
+        eps = float(np.finfo(fold.estimator.predict_proba(X).dtype).eps)
+        scores, has_margins = _logits(scores, eps, jointly=fold.method == "temperature"), True
     if fold.method == "temperature":
         return _tempered(scores, curves[0], has_margins=has_margins)
     scores = scores.columns(slice(len(curves)))
@@ -30,6 +39,24 @@ def calibrated(scores: Composition, fold: Any, *, has_margins: bool) -> Composit
     even = partial(normalized, if_none=1 / len(fold.classes))
     places = np.searchsorted(fold.classes, fold.estimator.classes_)[: len(curves)]
     return shares.then(Affine(np.eye(len(fold.classes))[places]), Curve(even))
+
+
+def _logits(shares: Composition, eps: float, *, jointly: bool) -> Composition:
+    """Of probabilities clipped to ``eps``: each against the rest, or ``jointly`` for a softmax."""
+    if jointly and shares.n_outputs > 1:
+        return without_dust(shares).then(Curve(partial(_clipped, np.log, eps)))
+    # In float64 the clip is at a margin of 36, and otherwise the scale stays additive.
+    is_undone = shares.heads[-1:] == (Sigmoid(),) and eps < 1e-15
+    logits = (
+        shares.then(Logit())
+        if is_undone
+        else without_dust(shares).then(Curve(partial(_clipped, logit, eps)))
+    )
+    return logits.then(Affine(np.eye(1) / 2)) if jointly else logits
+
+
+def _clipped(function: Any, eps: float, shares: Array) -> Array:
+    return function(np.clip(shares, eps, 1 - eps))
 
 
 def _interpolated(curves: list[Any], scores: Array) -> Array:

@@ -16,7 +16,7 @@ from sklearn.compose import TransformedTargetRegressor
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.multioutput import MultiOutputClassifier
 
-from skshapley.models.calibration import calibrated
+from skshapley.models.calibration import CALIBRATED_METHODS, calibrated
 from skshapley.models.composition import (
     BOTH_CLASSES,
     Composition,
@@ -169,9 +169,11 @@ def _calibrated(place: _Place, method: str) -> Composition:
 
 
 def _calibrated_fold(place: _Place, fold: Any) -> Composition:
-    method = _first_method(fold.estimator, "decision_function", "predict_proba")
+    method = _first_method(fold.estimator, *CALIBRATED_METHODS)
     scores = _take_apart(place.enter(fold.estimator), method)
-    return calibrated(scores, fold, has_margins=method == "decision_function")
+    return calibrated(
+        scores, fold, copy.deepcopy(place.X), has_margins=method == "decision_function"
+    )
 
 
 def _decision(place: _Place) -> Composition:

@@ -15,7 +15,8 @@ from tests.trees.walker import assert_read_exactly, walk
 from tests.trees.zoo import CASES, MAY_REFUSE, hybrid_rows, load
 
 # Wrappers are taken apart before any reader sees them, and are left to ``test_zoo.py``.
-SINGLE_MODELS = [name for name in CASES if not name.startswith(("sk_voting", "sk_bagging_of"))]
+WRAPPERS = "sk_voting", "sk_bagging_of", "sk_bagging_categories"
+SINGLE_MODELS = [name for name in CASES if not name.startswith(WRAPPERS)]
 
 
 @pytest.mark.parametrize("name", [name for name in SINGLE_MODELS if name not in MAY_REFUSE])
