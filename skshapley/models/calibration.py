@@ -12,7 +12,7 @@ from skshapley.models.composition import (
     Composition,
     without_dust,
 )
-from skshapley.models.heads import Affine, Curve, Logit, Sigmoid, Softmax, normalized
+from skshapley.models.heads import Affine, Curve, Head, Logit, Sigmoid, Softmax, normalized
 from skshapley.utils.typing import Array
 
 # From 1.10 on, scikit-learn prefers probabilities to margins, and calibrates their logits.
@@ -20,12 +20,22 @@ _TAKES_LOGITS = tuple(map(int, sklearn.__version__.split(".")[:2])) >= (1, 10)
 CALIBRATED_METHODS = ("decision_function", "predict_proba")[:: -1 if _TAKES_LOGITS else 1]
 
 
-def calibrated(scores: Composition, fold: Any, X: Any, *, has_margins: bool) -> Composition:
-    """The fold's probabilities, from margins or from probabilities. ``X`` is a few of its rows."""
+def calibrated(
+    scores: Composition, fold: Any, X: Any, *, has_margins: bool, for_log_odds: bool
+) -> Composition:
+    """The fold's probabilities, from margins or from probabilities. ``X`` is a few of its rows.
+
+    A curve magnifies how a confident model's probabilities round towards 0 and 1, so they are
+    rounded here too. ``for_log_odds``, a logit may undo a sigmoid, to keep that scale additive.
+    """
     curves = fold.calibrators
-    if _TAKES_LOGITS and not has_margins and fold.method != "isotonic":
-        eps = float(np.finfo(fold.estimator.predict_proba(X).dtype).eps)
-        scores, has_margins = _logits(scores, eps, jointly=fold.method == "temperature"), True
+    if not has_margins:
+        dtype = fold.estimator.predict_proba(X).dtype
+        if scores.heads and not for_log_odds:
+            scores = scores._replace(heads=(Curve(partial(_in_precision, dtype, scores.head)),))
+        if _TAKES_LOGITS and fold.method != "isotonic":
+            eps, has_margins = float(np.finfo(dtype).eps), True
+            scores = _logits(scores, eps, jointly=fold.method == "temperature")
     if fold.method == "temperature":
         return _tempered(scores, curves[0], has_margins=has_margins)
     scores = scores.columns(slice(len(curves)))
@@ -39,6 +49,10 @@ def calibrated(scores: Composition, fold: Any, X: Any, *, has_margins: bool) -> 
     even = partial(normalized, if_none=1 / len(fold.classes))
     places = np.searchsorted(fold.classes, fold.estimator.classes_)[: len(curves)]
     return shares.then(Affine(np.eye(len(fold.classes))[places]), Curve(even))
+
+
+def _in_precision(dtype: Any, head: Head, scores: Array) -> Array:
+    return head(scores.astype(dtype, copy=False)).astype(np.float64, copy=False)
 
 
 def _logits(shares: Composition, eps: float, *, jointly: bool) -> Composition:

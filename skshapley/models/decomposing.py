@@ -44,12 +44,13 @@ class _Place:
     steps: list[Any]
     model: Any
     X: Any
+    scale: str  # on which the whole is explained
 
     def enter(self, estimator: Any, steps: Any = ()) -> "_Place":
         later, model = unwrap(estimator)
         later = [*steps, *later]
         X = apply_steps(later, copy.deepcopy(self.X)) if later else self.X
-        return _Place(self.steps + later, model, X)
+        return _Place(self.steps + later, model, X, self.scale)
 
     def output(self, scale: str) -> Array:
         method = scale_method(self.model, scale, per_class=False)
@@ -58,8 +59,8 @@ class _Place:
 
 def decompose(response: Response, sample: Any) -> Composition:
     """The explained outputs as a composition. ``sample`` is a few rows after ``response.steps``."""
-    place = _Place(response.steps, response.model, sample).enter(response.model)
     scale, width = response.scale, response.n_all_outputs
+    place = _Place(response.steps, response.model, sample, scale).enter(response.model)
     select = Affine(response.select(np.eye(width)))
     if scale == "raw":
         return _take_apart(place, "raw", width).then(select)
@@ -172,7 +173,11 @@ def _calibrated_fold(place: _Place, fold: Any) -> Composition:
     method = _first_method(fold.estimator, *CALIBRATED_METHODS)
     scores = _take_apart(place.enter(fold.estimator), method)
     return calibrated(
-        scores, fold, copy.deepcopy(place.X), has_margins=method == "decision_function"
+        scores,
+        fold,
+        copy.deepcopy(place.X),
+        has_margins=method == "decision_function",
+        for_log_odds=place.scale == "log_odds",
     )
 
 

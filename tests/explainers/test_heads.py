@@ -36,6 +36,7 @@ from skshapley import (
     model_rows_scorer,
 )
 from skshapley.engines.heads.enumerated import count_orders, covering_orders
+from skshapley.models.calibration import _TAKES_LOGITS
 from tests.oracles import interactions_of_table, marginal_shapley, marginal_tables
 
 lightgbm, xgboost = pytest.importorskip("lightgbm"), pytest.importorskip("xgboost")
@@ -348,3 +349,27 @@ def test_intervals_cover_when_a_few_background_rows_matter(effect, tol):
         found = LinearShapley(model, **options).fit(table).explain(table[-3:])
         covered.append(np.abs(found.values[:, 0] - exact) <= 1.96 * found.std_errors[:, 0])
     assert np.mean(covered) >= 0.9
+
+
+@pytest.mark.skipif("temperature" not in METHODS, reason="needs temperature scaling")
+def test_a_misread_head_is_refused_on_votes_of_exactly_0_or_1(monkeypatch):
+    model = CalibratedClassifierCV(forest(), method="temperature", cv=2).fit(X, BAD)
+    monkeypatch.setattr("skshapley.models.calibration._TAKES_LOGITS", not _TAKES_LOGITS)
+    with pytest.raises(UnsupportedModelError, match="does not match the model's own output"):
+        sampler(model).fit(BACKGROUND).explain(ROWS)
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize(
+    "model",
+    [
+        xgb(n_estimators=60, learning_rate=1, min_child_weight=0, reg_lambda=0),
+        lgb(min_child_weight=0, num_leaves=6).set_params(n_estimators=150, learning_rate=0.5),
+    ],
+    ids=["float32", "float64"],
+)
+def test_calibrated_probabilities_that_round_to_0_or_1(model, method):
+    y = 2 * X[:, 0] + X[:, 1] + X[::-1, 2] / 3 > 0
+    model = CalibratedClassifierCV(model, method=method, cv=2).fit(X, y)
+    expected = marginal_shapley(output_of(model)[1], X[:9], BACKGROUND)
+    assert_allclose(sampler(model).fit(BACKGROUND).transform(X[:9]), expected, atol=2e-5)
