@@ -1,6 +1,7 @@
 """The heads of a stack's final model, and of the inverse of a transformed target."""
 
 import copy
+import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -61,7 +62,7 @@ def _measured(function: Callable[[Array], Array], n_scores: int) -> Head:
     points = sizes * np.random.default_rng(0).normal(size=(len(sizes), n_scores))
     length = 2.0**60  # so long that the offset is lost in its rounding
     try:
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
             offset = function(np.zeros((1, n_scores)))[0]
             head = Affine((function(length * np.eye(n_scores)) - offset) / length, offset)
             slack = 1e-9 * (np.abs(points) @ np.abs(head.matrix) + np.abs(offset))

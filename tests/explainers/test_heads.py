@@ -373,3 +373,9 @@ def test_calibrated_probabilities_that_round_to_0_or_1(model, method):
     model = CalibratedClassifierCV(model, method=method, cv=2).fit(X, y)
     expected = marginal_shapley(output_of(model)[1], X[:9], BACKGROUND)
     assert_allclose(sampler(model).fit(BACKGROUND).transform(X[:9]), expected, atol=2e-5)
+
+
+def test_probing_a_targets_transform_does_not_warn(recwarn):
+    model = clone(CASES["power target"][0]).fit(X, PRICE)
+    InterventionalTreeShapley(model, response="predict").fit(BACKGROUND).explain(ROWS)
+    assert not [w for w in recwarn if w.category is UserWarning]
