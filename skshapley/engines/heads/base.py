@@ -93,14 +93,15 @@ class HeadEngine(Engine):
         ours, own = self.apply(scores), own_output(self.response, rows)
         tolerance = 1e-5 * np.abs(own) + 1e-6 * np.abs(own).max()
         if (np.abs(ours - own) > tolerance).any():
-            check_agreement(self.response, ours, own, tolerance + self._magnified(rows, scores))
+            tolerance += self._magnified(rows, scores, ours)
+            check_agreement(self.response, ours, own, tolerance)
 
-    def _magnified(self, rows: Table, scores: Array) -> Array:
+    def _magnified(self, rows: Table, scores: Array, ours: Array) -> Array:
         """What a steep head makes of the rounding of a score, or of a float32 probability.
 
         A step of float32's size would excuse any head on a forest's votes of exactly 0 or 1.
         """
-        sizes, ours = 1 + np.abs(scores), self.head(scores)
+        sizes = 1 + np.abs(scores)
         is_single = sum(part.rounding(rows, scores) for part in self.members.parts) > 1e-8 * sizes
         steps, moved = sizes * np.where(is_single, 2e-4, 1e-13), np.zeros_like(ours)
         for which, sign in product(np.eye(scores.shape[1]), (1, -1)):
