@@ -101,6 +101,10 @@ class Table(ABC):
     def copy(self) -> Self:
         return type(self)(self.native.copy())
 
+    def detached(self) -> Self:
+        """A copy fit to be stored: it holds nothing of the table that these rows were cut from."""
+        return self.copy()
+
     def probe_rows(self) -> Array:
         """Positions of a few hundred rows, spread evenly from the first to the last."""
         n_rows = len(self)

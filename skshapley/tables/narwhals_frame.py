@@ -51,6 +51,15 @@ class NarwhalsTable(Table):
     def copy(self) -> Self:
         return type(self)(self._frame.clone().to_native())
 
+    def detached(self) -> Self:
+        # Slices share their buffers, and text shares its dictionary even once it is gathered.
+        columns = list(self._frame[np.arange(len(self))].iter_columns())
+        for j, series in enumerate(columns):
+            if _is_text(series.dtype) or series.dtype.is_nested() or series.dtype == nw.Unknown:
+                anew = nw.new_series(series.name, series.to_list(), backend=self._backend)
+                columns[j] = self._like(j, anew)
+        return self._assemble(dict(zip(self.labels, columns, strict=True)))
+
     def column(self, j: int) -> pd.Series:
         series = self._frame[:, int(j)]
         if series.dtype == nw.Enum:

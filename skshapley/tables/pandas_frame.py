@@ -33,6 +33,16 @@ class PandasTable(Table):
     def take(self, rows: slice | Array) -> Self:
         return type(self)(self.native.iloc[rows])
 
+    def detached(self) -> Self:
+        frame = self.native.copy()
+        frame.index = detached_index(self.index)
+        for j, dtype in enumerate(self.dtypes):
+            if isinstance(dtype, pd.CategoricalDtype):
+                frame.isetitem(j, frame.iloc[:, j].array.remove_unused_categories())
+            elif isinstance(dtype, pd.ArrowDtype):  # whose slices and dictionaries share buffers
+                frame.isetitem(j, pd.array(self.column(j).tolist(), dtype=dtype))
+        return type(self)(frame)
+
     def column(self, j: int) -> pd.Series:
         return self.native.iloc[:, j]
 
@@ -107,6 +117,16 @@ class PandasTable(Table):
         frame = pd.DataFrame(dict(enumerate(columns)), index, copy=False)
         frame.columns = self.native.columns
         return frame
+
+
+def detached_index(index: pd.Index) -> pd.Index:
+    """The same labels, without the levels and categories of rows that are gone."""
+    if isinstance(index, pd.MultiIndex):
+        levels = [detached_index(index.get_level_values(k)) for k in range(index.nlevels)]
+        return pd.MultiIndex.from_arrays(levels, names=index.names)
+    if isinstance(index, pd.CategoricalIndex):
+        return index.remove_unused_categories()
+    return index.copy(deep=True)
 
 
 def _is_object(cells: Any) -> bool:
