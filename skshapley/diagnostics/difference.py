@@ -17,7 +17,6 @@ from skshapley.explainers.base.explainer import BaseExplainer
 from skshapley.explainers.base.sampling import BaseSamplingExplainer
 from skshapley.models.training import is_trained
 from skshapley.plot.diagnostics import plot_difference
-from skshapley.plot.words import of_output
 from skshapley.removal import Marginal
 from skshapley.tables import Table, admit
 from skshapley.tables.requests import read_request
@@ -25,6 +24,7 @@ from skshapley.utils.parallel import row_blocks, run_tasks
 from skshapley.utils.persistence import Versioned, public
 from skshapley.utils.typing import Array
 from skshapley.utils.validation import listing
+from skshapley.utils.wording import of_output
 
 _MOST_SEEDS = 128  # for the rows of a group; each one costs the engine's set-up
 

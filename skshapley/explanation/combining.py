@@ -12,9 +12,9 @@ from scipy import sparse
 
 from skshapley.explanation.axes import CONTRIBUTIONS, LEVELS, PER_ROW, arrays, columns_of
 from skshapley.explanation.cells import same_cells, stack_rows, table_of
-from skshapley.plot.words import scale_of, without_output
 from skshapley.utils.typing import Array
 from skshapley.utils.validation import listing
+from skshapley.utils.wording import scale_of, without_output
 
 if TYPE_CHECKING:
     from skshapley.explanation import Explanation

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from skshapley.plot.cohorts import categories
-from skshapley.plot.style import cell_text
+from skshapley.tables.cohorts import categories
 from skshapley.utils.typing import Array
 from skshapley.utils.validation import require
+from skshapley.utils.wording import cell_text
 
 if TYPE_CHECKING:
     from skshapley.explanation import Explanation

@@ -10,7 +10,7 @@ import pandas as pd
 from skshapley.explanation.axes import by_output
 from skshapley.explanation.cells import cells_at, is_all_numbers, table_of
 from skshapley.explanation.selecting import along_rows
-from skshapley.plot.cohorts import categories
+from skshapley.tables.cohorts import categories
 from skshapley.utils.typing import Array
 from skshapley.utils.validation import listing
 

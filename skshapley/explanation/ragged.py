@@ -12,13 +12,12 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
-from skshapley.plot import pieces as drawing
-from skshapley.plot.style import shorten
-from skshapley.plot.words import of_output
+from skshapley.plot import saliency
 from skshapley.removal.segments.pixels import channels_last
 from skshapley.utils.persistence import Versioned
 from skshapley.utils.typing import Array
 from skshapley.utils.validation import check_count, check_option, listing
+from skshapley.utils.wording import of_output, shorten
 
 _SHOWN = 5  # pieces of an item, and items of a sequence, in their text form
 _SHOWN_IN_NOTEBOOKS = 20
@@ -131,7 +130,7 @@ class PieceValues(Versioned, ABC):
 
     def _repr_html_(self) -> str:
         shown = self._one_output()
-        return drawing.html_figure(shown._html(), "; ".join(shown._caption()))
+        return saliency.html_figure(shown._html(), "; ".join(shown._caption()))
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -186,14 +185,14 @@ class TextExplanation(PieceValues):
         Of several outputs, the default ``output`` is the one with the largest prediction.
         """
         shown = self._one_output(output)
-        return drawing.highlight(self.text, self.spans, shown.values, shown._caption(), ax)
+        return saliency.highlight(self.text, self.spans, shown.values, shown._caption(), ax)
 
     def _pieces(self) -> dict[str, Any]:
         starts, stops = self.spans.T
         return {"word": pd.Series(self.words, dtype=str), "start": starts, "stop": stops}
 
     def _html(self) -> str:
-        return drawing.highlighted_html(self.text, self.spans, self.values, self.std_errors)
+        return saliency.highlighted_html(self.text, self.spans, self.values, self.std_errors)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -247,7 +246,7 @@ class ImageExplanation(PieceValues):
         Of several outputs, the default ``output`` is the one with the largest prediction.
         """
         shown, pixels = self._one_output(output), channels_last(self.image, self.channel_axis)
-        return drawing.overlay(pixels, self.segments, shown.values, shown._caption(), ax)
+        return saliency.overlay(pixels, self.segments, shown.values, shown._caption(), ax)
 
     def _pieces(self) -> dict[str, Any]:
         areas = np.bincount(self.segments.ravel())
@@ -342,7 +341,7 @@ class RaggedExplanation(Versioned, Sequence[Any]):
 
     def to_html(self, path: str | PathLike[str] | None = None) -> str:
         """One self-contained page with the notebook view of every item, written to ``path``."""
-        page = drawing.html_page([item._repr_html_() for item in self])
+        page = saliency.html_page([item._repr_html_() for item in self])
         if path is not None:
             Path(path).write_text(page, encoding="utf-8", errors="replace")
         return page

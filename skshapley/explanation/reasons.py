@@ -14,9 +14,9 @@ import pandas as pd
 from skshapley.explanation.axes import by_output
 from skshapley.explanation.cells import cells_at
 from skshapley.explanation.frames import value_table
-from skshapley.plot.view import Z_95
 from skshapley.utils.typing import Array
 from skshapley.utils.validation import check_count, check_option, listing
+from skshapley.utils.wording import Z_95
 
 if TYPE_CHECKING:
     from skshapley.explanation import Explanation

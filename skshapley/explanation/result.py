@@ -14,14 +14,14 @@ import pandas as pd
 from skshapley.explanation import combining, for_shap, frames, reasons, scales, selecting
 from skshapley.explanation.axes import PER_OUTPUT, arrays
 from skshapley.explanation.cells import table_of
-from skshapley.explanation.report import write_report
 from skshapley.explanation.summary import as_html, as_text
 from skshapley.plot.accessor import Plots
-from skshapley.plot.words import of_output
+from skshapley.plot.report import write_report
 from skshapley.tables.players import output_feature_names
 from skshapley.utils.persistence import Versioned
 from skshapley.utils.typing import Array
 from skshapley.utils.validation import listing
+from skshapley.utils.wording import of_output
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -162,6 +162,9 @@ class Explanation(Versioned):
 
     def _row_position(self, row: Any) -> int:
         return selecting.row_position(self, row)
+
+    def _unattributed(self) -> Array | None:
+        return scales.unattributed(self)
 
     def _cohort_labels(self, by: Any) -> pd.Series:
         return frames.cohort_labels(self, by)

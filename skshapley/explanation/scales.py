@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 
 from skshapley.explanation.axes import CONTRIBUTIONS, ERRORS, LEVELS, arrays, by_output
-from skshapley.plot.view import unattributed
-from skshapley.plot.words import scale_of
 from skshapley.tables.players import output_feature_names
+from skshapley.utils.typing import Array
 from skshapley.utils.validation import check_number
+from skshapley.utils.wording import scale_of
 
 if TYPE_CHECKING:
     from skshapley.explanation import Explanation
@@ -85,3 +85,13 @@ def _finite(value: Any, name: str) -> float:
     if not isinstance(value, Real) or not np.isfinite(float(value)):
         raise ValueError(f"{name} must be a finite number; got {value!r}.")
     return float(value)
+
+
+def unattributed(explanation: Explanation) -> Array | None:
+    """What a method leaves over of each prediction, as local ones do; None if only rounding."""
+    e = explanation.without_interactions()
+    omitted = 0 if e.omitted_values is None else e.omitted_values
+    gap = e.predictions - e.base_values - e.values.sum(axis=1) - omitted
+    largest = np.maximum(np.abs(e.values).max(axis=1), np.abs(omitted))
+    rounding = 1e-3 * largest + 1e-6 * np.abs(e.predictions) + 1e-12
+    return gap if (np.abs(gap) > rounding).any() else None

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from skshapley.plot.style import shorten
-from skshapley.plot.words import count, scale_of, value_name
+from skshapley.utils.wording import count, scale_of, shorten, value_name
 
 if TYPE_CHECKING:
     from skshapley.explanation import Explanation

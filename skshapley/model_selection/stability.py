@@ -172,7 +172,7 @@ class AttributionStability(Versioned):
         -------
         matplotlib Axes
         """
-        from skshapley.plot.stability import plot_stability
+        from skshapley.plot.diagnostics import plot_stability
 
         summary, first = self.summary().loc[self.importances.columns], self.explanations[0]
         return plot_stability(
@@ -198,7 +198,7 @@ class AttributionStability(Versioned):
         -------
         matplotlib Axes
         """
-        from skshapley.plot.stability import plot_row_agreement
+        from skshapley.plot.diagnostics import plot_row_agreement
 
         identical = self.row_agreement["identical"].dropna().to_numpy()
         if not len(identical):

@@ -1,14 +1,9 @@
 """What ``explanation.plot`` offers."""
 
-from __future__ import annotations
+from typing import Any
 
-from typing import TYPE_CHECKING, Any
-
-from skshapley.plot import bars, effects, force, grids, paths, points
-from skshapley.plot.view import View
-
-if TYPE_CHECKING:
-    from skshapley.explanation import Explanation
+from skshapley.plot import bar, beeswarm, dependence, heatmap, waterfall
+from skshapley.plot.view import Explained, View
 
 
 class Plots:
@@ -20,7 +15,7 @@ class Plots:
     extra brings.
     """
 
-    def __init__(self, explanation: Explanation) -> None:
+    def __init__(self, explanation: Explained) -> None:
         self._explanation = explanation
 
     def bar(
@@ -45,7 +40,7 @@ class Plots:
         -------
         matplotlib.axes.Axes
         """
-        return bars.bar(View(self._explanation, output), max_features, by, ax)
+        return bar.bar(View(self._explanation, output), max_features, by, ax)
 
     def beeswarm(self, *, max_features: int | None = 15, output: Any = None, ax: Any = None) -> Any:
         """Every row's value for each feature, coloured by the rank of its data.
@@ -62,7 +57,7 @@ class Plots:
         -------
         matplotlib.axes.Axes
         """
-        return points.beeswarm(View(self._explanation, output), max_features, ax)
+        return beeswarm.beeswarm(View(self._explanation, output), max_features, ax)
 
     def waterfall(
         self, row: Any = 0, *, max_features: int | None = 10, output: Any = None, ax: Any = None
@@ -85,7 +80,7 @@ class Plots:
         -------
         matplotlib.axes.Axes
         """
-        return paths.waterfall(View(self._explanation, output), row, max_features, ax)
+        return waterfall.waterfall(View(self._explanation, output), row, max_features, ax)
 
     def force(
         self, row: Any = 0, *, max_features: int | None = 7, output: Any = None, ax: Any = None
@@ -106,7 +101,7 @@ class Plots:
         -------
         matplotlib.axes.Axes
         """
-        return force.force(View(self._explanation, output), row, max_features, ax)
+        return waterfall.force(View(self._explanation, output), row, max_features, ax)
 
     def decision(self, *, max_features: int | None = 15, output: Any = None, ax: Any = None) -> Any:
         """Each row's path from its base value, at the bottom, up to its prediction.
@@ -123,7 +118,7 @@ class Plots:
         -------
         matplotlib.axes.Axes
         """
-        return paths.decision(View(self._explanation, output), max_features, ax)
+        return waterfall.decision(View(self._explanation, output), max_features, ax)
 
     def scatter(
         self,
@@ -161,7 +156,7 @@ class Plots:
         matplotlib.axes.Axes
         """
         view = View(self._explanation, output)
-        return effects.scatter(view, feature, color, column, alpha, hist, ax)
+        return dependence.scatter(view, feature, color, column, alpha, hist, ax)
 
     def pair(self, a: str | int, b: str | int, *, output: Any = None, ax: Any = None) -> Any:
         """How two features act together.
@@ -183,7 +178,7 @@ class Plots:
         -------
         matplotlib.axes.Axes
         """
-        return effects.pair(View(self._explanation, output), a, b, ax)
+        return dependence.pair(View(self._explanation, output), a, b, ax)
 
     def heatmap(
         self,
@@ -209,7 +204,7 @@ class Plots:
         -------
         matplotlib.axes.Axes
         """
-        return grids.heatmap(View(self._explanation, output), max_features, order, ax)
+        return heatmap.heatmap(View(self._explanation, output), max_features, order, ax)
 
     def interactions(
         self, *, max_features: int | None = 10, output: Any = None, ax: Any = None
@@ -228,4 +223,4 @@ class Plots:
         -------
         matplotlib.axes.Axes
         """
-        return grids.interactions(View(self._explanation, output), max_features, ax)
+        return heatmap.interactions(View(self._explanation, output), max_features, ax)

@@ -5,10 +5,9 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from skshapley.plot.words import scale_of_response
 from skshapley.utils.validation import require
+from skshapley.utils.wording import LABEL_WIDTH, scale_of_response, shorten
 
 # Okabe and Ito's palette, which stays distinct under the common forms of colour blindness.
 PALETTE = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442", "#000000")
@@ -20,8 +19,6 @@ SEQUENTIAL = (
     *("#440154", "#472D7B", "#3B528B", "#2C728E"),
     *("#21918C", "#28AE80", "#5EC962", "#ADDC30"),
 )
-
-LABEL_WIDTH = 36
 
 
 def matplotlib(submodule: str) -> Any:
@@ -54,15 +51,6 @@ def diverging() -> Any:
 def sequential() -> Any:
     """A colour map from low to high, without the palest yellows, which vanish on white."""
     return matplotlib("colors").LinearSegmentedColormap.from_list("low to high", SEQUENTIAL)
-
-
-def shorten(text: Any, width: int = LABEL_WIDTH) -> str:
-    """One line of at most ``width`` characters. The middle goes, since ends tell names apart."""
-    line = " ".join(str(text).split())
-    if len(line) <= width:
-        return line
-    tail = (width - 1) // 2
-    return f"{line[: width - 1 - tail]}…{line[-tail:]}"
 
 
 def escape(text: Any) -> str:
@@ -138,34 +126,8 @@ def write(ax: Any, text: str, x: float, y: float, side: int = 1, **options: Any)
     )
 
 
-def number(value: float, largest: float, sign: str = "") -> str:
-    """With the decimals that give the largest number of the plot three digits."""
-    decimals = max(0, 2 - int(np.floor(np.log10(largest or 1))))
-    return f"{value:{sign}z{f',.{decimals}f' if decimals < 7 else '.3g'}}".replace("-", "−")
-
-
 def sign_colours(values: Any) -> list[str]:
     return np.where(np.asarray(values) > 0, POSITIVE, NEGATIVE).tolist()
-
-
-def cell_text(cell: Any) -> str:
-    """A cell of the user's data, or a group's tuple of cells, as short plain text."""
-    if isinstance(cell, tuple):
-        return ", ".join(map(cell_text, cell))
-    if pd.api.types.is_scalar(cell) and pd.isna(cell):
-        return "missing"
-    if isinstance(cell, float | np.floating):
-        return f"{cell:.0f}" if 1000 <= abs(float(cell)) < 1e9 else f"{cell:.4g}"
-    if isinstance(cell, pd.Timestamp):
-        return cell.strftime("%Y-%m-%d %H:%M").removesuffix(" 00:00")
-    return str(cell)
-
-
-def row_text(name: Any) -> str:
-    """An index label, in full."""
-    if isinstance(name, tuple):
-        return ", ".join(map(row_text, name))
-    return str(name).removesuffix(" 00:00:00" if isinstance(name, pd.Timestamp) else "")
 
 
 def scale_name(response: str, target: Any = None, unit: str | None = None) -> str:

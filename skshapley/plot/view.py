@@ -1,21 +1,51 @@
 """An explanation arranged for drawing: checked, ranked and labelled."""
 
-from __future__ import annotations
-
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
+import pandas as pd
 
-from skshapley.plot import style, words
+from skshapley.plot import style
+from skshapley.utils import wording
 from skshapley.utils.typing import Array
 from skshapley.utils.validation import check_count, listing
+from skshapley.utils.wording import Z_95
 
-if TYPE_CHECKING:
-    from skshapley.explanation import Explanation
-
-Z_95 = 1.96
 ERROR_LABEL = f"±{Z_95} standard errors"
+
+
+class Explained(Protocol):
+    """What is drawn of an :class:`~skshapley.Explanation`, which stands above its plots."""
+
+    values: Array
+    base_values: Array
+    predictions: Array
+    std_errors: Array | None
+    omitted_values: Array | None
+    omitted_features: list[str] | None
+    data: Any
+    feature_names: list[str]
+    feature_columns: list[list[int]] | None
+    output_names: list[Any] | None
+    target: Any
+    quantity: str
+    link: str | None
+    background: str | None
+
+    @property
+    def index(self) -> pd.Index: ...
+    @property
+    def has_interactions(self) -> bool: ...
+    def __len__(self) -> int: ...
+    def __getitem__(self, key: Any) -> Self: ...
+    def for_output(self, output: Any) -> Self: ...
+    def without_interactions(self) -> Self: ...
+    def feature_data(self, feature: int) -> pd.Series: ...
+    def top(self, k: int, sign: str | None, *, text: Any) -> pd.DataFrame: ...
+    def _row_position(self, row: Any) -> int: ...
+    def _cohort_labels(self, by: Any) -> pd.Series: ...
+    def _unattributed(self) -> Array | None: ...
 
 
 class Lines(NamedTuple):
@@ -30,7 +60,7 @@ class Lines(NamedTuple):
 class View:
     """Values and error margins ``(n_rows, n_features, n_outputs)``, of one output or of all."""
 
-    def __init__(self, explanation: Explanation, output: Any = None) -> None:
+    def __init__(self, explanation: Explained, output: Any = None) -> None:
         if not len(explanation):
             raise ValueError("This explanation has no rows to plot.")
         if output is not None and (explanation.output_names or output != explanation.target):
@@ -42,13 +72,13 @@ class View:
         self.values = plain.values.reshape(shape)
         errors = np.zeros_like(plain.values) if plain.std_errors is None else plain.std_errors
         self.margins = Z_95 * errors.reshape(shape)
-        self.scale = style.label(words.scale_of(explanation), 60)
-        self.value_name = style.escape(words.value_name(explanation))
-        self.total_name = words.total_name(explanation)
+        self.scale = style.label(wording.scale_of(explanation), 60)
+        self.value_name = style.escape(wording.value_name(explanation))
+        self.total_name = wording.total_name(explanation)
 
     @property
     def value_label(self) -> str:
-        return f"{words.sentence(self.value_name)} ({self.scale})"
+        return f"{wording.sentence(self.value_name)} ({self.scale})"
 
     @property
     def n_outputs(self) -> int:
@@ -83,12 +113,12 @@ class View:
         total = self.values[rows][:, features].sum(axis=1)
         if e.omitted_values is not None:
             total += e.omitted_values[rows].reshape(total.shape)
-        return (words.other_features(number), total) if number else None
+        return (wording.other_features(number), total) if number else None
 
     def row_labels(self, row: int, features: Array) -> list[tuple[str, str]]:
         """The names of some features, and their data in one row."""
         one = self.explanation[row]
-        cells = (style.label(style.cell_text(one.feature_data(j).iloc[0]), 22) for j in features)
+        cells = (style.label(wording.cell_text(one.feature_data(j).iloc[0]), 22) for j in features)
         return list(zip(style.labels((self.names[j] for j in features), 28), cells, strict=True))
 
     def lines(self, max_features: int | None) -> Lines:
@@ -117,16 +147,6 @@ class View:
             ax.set_ylabel(f"Top {len(lines.labels)} of {total} feature → output pairs")
 
 
-def unattributed(explanation: Explanation) -> Array | None:
-    """What a method leaves over of each prediction, as local ones do; None if only rounding."""
-    e = explanation.without_interactions()
-    omitted = 0 if e.omitted_values is None else e.omitted_values
-    gap = e.predictions - e.base_values - e.values.sum(axis=1) - omitted
-    largest = np.maximum(np.abs(e.values).max(axis=1), np.abs(omitted))
-    rounding = 1e-3 * largest + 1e-6 * np.abs(e.predictions) + 1e-12
-    return gap if (np.abs(gap) > rounding).any() else None
-
-
 def rank(strength: Array, max_features: int | None) -> tuple[Array, Array]:
     """Positions to show, strongest first, and the rest."""
     count = len(strength) if max_features is None else check_count(max_features, "max_features")
@@ -148,3 +168,14 @@ def thin(values: Array, most: int) -> Array:
 def thinning_note(n_drawn: int, n_rows: int) -> str:
     """The end of an axis label."""
     return f"\nShowing a sample of {n_drawn:,} of {n_rows:,} rows" if n_drawn < n_rows else ""
+
+
+def swarm(values: Array, span: float, n_bins: int = 80) -> Array:
+    """Offsets within ±1 that stack points of like value, so that width shows density."""
+    bins = np.floor(values / (span or 1) * n_bins + 0.5)
+    # Shuffled within a bin, or data sorted by a feature would draw stripes.
+    shuffled = np.random.default_rng(0).permutation(len(values))
+    places = np.empty(len(values))
+    places[shuffled] = pd.Series(0, range(len(values))).groupby(bins[shuffled]).cumcount()
+    offsets = np.ceil(places / 2) * np.where(places % 2, 1, -1)
+    return offsets / np.abs(offsets).max(initial=4)

@@ -29,12 +29,12 @@ LAYERS = [
 
 
 def imports(node):
-    """The modules imported when the code runs, inside functions too."""
+    """The modules imported anywhere: inside functions too, and for annotations alone."""
     if isinstance(node, ast.Import):
         yield from (alias.name for alias in node.names)
     elif isinstance(node, ast.ImportFrom):
         yield from (f"{node.module}.{alias.name}" for alias in node.names)
-    elif not (isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"):
+    else:
         for child in ast.iter_child_nodes(node):
             yield from imports(child)
 

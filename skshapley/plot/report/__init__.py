@@ -1,5 +1,5 @@
 """An explanation as one HTML page. It needs no matplotlib, and its page no network."""
 
-from skshapley.explanation.report.page import write_report
+from skshapley.plot.report.page import write_report
 
 __all__ = ["write_report"]

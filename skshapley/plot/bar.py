@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from skshapley.plot import style, words
-from skshapley.plot.cohorts import cohorts
+from skshapley.plot import style
 from skshapley.plot.view import ERROR_LABEL, View, rank
+from skshapley.tables.cohorts import cohorts
+from skshapley.utils import wording
 from skshapley.utils.typing import Array
 
 MOST_SERIES = len(style.PALETTE)
@@ -66,7 +67,7 @@ def _series(view: View, by: Any) -> tuple[list[str], str | None, list[Any]]:
     codes, levels = cohorts(column, MOST_SERIES)
     members = [np.flatnonzero(codes == code) for code in range(len(levels))]
     names = [
-        f"{name} ({words.count(len(rows), 'row')})"
+        f"{name} ({wording.count(len(rows), 'row')})"
         for name, rows in zip(style.labels(levels, 24), members, strict=True)
     ]
     return names, None if column.name is None else style.label(column.name), members
@@ -97,7 +98,7 @@ def draw_bars(
         entries[error_label] = error_bars(ax, sizes, middles.T, margins)
     for (row, i), size in np.ndenumerate(sizes if k <= 2 else np.empty((0, 0))):
         side = -1 if size < 0 else 1
-        text = style.number(size, np.abs(sizes).max(), "+" if signed else "")
+        text = wording.number(size, np.abs(sizes).max(), "+" if signed else "")
         style.write(ax, text, size + side * margins[row, i], float(middles[i, row]), side)
     low, high = min(0, (sizes - margins).min()) if signed else 0, max(0, (sizes + margins).max())
     room = 0.15 * (high - low) or 1

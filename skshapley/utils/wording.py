@@ -1,12 +1,13 @@
-"""What the values are and which scale they have, in a reader's words and as plain text."""
-
-from __future__ import annotations
+"""Scales, numbers and cells in a reader's words, as plain text for tables, plots and pages."""
 
 import re
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from skshapley.explanation import Explanation
+import numpy as np
+import pandas as pd
+
+Z_95 = 1.96  # the standard errors on each side of what is called a 95 % interval
+LABEL_WIDTH = 36
 
 _SCALES = {
     "raw": "raw score",
@@ -39,18 +40,18 @@ def scale_of_response(response: str, target: Any = None) -> str:
     return of_output("score" if response == "raw" else _SCALES.get(response, response), target)
 
 
-def scale_of(explanation: Explanation) -> str:
+def scale_of(explanation: Any) -> str:
     """The unit of an explanation, also of one that does not state it."""
     return explanation.unit or scale_of_response(explanation.response, explanation.target)
 
 
-def value_name(explanation: Explanation) -> str:
+def value_name(explanation: Any) -> str:
     """What one value is called, such as ``Owen value``."""
     quantity = explanation.quantity
     return "contribution to the loss" if quantity == "loss" else f"{quantity} value"
 
 
-def total_name(explanation: Explanation) -> str:
+def total_name(explanation: Any) -> str:
     """What the base value and the values add up to."""
     return "loss" if explanation.quantity == "loss" else "prediction"
 
@@ -66,3 +67,38 @@ def count(number: int, noun: str) -> str:
 
 def other_features(number: int) -> str:
     return "1 other feature" if number == 1 else f"sum of {number:,} other features"
+
+
+def shorten(text: Any, width: int = LABEL_WIDTH) -> str:
+    """One line of at most ``width`` characters. The middle goes, since ends tell names apart."""
+    line = " ".join(str(text).split())
+    if len(line) <= width:
+        return line
+    tail = (width - 1) // 2
+    return f"{line[: width - 1 - tail]}…{line[-tail:]}"
+
+
+def number(value: float, largest: float, sign: str = "") -> str:
+    """With the decimals that give the largest number of the plot three digits."""
+    decimals = max(0, 2 - int(np.floor(np.log10(largest or 1))))
+    return f"{value:{sign}z{f',.{decimals}f' if decimals < 7 else '.3g'}}".replace("-", "−")
+
+
+def cell_text(cell: Any) -> str:
+    """A cell of the user's data, or a group's tuple of cells, as short plain text."""
+    if isinstance(cell, tuple):
+        return ", ".join(map(cell_text, cell))
+    if pd.api.types.is_scalar(cell) and pd.isna(cell):
+        return "missing"
+    if isinstance(cell, float | np.floating):
+        return f"{cell:.0f}" if 1000 <= abs(float(cell)) < 1e9 else f"{cell:.4g}"
+    if isinstance(cell, pd.Timestamp):
+        return cell.strftime("%Y-%m-%d %H:%M").removesuffix(" 00:00")
+    return str(cell)
+
+
+def row_text(name: Any) -> str:
+    """An index label, in full."""
+    if isinstance(name, tuple):
+        return ", ".join(map(row_text, name))
+    return str(name).removesuffix(" 00:00:00" if isinstance(name, pd.Timestamp) else "")

@@ -5,10 +5,17 @@ from html import escape
 import numpy as np
 import pandas as pd
 
-from skshapley.plot import style, words
-from skshapley.plot.cohorts import categories, common_categories
-from skshapley.plot.columns import is_measured, numbers, ordered, quantiles, swarm
-from skshapley.plot.view import View, rank, thin
+from skshapley.plot import style
+from skshapley.plot.view import View, rank, swarm, thin
+from skshapley.tables.cohorts import (
+    categories,
+    common_categories,
+    is_measured,
+    numbers,
+    ordered,
+    quantiles,
+)
+from skshapley.utils import wording
 from skshapley.utils.typing import Array
 
 _MOST_FEATURES = 15
@@ -38,7 +45,7 @@ class _Scale:
         if kind == "M":
             values = values[:: -(-len(values) // 3)]
             moments = pd.to_datetime(np.round(values * 1440).astype("int64").astype("M8[m]"))
-            texts = [style.cell_text(moment) for moment in moments]
+            texts = [wording.cell_text(moment) for moment in moments]
         else:
             texts = [f"{value:z,.12g}".replace("-", "−") + " d" * (kind == "m") for value in values]
         return dict(zip(self(values).tolist(), texts, strict=True))
@@ -61,7 +68,7 @@ def importance(view: View) -> str:
         cells.append(
             f'<tr><th scope="row">{escape(name)}</th>'
             f'<td class="track"><i class="{kind}" style="{extent}"></i></td>'
-            f'<td class="number">{style.number(mean, max(high, -low), "+" * is_signed)}</td></tr>'
+            f'<td class="number">{wording.number(mean, max(high, -low), "+" * is_signed)}</td></tr>'
         )
     return f"<table>{''.join(cells)}</table>"
 
@@ -80,7 +87,7 @@ def beeswarm(view: View, most_points: int) -> str:
         f'<figure><p class="key"><span>low or no <i class="ramp" style="{ramp}"></i> high or yes'
         f'</span> <span><i style="background:{style.UNORDERED}"></i> no high or low</span> '
         f'<span><i style="background:{style.POSITIVE}"></i> missing</span></p>'
-        f"{strips}{_strip_axis(scale, f'Contribution ({words.scale_of(sample)})')}</figure>"
+        f"{strips}{_strip_axis(scale, f'Contribution ({wording.scale_of(sample)})')}</figure>"
     )
 
 
@@ -127,7 +134,7 @@ def _against_numbers(data: pd.Series, values: Array) -> str:
     )
     note = ""
     if not finite.all():
-        mean = style.number(values[~finite].mean(), np.abs(values).max(), "+")
+        mean = wording.number(values[~finite].mean(), np.abs(values).max(), "+")
         kind = "missing" if np.isnan(x[~finite]).all() else "missing or infinite"
         note = f". Where it is {kind}: {mean} on average"
     return (
@@ -142,7 +149,7 @@ def _strip(name: str, values: Array, colours: Array | str, scale: _Scale) -> str
     """A labelled line of dots whose thickness shows their density."""
     y = 0.5 + 0.4 * swarm(values, scale.high - scale.low)
     zero = f'<path class="zero" d="M{_GRID * scale(0):.0f} 0V{_GRID}"/>'
-    low, high = (style.number(end, np.abs(values).max()) for end in (values.min(), values.max()))
+    low, high = (wording.number(end, np.abs(values).max()) for end in (values.min(), values.max()))
     drawing = _svg(f"Contributions from {low} to {high}", zero + _dots(scale(values), y, colours))
     return f'<div class="strip"><span>{escape(name)}</span>{drawing}</div>'
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from skshapley.plot import style
 from skshapley.plot.view import View, rank, thinning_note
+from skshapley.utils import wording
 from skshapley.utils.validation import check_option
 
 _MOST_ROWS = 2000
@@ -41,7 +42,7 @@ def heatmap(view: View, max_features: int | None, order: str, ax: Any) -> Any:
     ax.grid(False)
     ax.hlines(np.arange(1, len(lines.labels)) - 0.5, -0.5, len(rows) - 0.5, "white", linewidth=1)
     if len(rows) <= _MOST_LABELLED_ROWS:
-        names = style.labels(map(style.row_text, view.explanation.index[rows]), 14)
+        names = style.labels(map(wording.row_text, view.explanation.index[rows]), 14)
         ax.set_xticks(np.arange(len(rows)), names, rotation=90 * (max(map(len, names)) > 2))
     ax.set_xlabel(title)
     extend = "both" if limit < sizes.max() else "neither"

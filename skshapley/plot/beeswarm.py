@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from skshapley.plot import style
-from skshapley.plot.cohorts import categories, common_categories
-from skshapley.plot.columns import ordered, quantiles, swarm
-from skshapley.plot.view import ERROR_LABEL, View, thin, thinning_note
+from skshapley.plot.view import ERROR_LABEL, View, swarm, thin, thinning_note
+from skshapley.tables.cohorts import categories, common_categories, ordered, quantiles
+from skshapley.utils import wording
 from skshapley.utils.typing import Array
 
 MOST_POINTS = 5000
@@ -53,7 +53,7 @@ def _two_kinds(ax: Any, x: Array, y: Array, column: pd.Series, place: int, optio
     ax.scatter(x, y, c=np.array(_TWO_KINDS)[codes].tolist(), **options)
     lower = int(x[codes == 1].mean() < x[codes == 0].mean())
     for code, end, side in [(lower, x.min(), -1), (1 - lower, x.max(), 1)]:
-        name = style.label(style.cell_text(levels[code]), 12)
+        name = style.label(wording.cell_text(levels[code]), 12)
         box = {"color": _TWO_KINDS[code], "alpha": 0.45, "pad": 1, "linewidth": 0}
         style.write(ax, name, end, place, 2 * side, bbox=box)
     ax.margins(x=0.14)
@@ -64,7 +64,7 @@ def colour_by(ax: Any, x: Array, y: Array, data: pd.Series, options: dict) -> di
     known, ranked, entries = data.notna().to_numpy(), ordered(data), {}
     if ranked is not None and has_colour_bar(data):
         drawn = _by_quantile(ax, x[known], y[known], quantiles(ranked)[known], options)
-        ends = [style.label(style.cell_text(end), 12) for end in (ranked.min(), ranked.max())]
+        ends = [style.label(wording.cell_text(end), 12) for end in (ranked.min(), ranked.max())]
         _quantile_bar(ax, drawn, f"{style.label(data.name)}, by rank", ends)
     elif known.any():
         codes, names = common_categories(data[known], len(style.PALETTE) - 1)

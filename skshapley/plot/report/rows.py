@@ -1,62 +1,59 @@
 """The rows that a reader can look up, as the data that report.js reads."""
 
-from __future__ import annotations
-
 import json
 from collections import defaultdict
 from itertools import count
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from skshapley.explanation.cells import cells_at
-from skshapley.explanation.reasons import fill, rank_reasons, read_templates
-from skshapley.plot import style, words
-from skshapley.plot.view import Z_95, unattributed
+from skshapley.plot.view import Explained
+from skshapley.utils import wording
 from skshapley.utils.typing import Array
-
-if TYPE_CHECKING:
-    from skshapley.explanation import Explanation
+from skshapley.utils.wording import Z_95
 
 _MOST_STEPS = 10
 _MOST_REASONS = 4
 _LONGEST_CELL = 80
 
 
-def rows_as_json(parts: list[Explanation], n_rows: int, text: Any) -> str:
+def rows_as_json(parts: list[Explained], n_rows: int, text: Any) -> str:
     """The first rows of each output's explanation, safe to stand inside a script element."""
     first = parts[0]
-    templates = read_templates(first, text)
     # Each distinct text is stored once, and referred to by its number.
     texts: dict[str, int] = defaultdict(count().__next__)
-    outputs = [_output(part[:n_rows], templates, texts) for part in parts]
+    outputs = [_output(part[:n_rows], text, texts) for part in parts]
     n_others = max(0, len(first.feature_names) - _MOST_STEPS) + len(first.omitted_features or ())
     data = {
-        "labels": [style.row_text(label) for label in first.index[:n_rows]],
+        "labels": [wording.row_text(label) for label in first.index[:n_rows]],
         "texts": list(texts),
-        "total": words.total_name(first),
-        "others": words.other_features(n_others) if n_others else None,
+        "total": wording.total_name(first),
+        "others": wording.other_features(n_others) if n_others else None,
         "outputs": outputs,
     }
     return json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")
 
 
-def _output(e: Explanation, templates: dict[str, str], texts: dict[str, int]) -> dict[str, Any]:
-    gap = unattributed(e)
-    margins = np.zeros(e.shape) if e.std_errors is None else Z_95 * e.std_errors
+def _output(e: Explained, text: Any, texts: dict[str, int]) -> dict[str, Any]:
+    gap = e._unattributed()
+    margins = np.zeros(e.values.shape) if e.std_errors is None else Z_95 * e.std_errors
 
-    def entries(most: int, sign: str | None, wording: dict[str, str]) -> list[list[Any]]:
+    def entries(most: int, sign: str | None, templates: Any) -> list[list[Any]]:
         """For each row, a list of [text, value, margin, whether its place is in doubt]."""
-        rows, _, _, features, certain = rank_reasons(e, most, sign)
-        names = np.array(e.feature_names, dtype=object)[features]
-        cells, values = (
-            cells_at(e.data, e.feature_columns, rows, features),
-            e.values[rows, features],
+        top = e.top(most, sign, text=templates)
+        listed = (
+            np.sign(e.values) == (1 if sign == "positive" else -1) if sign else e.values < np.inf
         )
+        rows = np.arange(len(e)).repeat(np.minimum(most, listed.sum(axis=1)))
+        features = pd.Index(e.feature_names).get_indexer(top["feature"])
+        values, certain = e.values[rows, features], top["certain"].to_numpy(dtype=bool)
+        cells = {j: e.feature_data(j).to_numpy(dtype=object) for j in set(features.tolist())}
+        worded = set(map(str, templates))
         phrases = [
-            phrase if name in wording else f"{name} = {_cell(cell)}"
-            for name, cell, phrase in zip(
-                names, cells, fill(wording, names, cells, values), strict=True
+            reason if name in worded else f"{name} = {_cell(cells[j][row])}"
+            for name, reason, j, row in zip(
+                top["feature"], top["reason"], features, rows, strict=True
             )
         ]
         doubts = (~certain & (margins.max(axis=1) > 0)[rows]).astype(int).tolist()
@@ -69,20 +66,20 @@ def _output(e: Explanation, templates: dict[str, str], texts: dict[str, int]) ->
         return found
 
     return {
-        "scale": words.scale_of(e),
+        "scale": wording.scale_of(e),
         "link": e.link,
         "base": _rounded(e.base_values, 13),
         "end": _rounded(e.predictions, 13),
         "gap": None if gap is None else _rounded(gap, 6),
         "steps": entries(_MOST_STEPS, None, {}),
-        "raising": entries(_MOST_REASONS, "positive", templates),
-        "lowering": entries(_MOST_REASONS, "negative", templates),
+        "raising": entries(_MOST_REASONS, "positive", text or {}),
+        "lowering": entries(_MOST_REASONS, "negative", text or {}),
     }
 
 
 def _cell(cell: Any) -> str:
-    text = style.cell_text(cell)
-    return text if len(text) <= _LONGEST_CELL else style.shorten(text, _LONGEST_CELL)
+    text = wording.cell_text(cell)
+    return text if len(text) <= _LONGEST_CELL else wording.shorten(text, _LONGEST_CELL)
 
 
 def _rounded(values: Array, digits: int) -> list[float | None]:

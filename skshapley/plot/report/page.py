@@ -1,23 +1,19 @@
 """The words and layout of the page. Whatever comes from the user passes through ``escape``."""
 
-from __future__ import annotations
-
 from html import escape
 from importlib.resources import files
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from skshapley.explanation.report import charts
-from skshapley.explanation.report.rows import rows_as_json
-from skshapley.plot import style, words
-from skshapley.plot.view import Z_95, View, unattributed
+from skshapley.plot.report import charts
+from skshapley.plot.report.rows import rows_as_json
+from skshapley.plot.view import Explained, View
+from skshapley.utils import wording
 from skshapley.utils.validation import check_count
-
-if TYPE_CHECKING:
-    from skshapley.explanation import Explanation
+from skshapley.utils.wording import Z_95
 
 _MOST_OUTPUTS = 30
 _MOST_POINTS = 1500  # per chart; fewer with many outputs
@@ -29,7 +25,7 @@ _LINKS = {
 
 
 def write_report(
-    explanation: Explanation,
+    explanation: Explained,
     path: str | PathLike[str] | None,
     title: str | None,
     text: Any,
@@ -42,7 +38,7 @@ def write_report(
             f"A report holds up to {_MOST_OUTPUTS} outputs, and this explanation has "
             f"{len(e.output_names or ())}. Write one per output, with for_output(output).to_html()."
         )
-    heading = escape(f"What drives the model's {words.total_name(e)}" if title is None else title)
+    heading = escape(f"What drives the model's {wording.total_name(e)}" if title is None else title)
     parts = [e] if e.output_names is None else [e.for_output(name) for name in e.output_names]
     body, script = _introduction(e), ""
     if len(e):
@@ -78,17 +74,17 @@ def _asset(name: str) -> str:
     return files(__package__).joinpath(name).read_text(encoding="utf-8")
 
 
-def _introduction(e: Explanation) -> str:
-    total = words.total_name(e)
-    subject = f"The model's {total} for {words.count(len(e), 'row')}, "
-    subject += f"shared among {words.count(len(e.feature_names), 'feature')}"
+def _introduction(e: Explained) -> str:
+    total = wording.total_name(e)
+    subject = f"The model's {total} for {wording.count(len(e), 'row')}, "
+    subject += f"shared among {wording.count(len(e.feature_names), 'feature')}"
     if e.output_names is not None:
-        subject += f", for each of {words.count(len(e.output_names), 'output')}"
+        subject += f", for each of {wording.count(len(e.output_names), 'output')}"
     if e.omitted_features:
         subject += f" and {len(e.omitted_features):,} more that are shown as one"
     facts = {
         "Explained": f"{subject}.",
-        "Scale": f"{words.sentence(words.scale_of(e))}. {_LINKS.get(e.link or '', '')}",
+        "Scale": f"{wording.sentence(wording.scale_of(e))}. {_LINKS.get(e.link or '', '')}",
         "Compared with": _background(e),
         "How exact": _exactness(e),
         "Method": f"Each contribution is {_method(e)}.",
@@ -96,7 +92,7 @@ def _introduction(e: Explanation) -> str:
     listed = "".join(f"<dt>{name}</dt><dd>{escape(fact)}</dd>" for name, fact in facts.items())
     closing = (
         "Together they lead from the base value to the row's own " + total
-        if unattributed(e) is None
+        if e._unattributed() is None
         else "With this method they need not add up, and what is left is called “not attributed”"
     )
     links = '<nav><a href="#overview">Overview</a> <a href="#finder">Look up a row</a></nav>'
@@ -108,26 +104,26 @@ a positive <b>contribution</b> raises the {total}, and a negative one lowers it.
 {links if len(e) else "<p>There are no rows to show.</p>"}"""
 
 
-def _method(e: Explanation) -> str:
+def _method(e: Explained) -> str:
     if e.quantity in ("Shapley", "loss"):
         return (
-            f"a Shapley value: how much knowing the feature changes the {words.total_name(e)}, "
+            f"a Shapley value: how much knowing the feature changes the {wording.total_name(e)}, "
             "averaged over every order in which the features could become known"
         )
-    return f"the feature's {words.value_name(e)}"
+    return f"the feature's {wording.value_name(e)}"
 
 
-def _background(e: Explanation) -> str:
-    source = words.sentence(e.background or "the rows that the analyst chose as the background")
+def _background(e: Explained) -> str:
+    source = wording.sentence(e.background or "the rows that the analyst chose as the background")
     if not len(e) or e.output_names is not None:
         return f"{source}."
     largest = np.abs(e.values).max()
-    low, high = (style.number(end, largest) for end in (e.base_values.min(), e.base_values.max()))
+    low, high = (wording.number(end, largest) for end in (e.base_values.min(), e.base_values.max()))
     level = f"is {low}" if low == high else f"differs by row, from {low} to {high}"
     return f"{source}. The base value {level}."
 
 
-def _exactness(e: Explanation) -> str:
+def _exactness(e: Explained) -> str:
     if e.std_errors is None:
         return "The contributions are estimates, and the size of their error is unknown."
     if not e.std_errors.any():
@@ -136,12 +132,12 @@ def _exactness(e: Explanation) -> str:
     typical = np.median(margins[margins > 0])
     return (
         f"Estimated by sampling. The 95 % margin of a contribution (±{Z_95} standard errors) is "
-        f"typically ±{style.number(typical, typical / 0.1)}, and at most "
-        f"±{style.number(margins.max(), margins.max() / 0.1)}."
+        f"typically ±{wording.number(typical, typical / 0.1)}, and at most "
+        f"±{wording.number(margins.max(), margins.max() / 0.1)}."
     )
 
 
-def _output_choice(e: Explanation) -> str:
+def _output_choice(e: Explained) -> str:
     if e.output_names is None:
         return ""
     options = "".join(f"<option>{escape(str(name))}</option>" for name in e.output_names)
@@ -151,7 +147,7 @@ def _output_choice(e: Explanation) -> str:
     )
 
 
-def _overview(parts: list[Explanation]) -> str:
+def _overview(parts: list[Explained]) -> str:
     most = max(300, _MOST_POINTS // -(-len(parts) // 3))
     sections = (
         f"<div data-output{' hidden' * (k > 0)}>{_summaries(View(part), most)}</div>"
@@ -162,7 +158,7 @@ def _overview(parts: list[Explanation]) -> str:
 
 def _summaries(view: View, most_points: int) -> str:
     e, total = view.explanation, view.total_name
-    scale, note = escape(words.scale_of(e)), ""
+    scale, note = escape(wording.scale_of(e)), ""
     if len(e) > most_points:
         note = f" The dots are a sample of {most_points:,} of the {len(e):,} rows."
     meaning = "The average size of each feature's contribution, whether up or down"
@@ -187,8 +183,8 @@ contributions, other features change its effect.{note}</p>
 </section>"""
 
 
-def _finder(e: Explanation, n_embedded: int) -> str:
-    limit, total = "", words.total_name(e)
+def _finder(e: Explained, n_embedded: int) -> str:
+    limit, total = "", wording.total_name(e)
     if n_embedded < len(e):
         limit = (
             f'<p class="notice">Only the first {n_embedded:,} of the {len(e):,} rows can be looked '
