@@ -26,6 +26,7 @@ from skshapley.tables import Players, Table, as_table
 from skshapley.utils.persistence import Versioned
 from skshapley.utils.typing import Array, Seed
 from skshapley.utils.validation import (
+    aligned,
     check_number,
     check_weights,
     count_or_auto,
@@ -154,7 +155,7 @@ class SAGE(Versioned, ModelWrapper):
         X : array-like, sparse matrix or data frame of shape (n_rows, n_columns)
             Rows that a trained model has not seen.
         y : array-like of shape (n_rows,) or (n_rows, n_targets)
-            Their labels, matched by position.
+            Their labels.
         sample_weight : array-like of shape (n_rows,), optional
             Weights of the rows, in the mean loss, in the background, and in any training.
 
@@ -170,6 +171,7 @@ class SAGE(Versioned, ModelWrapper):
         table = as_table(X)
         validate_data(self, table.native, y, skip_check_array=True)
         Players.from_groups(table, self.feature_groups)  # fail before a long training run
+        y, sample_weight = aligned(y, X, "y"), aligned(sample_weight, X, "sample_weight")
         labels = read_labels(y, len(table))
         model, kept = self._model_and_rows(table, labels, sample_weight, seed)
         weights = check_weights(sample_weight, len(table))[kept]

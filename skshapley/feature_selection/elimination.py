@@ -29,7 +29,7 @@ from skshapley.models.training import is_trained
 from skshapley.tables import Players, Table, as_table
 from skshapley.utils.parallel import run_tasks
 from skshapley.utils.typing import Array
-from skshapley.utils.validation import check_count, check_option
+from skshapley.utils.validation import aligned, check_count, check_option
 
 
 def _reduce(table: Table, kept_columns: Array, filler: Table | None) -> Table:
@@ -227,8 +227,10 @@ class ShapleyRFECV(BaseSelector):
         except BoundToColumns:
             self.elimination_ = "constant"
 
+        for_scorer = {name: aligned(given, X, name) for name, given in metadata.score.items()}
+
         def score_split(split: Split) -> list[float]:
-            return self._score_path(sample, split, players, sizes, metadata.score)
+            return self._score_path(sample, split, players, sizes, for_scorer)
 
         tasks: Any = {"n_jobs": self.n_jobs, "verbose": self.verbose, "description": "Folds"}
         scores = np.array(list(run_tasks(score_split, splits, len(splits), **tasks)))[:, ::-1]
@@ -326,6 +328,7 @@ class ShapleyRFECV(BaseSelector):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The ``score`` of ``estimator_`` on rows that have all columns."""
         rows = self._for_model(X)
+        y, sample_weight = aligned(y, X, "y"), aligned(sample_weight, X, "sample_weight")
         params = {} if sample_weight is None else {"sample_weight": sample_weight}
         return self.estimator_.score(rows, y, **params)
 

@@ -34,7 +34,7 @@ from skshapley.models.training import check_is_model, is_frozen, is_trained
 from skshapley.models.wrappers import unwrap
 from skshapley.tables import Players, Table, as_table
 from skshapley.utils.typing import Array
-from skshapley.utils.validation import check_count, check_weights, listing
+from skshapley.utils.validation import aligned, check_count, check_weights, listing
 
 _QUERY_NAMES = ("qid", "group_id")
 
@@ -130,10 +130,10 @@ def read_sample(explainer: BaseExplainer, X: Any, y: Any, metadata: Metadata) ->
             f"The {type(explainer.estimator).__name__} is not trained, so this requires y to be "
             "passed, but the target y is None. Pass y, or a trained model."
         )
-    weights = metadata.fit.get("sample_weight")
+    weights = aligned(metadata.fit.get("sample_weight"), X, "sample_weight")
     weights = None if weights is None else check_weights(weights, len(table))
-    groups = _labels(metadata.groups, "groups", len(table))
-    queries = _labels(metadata.queries, "the queries", len(table))
+    groups = _labels(aligned(metadata.groups, X, "groups"), "groups", len(table))
+    queries = _labels(aligned(metadata.queries, X, "qid"), "the queries", len(table))
     final = unwrap(explainer.estimator)[1]
     if queries is None and has_query_column(final, table.labels):
         queries = table.column(table.names.index("qid")).to_numpy()
@@ -144,7 +144,7 @@ def read_sample(explainer: BaseExplainer, X: Any, y: Any, metadata: Metadata) ->
                 "A ranker is trained on queries. Pass each row's query as groups, or as qid if "
                 "groups holds something else."
             )
-    return Sample(table, _per_row(y, "y", len(table)), weights, groups, queries)
+    return Sample(table, _per_row(aligned(y, X, "y"), "y", len(table)), weights, groups, queries)
 
 
 def _labels(values: Any, name: str, n_rows: int) -> Array | None:

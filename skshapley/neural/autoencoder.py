@@ -19,7 +19,7 @@ from skshapley.tables.narwhals_frame import NarwhalsTable
 from skshapley.utils.parallel import row_blocks
 from skshapley.utils.persistence import Versioned
 from skshapley.utils.typing import Array, Seed
-from skshapley.utils.validation import check_count, check_weights, draw_seed
+from skshapley.utils.validation import aligned, check_count, check_weights, draw_seed
 
 _MOST_LEVELS = 1000
 _MASKS_PER_ROW, _MASKS_PER_HELD_OUT_ROW = 4, 16
@@ -139,7 +139,7 @@ class ConditionalAutoencoder(Versioned, BaseEstimator):
         hidden = check_layer_sizes(self.hidden_layer_sizes)
         n_latent = check_count(self.n_latent, "n_latent")
         table = self._read(X, reset=True)
-        weights = check_weights(sample_weight, len(table))
+        weights = check_weights(aligned(sample_weight, X, "sample_weight"), len(table))
         table, weights = table.take(np.flatnonzero(weights)), weights[weights > 0]
         first, place = table.distinct()
         table, weights = table.take(first), np.bincount(place, weights / weights.max())

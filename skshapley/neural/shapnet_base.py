@@ -17,7 +17,14 @@ from skshapley.tables import Table, as_table
 from skshapley.utils.parallel import row_blocks
 from skshapley.utils.persistence import Versioned
 from skshapley.utils.typing import Array, Seed
-from skshapley.utils.validation import check_count, check_weights, count_or_auto, draw_seed, listing
+from skshapley.utils.validation import (
+    aligned,
+    check_count,
+    check_weights,
+    count_or_auto,
+    draw_seed,
+    listing,
+)
 
 _MAX_WIRING_CELLS = 1 << 25
 _CELLS_PER_PASS = 1 << 18
@@ -90,6 +97,7 @@ class BaseShapNet(Versioned, BaseEstimator, ABC):
         trainer = Trainer.of(self)
         self.__dict__.pop("weights_", None)  # a failed fit must not leave half of the last one
         options = {"multi_output": True, "y_numeric": True} if is_regressor(self) else {}
+        y, sample_weight = aligned(y, X, "y"), aligned(sample_weight, X, "sample_weight")
         numbers, y = validate_data(self, X, y, dtype=np.float64, **options)
         table, weights = as_table(X), check_weights(sample_weight, len(numbers))
         self._pairs = self._choose_pairs(table)

@@ -7,6 +7,7 @@ from types import ModuleType
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from skshapley.utils.typing import Array, Seed
 
@@ -48,6 +49,28 @@ def check_number(
         limit = f" and below {below:g}" if below < np.inf else ""
         raise ValueError(f"{name} must be {kind}{limit}; got {value!r}.")
     return float(value)
+
+
+def aligned(values: Any, X: Any, name: str) -> Any:
+    """What is given per row of ``X``, reordered if it has the same pandas labels in another order.
+
+    Anything else is left to go by position, as in scikit-learn.
+    """
+    if not all(isinstance(each, pd.Series | pd.DataFrame) for each in (values, X)):
+        return values
+    own, wanted = values.index, X.index
+    if len(own) != len(wanted) or own.equals(wanted) or own.nlevels != wanted.nlevels:
+        return values
+    if not (own.isin(wanted).all() and wanted.isin(own).all()):
+        return values
+    # An index of 0, 1, 2, ... may have been reset, and then its numbers are no labels.
+    if not own.is_unique or any(pd.RangeIndex(len(own)).equals(index) for index in (own, wanted)):
+        raise ValueError(
+            f"{name} has the index labels of the rows in another order, so it could go by label "
+            f"or by position. Pass {name}.loc[X.index] for the first, or {name}.to_numpy() for "
+            "the second."
+        )
+    return values.iloc[own.get_indexer(wanted)]
 
 
 def check_weights(sample_weight: Any, n_rows: int) -> Array:

@@ -12,7 +12,7 @@ from sklearn.utils.validation import validate_data
 from skshapley.tables import Table, as_table, check_columns
 from skshapley.utils.persistence import Versioned
 from skshapley.utils.typing import Array
-from skshapley.utils.validation import forget_fit, listing
+from skshapley.utils.validation import aligned, forget_fit, listing
 
 
 class Labelled(NamedTuple):
@@ -41,7 +41,7 @@ class BaseValuer(Versioned, BaseEstimator):
         forget_fit(self)
         table = as_table(X)
         validate_data(self, table.native, y, skip_check_array=True)
-        train = _labelled(table, y, "y")
+        train = _labelled(table, aligned(y, X, "y"), "y")
         if (X_val is None) != (y_val is None):
             raise ValueError("Only one of X_val and y_val was given. Pass both.")
         if X_val is None:
@@ -60,7 +60,7 @@ class BaseValuer(Versioned, BaseEstimator):
                 f"X_val has {held_out.n_columns} columns, but X has {table.n_columns}. "
                 "Pass the same columns."
             )
-        return train, _labelled(table.conform(held_out), y_val, "y_val")
+        return train, _labelled(table.conform(held_out), aligned(y_val, X_val, "y_val"), "y_val")
 
 
 def check_shared_classes(y: Array, y_val: Array) -> None:

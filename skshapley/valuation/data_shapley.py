@@ -16,7 +16,7 @@ from skshapley.games.user import user_game
 from skshapley.models.inputs import input_tags
 from skshapley.utils.parallel import run_tasks
 from skshapley.utils.typing import Array, Seed
-from skshapley.utils.validation import check_count, check_number, count_or_auto, draw_seed
+from skshapley.utils.validation import aligned, check_count, check_number, count_or_auto, draw_seed
 from skshapley.valuation.base import BaseValuer
 from skshapley.valuation.utility import Failure, Utility
 
@@ -142,7 +142,7 @@ class DataShapley(BaseValuer):
         """
         train, validation = self._read(X, y, X_val, y_val)
         self._check_parameters(len(train.y))
-        players, labels = _read_groups(groups, len(train.y))
+        players, labels = _read_groups(aligned(groups, X, "groups"), len(train.y))
         seed = draw_seed(self.random_state)
         utility = Utility(
             self.estimator, self.scoring, train, validation, players, self.min_rows, seed

@@ -25,7 +25,14 @@ from skshapley.tables import Players, Table, admit, as_table, check_columns, rea
 from skshapley.tables.players import output_feature_names
 from skshapley.utils.persistence import Versioned
 from skshapley.utils.typing import Array
-from skshapley.utils.validation import check_count, check_weights, draw_seed, forget_fit, listing
+from skshapley.utils.validation import (
+    aligned,
+    check_count,
+    check_weights,
+    draw_seed,
+    forget_fit,
+    listing,
+)
 
 MAX_VALUE_BYTES = 32 << 30
 
@@ -82,6 +89,7 @@ class BaseExplainer(Versioned, TransformerMixin, ModelWrapper, ABC):
         forget_fit(self)
         check_is_model(self.estimator)
         table = self._as_table(X)
+        y, sample_weight = aligned(y, X, "y"), aligned(sample_weight, X, "sample_weight")
         weights = check_weights(sample_weight, len(table))
         Players.from_groups(table, self.feature_groups)  # fail before a long training run
         validate_data(self, table.native, skip_check_array=True)

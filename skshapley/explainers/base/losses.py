@@ -25,7 +25,7 @@ from skshapley.removal.marginal import ReferenceGames
 from skshapley.tables import Table, admit, as_table
 from skshapley.tables.requests import read_request
 from skshapley.utils.typing import Array
-from skshapley.utils.validation import check_option, count_or_auto, listing
+from skshapley.utils.validation import aligned, check_option, count_or_auto, listing
 
 _MOST_MODEL_ROWS = 1 << 16  # for which a linear or tree explainer enumerates, if it must call
 
@@ -49,7 +49,7 @@ class ExplainsLoss(BaseExplainer):
         X : array-like, sparse matrix or data frame of shape (n_rows, n_columns)
             Rows with the columns of the background.
         y : array-like of shape (n_rows,) or (n_rows, n_targets)
-            Their labels, matched to the rows by position.
+            Their labels.
         loss : {"auto", "log_loss", "squared_error"} or callable, default="auto"
             ``"auto"`` is log loss for a classifier, squared error for a regressor, and the pinball
             loss for a model of quantiles. A function of ``(y_true, y_pred)`` returns one loss per
@@ -74,7 +74,7 @@ class ExplainsLoss(BaseExplainer):
         given = count_or_auto(budget, "budget")
         problem = source._problem
         rows = read_request(X, problem.background, self._read)
-        settled = read_loss(problem, y, loss, len(rows))
+        settled = read_loss(problem, aligned(y, X, "y"), loss, len(rows))
         if len(rows):
             admitted = admit(problem.background, rows, problem.response.predict)
             source._check_size(len(rows))

@@ -24,6 +24,7 @@ from skshapley.utils.parallel import run_tasks
 from skshapley.utils.persistence import Versioned
 from skshapley.utils.typing import Array, Seed
 from skshapley.utils.validation import (
+    aligned,
     check_count,
     check_option,
     count_or_auto,
@@ -116,7 +117,7 @@ class BaseRaggedExplainer(Versioned, ModelWrapper, ABC, Generic[P]):
             check_count(self.batch_size, "batch_size")
         if X is None and y is not None:
             raise ValueError(f"y was given without X. Pass the {self._input}s too, or neither.")
-        self._seed = draw_seed(self.random_state)
+        y, self._seed = aligned(y, X, "y"), draw_seed(self.random_state)
         # What explain uses, whatever happens to the parameters after this fit.
         self._fit_params = {
             name: value if callable(value) else copy.deepcopy(value)
