@@ -57,11 +57,15 @@ class Encoder:
             codes = read_labels(table, j)  # even if no tree uses them, since it may reject some
             if j in self._places:
                 numbers[:, self._places[j]] = codes
-        if len(self.layout) > len(self.columns):
+        if not self._is_in_order:
             numbers = numbers[:, self.layout]
         for place, recode in self.recoders.items():
             numbers[:, place] = recode(numbers[:, place])
         return numbers
+
+    @cached_property
+    def _is_in_order(self) -> bool:
+        return np.array_equal(self.layout, np.arange(len(self.columns)))
 
     @cached_property
     def _places(self) -> dict[int, int]:
