@@ -17,9 +17,8 @@ from skshapley.feature_selection.base import BaseSelector
 from skshapley.feature_selection.columns import filler_row, hold_constant, take_columns
 from skshapley.feature_selection.importance import (
     IMPORTANCES,
-    fit_for_selection,
     held_out_importances,
-    measure,
+    training_importances,
 )
 from skshapley.feature_selection.narrowing import BoundToColumns, narrow_explainer
 from skshapley.model_selection.fitting import ranks, train_on
@@ -72,7 +71,7 @@ class _Elimination:
     def _order(self, kept: Array) -> Array:
         explainer, sample = self.pose(kept)
         if self.importance == "mean_abs":
-            values, used, _ = measure(fit_for_selection(explainer, sample), sample, self.importance)
+            values, used, _ = training_importances(explainer, sample)
         else:
             splits = make_splits(explainer, sample, self.inner_cv)
             values, used, _ = held_out_importances(explainer, sample, splits, self.importance)

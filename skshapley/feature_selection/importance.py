@@ -1,23 +1,26 @@
 """The importances that features are ranked by."""
 
 import warnings
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from skshapley.explainers.base.explainer import BaseExplainer
-from skshapley.feature_selection.outcome import per_output, read_outcome
+from skshapley.feature_selection.outcome import Outcome, per_output, read_outcome
 from skshapley.model_selection.folds import class_labels, fit_clone, lacks_target
 from skshapley.model_selection.sample import Sample, Split
-from skshapley.utils.parallel import run_tasks
+from skshapley.utils.parallel import row_blocks, run_tasks
 from skshapley.utils.typing import Array
 from skshapley.utils.validation import listing
 
 IMPORTANCES = ("loss", "mean_abs")
 
-# Bounds memory: this many values are held at a time, however many rows there are.
+# These bound memory, however many rows there are.
 _VALUES_PER_BLOCK = 1 << 22
+_VALUES_KEPT = 1 << 25
 
 
 class Importances(NamedTuple):
@@ -40,24 +43,93 @@ def fit_for_selection(explainer: BaseExplainer, sample: Sample) -> BaseExplainer
     return fitted
 
 
-def measure(fitted: BaseExplainer, sample: Sample, importance: str) -> Importances:
-    """The weighted sum of each feature's importance over the rows of ``sample``."""
-    step = max(1, _VALUES_PER_BLOCK // len(fitted.get_feature_names_out()))
-    sums, used = [], []
-    for start in range(0, len(sample), step):
-        block = sample.take(np.arange(start, min(start + step, len(sample))))
-        explanation = fitted.explain(block.table.native)
-        values, _, predictions = per_output(explanation)
-        if importance == "mean_abs":
-            by_row = np.abs(values).mean(axis=2)
-        else:
-            outcome = read_outcome(fitted, explanation, block.y)
-            without = outcome.losses(predictions - values.transpose(1, 0, 2))
-            by_row = (without - outcome.losses(predictions)).T
-        sums.append(by_row.sum(axis=0) if block.weights is None else block.weights @ by_row)
-        used.append(values.any(axis=(0, 2)))
-    total = np.sum(sums, axis=0)
-    return Importances(total, np.any(used, axis=0), total[None])
+class _Block(NamedTuple):
+    """Some explained rows of one fold. Their values are computed again if too many to keep."""
+
+    fold: int
+    outputs: tuple[Any, ...]
+    outcome: Outcome | None
+    weights: Array
+    base_values: Array
+    predictions: Array
+    sums: Array  # of the weighted values, as (n_features, n_outputs)
+    magnitudes: Array  # of the weighted absolute values, as (n_features,)
+    values: Callable[[], Array]
+
+
+def _explain(fitted: BaseExplainer, rows: Sample) -> tuple[Array, Array, Array]:
+    return per_output(fitted.explain(rows.table.native))
+
+
+def _values(fitted: BaseExplainer, rows: Sample) -> Array:
+    return _explain(fitted, rows)[0]
+
+
+def _blocks(
+    fitted: BaseExplainer, sample: Sample, fold: int, importance: str, n_held_out: int
+) -> Iterator[_Block]:
+    width = len(fitted.get_feature_names_out())
+    keeps_values = importance == "loss" and n_held_out * width <= _VALUES_KEPT
+    outcome = read_outcome(fitted, sample.y) if importance == "loss" else None
+    outputs = tuple(fitted._problem.response.output_names or [fitted._problem.response.target])
+    for part in row_blocks(len(sample), max(1, _VALUES_PER_BLOCK // width)):
+        rows = sample.take(np.arange(len(sample))[part])
+        weights = np.ones(len(rows)) if rows.weights is None else rows.weights
+        values, base_values, predictions = _explain(fitted, rows)
+        yield _Block(
+            fold,
+            outputs,
+            outcome and outcome._replace(targets=outcome.targets[part]),
+            weights,
+            base_values,
+            predictions,
+            np.tensordot(weights, values, 1),
+            weights @ np.abs(values).mean(axis=2),
+            partial(np.asarray, values) if keeps_values else partial(_values, fitted, rows),
+        )
+
+
+def _rises_of_loss(blocks: Sequence[Any]) -> Iterator[Array]:
+    """For each block, the weighted rise of the loss when a feature's values are set to their mean.
+
+    One calibration serves all folds, however small they are. It is not refitted without the
+    feature, since a steeper slope would let near-copies cover for each other.
+    """
+    weights = np.concatenate([block.weights for block in blocks])
+    folds = np.concatenate([np.full(len(block.weights), block.fold) for block in blocks])
+    base_values = pd.DataFrame(np.concatenate([block.base_values for block in blocks]))
+    # A fold's mean is high just where its held-out rows are low, which is no fault of a feature.
+    drift = (base_values.groupby(folds).transform("mean") - base_values.mean()).to_numpy()
+    scores = np.concatenate([block.predictions for block in blocks]) - drift
+    targets = np.concatenate([block.outcome.targets for block in blocks])
+    calibration = blocks[0].outcome._replace(targets=targets).calibrate(scores, weights)
+    means = sum(block.sums for block in blocks) / (weights.sum() or 1)
+    ends = np.cumsum([len(block.weights) for block in blocks])
+    for block, full in zip(blocks, np.split(calibration(scores), ends[:-1]), strict=True):
+        without = full - calibration.slope * (block.values() - means).swapaxes(0, 1)
+        yield (block.outcome.losses(without) - block.outcome.losses(full)) @ block.weights
+
+
+def _importances(blocks: Sequence[_Block], importance: str) -> Importances:
+    sums = np.zeros((1 + blocks[-1].fold, len(blocks[0].magnitudes)))
+    totals = np.bincount([b.fold for b in blocks], [b.weights.sum() for b in blocks])
+    if not totals.any():
+        raise ValueError("All held-out rows have weight zero. Give some of them a positive weight.")
+    for outputs in dict.fromkeys(block.outputs for block in blocks):  # a fold may lack a class
+        alike = [block for block in blocks if block.outputs == outputs]
+        found = _rises_of_loss(alike) if importance == "loss" else (b.magnitudes for b in alike)
+        for block, part in zip(alike, found, strict=True):
+            sums[block.fold] += part
+    used = np.any([block.magnitudes for block in blocks], axis=0)
+    return Importances(
+        sums.sum(axis=0) / totals.sum(), used, sums[totals > 0] / totals[totals > 0, None]
+    )
+
+
+def training_importances(explainer: BaseExplainer, sample: Sample) -> Importances:
+    """The mean absolute values of the rows that the model is trained on."""
+    blocks = _blocks(fit_for_selection(explainer, sample), sample, 0, "mean_abs", len(sample))
+    return _importances(list(blocks), "mean_abs")
 
 
 def held_out_importances(
@@ -85,16 +157,10 @@ def held_out_importances(
         )
         splits = able
 
-    def run(split: Split) -> Importances:
-        fitted = fit_for_selection(explainer, sample.take(split.train))
-        return measure(fitted, sample.take(split.test), importance)
+    def run(fold: int) -> list[_Block]:
+        fitted = fit_for_selection(explainer, sample.take(splits[fold].train))
+        return list(_blocks(fitted, sample.take(splits[fold].test), fold, importance, n_held_out))
 
-    tasks = run_tasks(run, splits, len(splits), n_jobs=n_jobs, verbose=verbose, description="Folds")
-    parts = list(tasks)
-    sums, used = np.array([part.values for part in parts]), [part.used for part in parts]
-    weights = np.ones(len(sample)) if sample.weights is None else sample.weights
-    totals = np.array([weights[split.test].sum() for split in splits])
-    if not totals.any():
-        raise ValueError("All held-out rows have weight zero. Give some of them a positive weight.")
-    by_fold = sums[totals > 0] / totals[totals > 0, None]
-    return Importances(sums.sum(axis=0) / totals.sum(), np.any(used, axis=0), by_fold)
+    folds, n_held_out = range(len(splits)), sum(len(split.test) for split in splits)
+    tasks = run_tasks(run, folds, len(folds), n_jobs=n_jobs, verbose=verbose, description="Folds")
+    return _importances([block for blocks in tasks for block in blocks], importance)

@@ -1,15 +1,20 @@
-"""Comparing what an explanation adds up to with the outcome that was observed."""
+"""Comparing what an explanation adds up to with the outcome, after recalibration.
+
+Class weights and resampling shift a model's scores, and overfitting stretches them. Neither says
+anything about a feature, so an intercept and a slope are refitted on held-out rows (Platt, 1999).
+"""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.optimize import minimize
 
 from skshapley.explainers.base.explainer import BaseExplainer
 from skshapley.explanation import Explanation
 from skshapley.models.estimands import Estimand
-from skshapley.models.heads import Head, Identity, Sigmoid, Softmax
+from skshapley.models.heads import Exp, Head, Identity, Sigmoid, Softmax
 from skshapley.models.losses import (
     NoLossError,
     check_predicts_y,
@@ -21,8 +26,20 @@ from skshapley.models.response import Response
 from skshapley.models.scales import classes_of
 from skshapley.utils.typing import Array
 
-# A regression on labels of 0 and 1 strays a little outside them. Margins stray much further.
-_MOST_STRAY = 0.75
+# Labels are moved this far towards their mean, so that separable classes get a finite slope.
+_SMOOTHING = 1e-3
+# A model without skill keeps this slope, which still ranks features by their covariance with y.
+_LEAST_SLOPE = 1e-2
+
+
+class Calibration(NamedTuple):
+    """An intercept for each output, and one slope."""
+
+    intercepts: Array | float = 0.0
+    slope: float = 1.0
+
+    def __call__(self, scores: Array) -> Array:
+        return self.intercepts + self.slope * scores
 
 
 class Outcome(NamedTuple):
@@ -41,10 +58,58 @@ class Outcome(NamedTuple):
         return residuals if self.levels is None else self.levels - (residuals < 0)
 
     def losses(self, scores: Array) -> Array:
-        """Each row's pinball loss or squared error, which for classes is the Brier score."""
+        """Each row's pinball loss, or the loss whose canonical link this is, or squared error."""
+        if self.levels is not None:
+            return pinball_loss(self.targets, self.link(scores), self.levels)
+        if isinstance(self.link, Softmax):
+            return np.logaddexp.reduce(scores, axis=-1) - (self.targets * scores).sum(axis=-1)
+        if isinstance(self.link, Sigmoid):
+            return (np.logaddexp(0, scores) - self.targets * scores).mean(axis=-1)
+        if isinstance(self.link, Exp):
+            return (np.exp(scores) - self.targets * scores).mean(axis=-1)
+        return squared_error(self.targets, self.link(scores))
+
+    def calibrate(self, scores: Array, weights: Array) -> Calibration:
+        """The intercepts and the positive slope that give these scores the least loss."""
+        if not weights.any():
+            return Calibration()
+        weights, outcome = weights / weights.sum(), self
+        mean = weights @ scores
+        spread = np.sqrt(weights @ ((scores - mean) ** 2).mean(axis=1)) or 1.0
+        standard, origin, unit = (scores - mean) / spread, mean, spread
+        if isinstance(self.link, Sigmoid | Softmax):  # log-odds have a unit of their own
+            smoothed = self.targets + _SMOOTHING * (weights @ self.targets - self.targets)
+            outcome, origin, unit = self._replace(targets=smoothed), 0.0, 1.0
+        size = abs(weights @ outcome.losses(origin + 0 * standard)) or 1.0
+
+        def loss(point: Array) -> float:
+            return (
+                weights @ outcome.losses(origin + unit * (point[1:] + point[0] * standard)) / size
+            )
+
+        def gradient(point: Array) -> Array:
+            residuals = outcome.residuals(origin + unit * (point[1:] + point[0] * standard))
+            by_cell = residuals * weights[:, None] * (-unit * self._gradient_factor / size)
+            return np.r_[np.sum(by_cell * standard), by_cell.sum(axis=0)]
+
+        point = minimize(
+            loss,
+            np.r_[1.0, np.zeros(len(mean))],
+            jac=gradient if self._gradient_factor else None,
+            bounds=[(_LEAST_SLOPE, None)] + [(None, None)] * len(mean),
+            method="L-BFGS-B",
+            options={"ftol": 1e-15, "gtol": 1e-10, "maxiter": 200},
+        ).x
+        slope = unit * point[0] / spread
+        return Calibration(origin + unit * point[1:] - slope * mean, slope)
+
+    @property
+    def _gradient_factor(self) -> float:
+        """The gradient of the loss is minus the residuals times this; 0 if it is no multiple."""
+        factors: dict[type, float] = {Identity: 1}
         if self.levels is None:
-            return squared_error(self.targets, self.link(scores))
-        return pinball_loss(self.targets, self.link(scores), self.levels)
+            factors = {Identity: 2, Sigmoid: 1, Exp: 1, Softmax: self.targets.shape[1]}
+        return factors.get(type(self.link), 0) / self.targets.shape[1]
 
 
 def per_output(explanation: Explanation) -> tuple[Array, Array, Array]:
@@ -57,14 +122,12 @@ def per_output(explanation: Explanation) -> tuple[Array, Array, Array]:
     )
 
 
-def read_outcome(fitted: BaseExplainer, explanation: Explanation, y: Any) -> Outcome:
-    """Line ``y`` up with the outputs of an explanation that ``fitted`` made."""
+def read_outcome(fitted: BaseExplainer, y: Any) -> Outcome:
+    """Line ``y`` up with the outputs that ``fitted`` explains."""
     response = fitted._problem.response
     try:
         estimand = check_predicts_y(response)
-        targets, link = line_up(response, y), _explained_link(response, estimand, y)
-        if estimand.kind != "mean":
-            _check_not_margins(response, targets, link(per_output(explanation)[2]), estimand)
+        targets, link = line_up(response, y), _link(response, estimand, y)
     except NoLossError as error:
         raise ValueError(
             f"{error} Without a held-out loss, features can only be ranked by "
@@ -82,20 +145,22 @@ def relevance_within_queries(y: Any, queries: Array) -> Outcome:
     return Outcome(centred.to_numpy()[:, None], np.zeros_like)
 
 
-def _explained_link(response: Response, estimand: Estimand, y: Any) -> Head:
-    """The response's link, as a function of the explained outputs alone."""
-    name, link, classes = type(response.model).__name__, response.link, classes_of(response.model)
+def _link(response: Response, estimand: Estimand, y: Any) -> Head:
+    """From the explained outputs to y. Any score of a class is read as log-odds, up to a slope."""
+    link, classes = response.link, classes_of(response.model)
     has_one_score = classes is not None and len(classes) == 2 and not isinstance(link, Softmax)
     is_one_of_many = response.target is not None and not has_one_score
     if link is None and estimand.kind == "quantiles":  # which XGBoost may put in order
         link = Identity()
-    elif link is None and estimand.kind == "classes":  # margins, as of an SVM, count as log-odds
+    elif isinstance(link, Sigmoid):
+        link = Sigmoid()
+    elif estimand.kind == "classes" and not isinstance(link, Identity):
         has_rivals = np.size(y) == len(y) and (is_one_of_many or response.n_outputs > 1)
         link = Softmax() if has_rivals else Sigmoid()
     if link is None:
         raise NoLossError(
-            f"The raw score of this {name} does not map to its predictions by a known link; try "
-            "response='predict'."
+            f"The raw score of this {type(response.model).__name__} does not map to its "
+            "predictions by a known link; try response='predict'."
         )
     if is_one_of_many and not link.cellwise:
         raise NoLossError(
@@ -103,17 +168,3 @@ def _explained_link(response: Response, estimand: Estimand, y: Any) -> Head:
             "target=None or response='probability'."
         )
     return link
-
-
-def _check_not_margins(
-    response: Response, targets: Array, predictions: Array, estimand: Estimand
-) -> None:
-    """Catch the scores of a function or a network that are compared with classes as they are."""
-    is_declared = estimand.gives_margins and response.scale == "predict"
-    are_classes = estimand.kind != "quantiles" and np.isin(targets, (0, 1)).all()
-    strays = np.abs(predictions - 0.5).max() > 0.5 + _MOST_STRAY
-    if are_classes and (strays or (is_declared and classes_of(response.model) is None)):
-        raise NoLossError(
-            f"y holds classes, but this {type(response.model).__name__} returns scores that are "
-            "not probabilities, and whose link is unknown; try a function that applies it."
-        )

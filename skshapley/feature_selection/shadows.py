@@ -10,6 +10,7 @@ from scipy.special import ndtr, ndtri
 from skshapley.explainers.base.explainer import BaseExplainer
 from skshapley.feature_selection.base import BaseSelector
 from skshapley.feature_selection.importance import fit_for_selection
+from skshapley.feature_selection.outcome import Calibration
 from skshapley.feature_selection.randomization import (
     CORRECTIONS,
     adjust,
@@ -174,14 +175,15 @@ class ShapleyShadowSelector(BaseSelector):
         seatings = [make_rings(groups[split.test], self.n_shadows + 1, rng) for split in splits]
         self._warn_if_powerless(sum(len(np.unique(rings)) for _, rings in seatings), len(players))
         pvalues, used = np.ones(len(players)), np.zeros(len(players), dtype=bool)
-        total, variance = np.zeros(len(players)), 0.0
+        total, variance, calibration = np.zeros(len(players)), 0.0, Calibration()
         models = self._run(fit, splits, "Training")
         for split, fitted, (seats, rings) in zip(splits, models, seatings, strict=True):
             if not len(seats):
                 continue
             established = pvalues <= _ESTABLISHED / len(players)
-            test = FoldTest(fitted, sample.take(split.test), seats, rings, established)
+            test = FoldTest(fitted, sample.take(split.test), seats, rings, established, calibration)
             z_scores, credited = self._z_scores(test, players, rng)
+            calibration = test.calibrate()
             weight = np.sqrt(len(split.train) * len(split.test))
             total, variance, used = total + weight * z_scores, variance + weight**2, used | credited
             pvalues = np.where(used, ndtr(-total / np.sqrt(variance)), 1.0)

@@ -31,11 +31,11 @@ class ShapleySelector(BaseSelector):
         ``"1.25*mean"``. By default there is none if ``max_features`` is given; otherwise a loss
         importance must be positive, and a mean absolute value must reach the mean.
     importance : {"loss", "mean_abs"}, default="loss"
-        ``"loss"`` is how much the squared error of held-out predictions (the Brier score for
-        classifiers, the pinball loss for quantiles) rises when a feature's Shapley value is taken
-        out of them. It is near or below zero for noise that the model has fitted, and is refused
-        for a model that does not predict ``y``. ``"mean_abs"`` is the mean absolute value, which
-        measures how much the model uses a feature, rightly or not.
+        ``"loss"`` is how much the loss of held-out predictions rises when a feature's Shapley
+        value is taken out of them. They are recalibrated first, so class weights, resampling and
+        overconfidence do not move it. It is near or below zero for noise that the model has
+        fitted, and is refused for a model that does not predict ``y``. ``"mean_abs"`` is the mean
+        absolute value, which measures how much the model uses a feature, rightly or not.
     cv : int, splitter or iterable of splits, default=5
         A number of folds is stratified for classifiers, and keeps ``groups`` whole.
     n_jobs : int, optional

@@ -16,7 +16,12 @@ from skshapley.engines.members import MembersEngine
 from skshapley.engines.reading import ReadingEngine
 from skshapley.explainers.base.explainer import BaseExplainer
 from skshapley.feature_selection.columns import replace_columns, take_columns
-from skshapley.feature_selection.outcome import per_output, read_outcome, relevance_within_queries
+from skshapley.feature_selection.outcome import (
+    Calibration,
+    per_output,
+    read_outcome,
+    relevance_within_queries,
+)
 from skshapley.model_selection.sample import Sample
 from skshapley.tables import Table
 from skshapley.utils.typing import Array
@@ -96,24 +101,34 @@ class FoldTest:
     """
 
     def __init__(
-        self, fitted: BaseExplainer, test: Sample, seats: Array, rings: Array, established: Array
+        self,
+        fitted: BaseExplainer,
+        test: Sample,
+        seats: Array,
+        rings: Array,
+        established: Array,
+        calibration: Calibration,
     ) -> None:
         rows, places = test.take(seats.ravel()), np.arange(seats.size).reshape(seats.shape)
         givers = np.array([np.roll(places, t, axis=1).ravel() for t in range(1, seats.shape[1])])
         self.established, self.n_turns = established, seats.shape[1]
         self.ring_of_row = np.repeat(rings, self.n_turns)
-        self.weights = 1 if rows.weights is None else rows.weights
-        real = fitted.explain(rows.table.native)
-        self.values, base_values, _ = per_output(real)
+        self.calibration = calibration
+        self.weights = np.ones(len(rows)) if rows.weights is None else rows.weights
+        self.values, base_values, self.predictions = per_output(fitted.explain(rows.table.native))
         self.explained = base_values + self.values[:, established].sum(axis=1)
         if rows.queries is None:
-            self.outcome = read_outcome(fitted, real, rows.y)
+            self.outcome = read_outcome(fitted, rows.y)
         else:
             self.outcome = relevance_within_queries(rows.y, rows.queries)
         explain, columns = partial(_values_of_explainer, fitted), fitted._problem.players.columns
         self.parts = _shortcuts(fitted, rows.table, givers) or [
             _Afresh(explain, rows.table, self.values, givers, dict(enumerate(columns)))
         ]
+
+    def calibrate(self) -> Calibration:
+        """For the next fold. One that depended on the rows under test would spoil the test."""
+        return self.outcome.calibrate(self.predictions, self.weights)
 
     def batches(self, n_workers: int) -> list[Array]:
         """The features that got any credit, cut into tasks."""
@@ -134,5 +149,8 @@ class FoldTest:
             own = self.values[:, feature]
             real = np.array([own, self.explained - own * self.established[feature]])[:, None]
             own, others = np.concatenate([real, real + change], axis=1)
-            by_row = (own * self.outcome.residuals(others)).sum(axis=-1) * self.weights
+            residuals = self.outcome.residuals(self.calibration(others))
+            # The mean is over all turns, so that it favours none of them.
+            residuals -= self.weights @ residuals.mean(axis=0) / (self.weights.sum() or 1)
+            by_row = (own * residuals).sum(axis=-1) * self.weights
             yield np.column_stack([np.bincount(self.ring_of_row, turn) for turn in by_row])

@@ -11,11 +11,18 @@ from sklearn.ensemble import (
     GradientBoostingClassifier,
     GradientBoostingRegressor,
     IsolationForest,
+    RandomForestClassifier,
     StackingRegressor,
 )
 from sklearn.frozen import FrozenEstimator
-from sklearn.linear_model import LogisticRegression, QuantileRegressor, Ridge, SGDClassifier
-from sklearn.metrics import mean_pinball_loss
+from sklearn.linear_model import (
+    LogisticRegression,
+    PoissonRegressor,
+    QuantileRegressor,
+    Ridge,
+    SGDClassifier,
+)
+from sklearn.metrics import log_loss, mean_pinball_loss
 from sklearn.model_selection import KFold
 from sklearn.multioutput import MultiOutputRegressor
 from sklearn.pipeline import make_pipeline
@@ -25,6 +32,7 @@ from skshapley import (
     AutoShapley,
     ExactShapley,
     LinearShapley,
+    PathDependentTreeShapley,
     ShapleyRFECV,
     ShapleySelector,
     ShapleyShadowSelector,
@@ -58,27 +66,26 @@ def by_hand(y, scores):
 
 @pytest.mark.parametrize("target", [None, 0])
 @pytest.mark.parametrize(
-    "make, link",
+    "make",
     [
-        (
-            lambda: GradientBoostingClassifier(loss="exponential", n_estimators=5),
-            lambda raw: expit(2 * raw),
-        ),
-        (lambda: lgbm("Classifier", sigmoid=2), lambda raw: expit(2 * raw)),
-        (
-            lambda: SGDClassifier("modified_huber", alpha=0.1, random_state=0),
-            lambda raw: (np.clip(raw, -1, 1) + 1) / 2,
-        ),
-        (lambda: xgb("Classifier", objective="binary:logitraw"), expit),
+        lambda: GradientBoostingClassifier(loss="exponential", n_estimators=5),
+        lambda: lgbm("Classifier", sigmoid=2),
+        lambda: SGDClassifier("modified_huber", alpha=0.1, random_state=0),
+        lambda: xgb("Classifier", objective="binary:logitraw"),
     ],
 )
-def test_scores_pass_through_the_models_own_link(make, link, target):
+def test_any_score_of_a_class_is_recalibrated_as_by_platt(make, target, monkeypatch):
+    monkeypatch.setattr("skshapley.feature_selection.outcome._SMOOTHING", 0)
     model = FrozenEstimator(make().fit(X, LABELS))
     found = AutoShapley(model).fit(X).explain(X)
-    without = link(found.predictions[:, None] - found.values)
-    rises = (LABELS[:, None] - without) ** 2 - (LABELS - link(found.predictions))[:, None] ** 2
+    scores = found.predictions[:, None]
+    platt = LogisticRegression(C=1e12, tol=1e-10).fit(scores, LABELS)
+    full, *without = (
+        log_loss(LABELS, platt.predict_proba(scores - value[:, None]))
+        for value in [np.zeros(120), *(found.values - found.values.mean(axis=0)).T]
+    )
     selector = ShapleySelector(AutoShapley(model, target=target), max_features=1).fit(X, LABELS)
-    assert_allclose(selector.feature_importances_, rises.mean(axis=0), atol=1e-9)
+    assert_allclose(selector.feature_importances_, np.array(without) - full, atol=1e-4)
     assert_array_equal(selector.get_support(indices=True), [0])
 
 
@@ -87,9 +94,69 @@ def test_quantiles_are_judged_by_the_pinball_loss():
     own, values = model.predict(X), model.coef_ * (X - X.mean(axis=0))
     rises = [mean_pinball_loss(y, own - value, alpha=0.9) for value in values.T]
     selector = ShapleySelector(LinearShapley(FrozenEstimator(model))).fit(X, y)
-    assert_allclose(
-        selector.feature_importances_, rises - np.array(mean_pinball_loss(y, own, alpha=0.9))
-    )
+    expected = rises - np.array(mean_pinball_loss(y, own, alpha=0.9))
+    assert_allclose(selector.feature_importances_, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "model, target",
+    [
+        (Ridge(), 1e6 + y * 1e-3),
+        (PoissonRegressor(), np.exp(y / 4)),
+        (LogisticRegression(), LABELS),
+        (LogisticRegression(), np.digitize(y, [-1, 1])),
+    ],
+)
+def test_shifted_and_stretched_scores_change_no_importance(model, target):
+    model = clone(model).fit(X, target)
+    expected = ShapleySelector(LinearShapley(FrozenEstimator(model))).fit(X, target)
+    model.coef_ = 5 * model.coef_
+    model.intercept_ = model.intercept_ + rng.normal(size=np.shape(model.intercept_))
+    found = ShapleySelector(LinearShapley(FrozenEstimator(model))).fit(X, target)
+    largest = expected.feature_importances_.max()
+    assert_allclose(found.feature_importances_, expected.feature_importances_, atol=1e-3 * largest)
+
+
+def rare_classes(n_classes):
+    """Only the first two columns drive the classes, of which all but the first are rare."""
+    draw = np.random.default_rng(0)
+    rows = draw.normal(size=(2000, 6))
+    scores = np.c_[np.zeros(2000), rows[:, :2] @ [[1, -1], [0.9, 0.9]] - 3.5][:, :n_classes]
+    return rows, (scores + draw.gumbel(size=scores.shape)).argmax(axis=1)
+
+
+def with_smote():
+    pipeline = pytest.importorskip("imblearn.pipeline")
+    smote = pytest.importorskip("imblearn.over_sampling").SMOTE(random_state=0)
+    return pipeline.make_pipeline(smote, LogisticRegression())
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: LinearShapley(LogisticRegression(class_weight="balanced")),
+        lambda: LinearShapley(with_smote()),
+        lambda: PathDependentTreeShapley(
+            lgbm("Classifier", class_weight="balanced", learning_rate=0.5)
+        ),
+        lambda: AutoShapley(
+            RandomForestClassifier(10, max_depth=3, class_weight="balanced", random_state=0)
+        ),
+    ],
+)
+def test_class_weights_and_resampling_do_not_favour_noise(make, n_classes):
+    rows, labels = rare_classes(n_classes)
+    ranked = ShapleySelector(make(), cv=3).fit(rows, labels).feature_importances_
+    assert ranked[:2].min() > 3 * max(0, ranked[2:].max())
+    tested = ShapleyShadowSelector(make(), cv=3, random_state=0).fit(rows, labels)
+    assert_array_equal(tested.get_support(indices=True), [0, 1])
+
+
+def test_elimination_keeps_the_signal_under_class_weights():
+    explainer = LinearShapley(LogisticRegression(class_weight="balanced"))
+    selector = ShapleyRFECV(explainer, step=4, min_features_to_select=2, cv=2, scoring="roc_auc")
+    assert selector.fit(*rare_classes(2)).cv_results_["mean_test_score"][0] > 0.75
 
 
 @pytest.mark.parametrize(
@@ -145,11 +212,11 @@ def test_only_the_last_model_of_a_stack_counts():
     assert estimand_of(stack.fit(X, TIMES)).kind == "mean"
 
 
-def test_a_functions_margins_are_not_compared_with_classes():
+def test_a_functions_margins_rank_features_too():
     model = LogisticRegression().fit(X, LABELS)
     explainer = ExactShapley(lambda rows: model.decision_function(rows), removal="baseline")
-    with pytest.raises(ValueError, match=r"not probabilities.*mean_abs"):
-        ShapleySelector(explainer).fit(X, LABELS)
+    first, second, noise = ShapleySelector(explainer).fit(X, LABELS).feature_importances_
+    assert first > second > 5 * abs(noise)
 
 
 def test_a_classifiers_method_is_matched_with_its_classes():

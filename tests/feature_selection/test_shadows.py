@@ -81,6 +81,18 @@ def test_pvalues_of_noise_are_uniform(case):
     assert kstest(pvalues, "uniform").pvalue > 0.01
 
 
+def test_pvalues_of_noise_stay_uniform_beside_signal_under_class_weights():
+    pvalues, model = [], LogisticRegression(class_weight="balanced")
+    for seed in range(10):
+        draw = np.random.default_rng(seed)
+        rows = draw.lognormal(size=(600, 13))
+        labels = np.log(rows[:, 0]) + draw.normal(size=600) > 1.6
+        selector = ShapleyShadowSelector(LinearShapley(model), cv=3, random_state=seed)
+        pvalues.extend(selector.fit(rows, labels).pvalues_[1:])
+        assert selector.support_[0]
+    assert kstest(pvalues, "uniform").pvalue > 0.01
+
+
 def test_a_weak_feature_is_found_beside_a_strong_one():
     selector = select(
         LinearShapley(LinearRegression()), target=X @ [100, 1, 0, 0] + y - X @ [3, 2, 0, 0]

@@ -5,20 +5,28 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from scipy.optimize import minimize
 from scipy.special import expit, softmax
 from sklearn import config_context
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.feature_selection import RFE, SelectFromModel
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, PoissonRegressor, Ridge
-from sklearn.metrics import make_scorer, r2_score
-from sklearn.model_selection import GridSearchCV, GroupKFold, KFold
+from sklearn.metrics import (
+    log_loss,
+    make_scorer,
+    mean_poisson_deviance,
+    mean_squared_error,
+    r2_score,
+)
+from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, LeaveOneOut
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeRegressor
 
 from skshapley import ExactShapley, InterventionalTreeShapley, LinearShapley, ShapleySelector
+from skshapley.feature_selection import importance, outcome
 
 rng = np.random.default_rng(0)
 X = rng.normal(size=(150, 4))
@@ -26,33 +34,64 @@ y = X @ [3, 2, 0, 0] + rng.normal(size=150)
 EXPLAINER = LinearShapley(Ridge())
 
 
+def multinomial_loss(observed, raw):
+    return log_loss(observed.argmax(axis=1), softmax(raw, axis=1))
+
+
 @pytest.mark.parametrize(
-    "model, target, link",
+    "model, target, loss",
     [
-        (Ridge(), y, np.positive),
-        (Ridge(), np.c_[y, -2 * y], np.positive),
-        (PoissonRegressor(), np.exp(y / 4), np.exp),
-        (LogisticRegression(), np.where(y > 0, "yes", "no"), expit),
-        (LinearSVC(), y > 0, expit),
-        (LogisticRegression(), np.digitize(y, [-2, 2]), lambda raw: softmax(raw, axis=1)),
+        (Ridge(50), y, mean_squared_error),
+        (Ridge(50), np.c_[y, -2 * y], mean_squared_error),
+        (
+            PoissonRegressor(),
+            np.exp(y / 4),
+            lambda y, raw: mean_poisson_deviance(y, np.exp(raw)) / 2,
+        ),
+        (
+            LogisticRegression(),
+            np.where(y > 0, "yes", "no"),
+            lambda y, raw: log_loss(y, expit(raw)),
+        ),
+        (LinearSVC(), y > 0, lambda y, raw: log_loss(y, expit(raw))),
+        (LogisticRegression(), np.digitize(y, [-2, 2]), multinomial_loss),
     ],
 )
-def test_loss_is_the_rise_in_squared_error_with_a_column_at_its_mean(model, target, link):
+def test_loss_is_the_rise_in_recalibrated_loss_with_a_column_at_its_mean(
+    model, target, loss, monkeypatch
+):
+    monkeypatch.setattr(outcome, "_SMOOTHING", 0)
     selector = ShapleySelector(LinearShapley(model), cv=KFold(3)).fit(X, target)
-    rises = np.zeros(4)
-    for train, test in KFold(3).split(X):
-        model.fit(X[train], target[train])
-        observed = target[test].reshape(50, -1)
-        if hasattr(model, "classes_"):
-            observed = (observed == model.classes_)[:, -len(model.coef_) :]
+    terms = np.concatenate(
+        [
+            (X[test] - X[train].mean(0))[..., None]
+            * np.atleast_2d(model.fit(X[train], target[train]).coef_).T
+            for train, test in KFold(3).split(X)
+        ]
+    )
+    terms, observed = terms - terms.mean(axis=0), target.reshape(150, -1)
+    if hasattr(model, "classes_"):
+        observed = (observed == model.classes_)[:, -terms.shape[2] :]
 
-        def loss(rows, observed=observed):
-            raw = rows @ np.atleast_2d(model.coef_).T + model.intercept_
-            return np.mean((observed - link(raw)) ** 2)
+    def recalibrated(point, scores):
+        return loss(observed, point[1:] + point[0] * scores)
 
-        for j in range(4):
-            rises[j] += loss(np.where(np.arange(4) == j, X[train].mean(0), X[test])) - loss(X[test])
-    assert_allclose(selector.feature_importances_, rises / 3, atol=1e-10)
+    full = terms.sum(axis=1)
+    best = minimize(recalibrated, np.zeros(1 + terms.shape[2]), args=full)
+    rises = [recalibrated(best.x, full - terms[:, j]) - best.fun for j in range(4)]
+    assert_allclose(selector.feature_importances_, rises, rtol=1e-3, atol=1e-6)
+
+
+def test_values_that_are_too_many_to_keep_are_computed_again(monkeypatch):
+    expected = ShapleySelector(EXPLAINER).fit(X, y).feature_importances_
+    monkeypatch.setattr(importance, "_VALUES_KEPT", 0)
+    monkeypatch.setattr(importance, "_VALUES_PER_BLOCK", 30)
+    assert_allclose(ShapleySelector(EXPLAINER).fit(X, y).feature_importances_, expected)
+
+
+def test_folds_of_one_row_are_enough():
+    selector = ShapleySelector(EXPLAINER, max_features=2, cv=LeaveOneOut()).fit(X[:20], y[:20])
+    assert (selector.feature_importances_[:2] > 2).all()
 
 
 def test_loss_sees_through_noise_that_the_model_leans_on():
@@ -174,9 +213,15 @@ def test_scikit_learns_own_selectors_accept_an_explainer():
         assert_array_equal(selector.fit(scaled, y).get_support(indices=True), [0, 1])
 
 
-@pytest.mark.parametrize("options", [{}, {"max_features": 2}, {"threshold": "median"}])
+@pytest.mark.parametrize(
+    "options", [{"threshold": 0.05}, {"max_features": 2}, {"threshold": "median"}]
+)
 def test_selection_frequency_counts_what_each_fold_would_choose(options):
+    explainer = LinearShapley(FrozenEstimator(Ridge().fit(X, y)))
+    selector = ShapleySelector(explainer, **options).fit(X, y)
+    assert_array_equal(selector.selection_frequency_, selector.support_)
     explainer = LinearShapley(Ridge(), feature_groups={"strong": [0, 1]})
+    options = options | {"importance": "mean_abs"}  # whose folds share no calibration
     selector = ShapleySelector(explainer, cv=KFold(5), **options).fit(X, y)
     alone = [ShapleySelector(explainer, cv=[s], **options).fit(X, y) for s in KFold(5).split(X)]
     assert_allclose(selector.selection_frequency_, np.mean([s.support_ for s in alone], axis=0))

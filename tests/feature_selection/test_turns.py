@@ -28,6 +28,7 @@ from skshapley import (
 from skshapley.engines.trees import background, shadows
 from skshapley.explainers.base.explainer import BaseExplainer
 from skshapley.feature_selection import turns
+from skshapley.feature_selection.outcome import Calibration
 from skshapley.feature_selection.randomization import make_rings
 from skshapley.feature_selection.turns import FoldTest
 from skshapley.model_selection.sample import Sample
@@ -49,7 +50,14 @@ def encoded(model):
 def assert_shortcut_is_exact(fitted, rows, target, ring_size=4):
     seats, rings = make_rings(np.arange(len(rows)), ring_size, rng)
     established = np.arange(len(fitted._problem.players)) % 2 == 0
-    arguments = fitted, Sample(as_table(rows), target), seats, rings, established
+    arguments = (
+        fitted,
+        Sample(as_table(rows), target),
+        seats,
+        rings,
+        established,
+        Calibration(0.3, 0.8),
+    )
     test = FoldTest(*arguments)
     assert not all(isinstance(part, turns._Afresh) for part in test.parts)
     batches = test.batches(2)
