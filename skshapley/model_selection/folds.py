@@ -47,6 +47,14 @@ def check_explainer(explainer: Any) -> None:
             "as in AutoShapley(model)."
         )
     check_is_model(explainer.estimator)
+    final = unwrap(explainer.estimator)[1]
+    if {"param_grid", "param_distributions"} & set(dir(final)) and not getattr(
+        final, "refit", True
+    ):
+        raise ValueError(
+            f"The {type(final).__name__} has refit=False, so it keeps no model to explain. Set "
+            "refit=True."
+        )
 
 
 def warn_if_trained(explainer: BaseExplainer, consequence: str) -> None:

@@ -12,7 +12,7 @@ from sklearn.feature_selection import RFECV
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import make_scorer, r2_score
-from sklearn.model_selection import GroupKFold, cross_val_score, cross_validate
+from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_score, cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 
@@ -149,6 +149,7 @@ def test_weights_and_groups_reach_fit_split_and_score():
     "options, message",
     [
         ({"explainer": LinearShapley(Ridge().fit(X, y))}, "already trained"),
+        ({"explainer": LinearShapley(GridSearchCV(Ridge(), {}, refit=False))}, "refit=True"),
         ({"step": 1.5}, "step"),
         ({"rule": "1se"}, "one_se"),
         ({"scoring": ["r2", "max_error"]}, "just one"),
