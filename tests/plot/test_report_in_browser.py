@@ -39,7 +39,7 @@ def visit(browser, tmp_path):
 
     yield open_report
     context.close()
-    assert not errors and requests == [path.as_uri()]
+    assert not errors and {url.split("#")[0] for url in requests} == {path.as_uri()}
 
 
 def applicants(**options):
@@ -102,3 +102,51 @@ def test_the_page_fits_a_phone_and_paper(visit):
     page.emulate_media(media="print")
     assert page.is_hidden("#search") and page.is_visible("#waterfall")
     assert page.locator("#waterfall .up").first.bounding_box()["height"] > 0
+
+
+@pytest.mark.parametrize("width", [320, 700, 1200])
+def test_each_amount_stands_on_the_line_of_its_reason(visit, width):
+    names = [f"Above ground living area {'x ' * j}" for j in range(20)]
+    page = visit(1e4 * made_up(numbers(12, names)))
+    page.set_viewport_size({"width": width, "height": 800})
+    for _ in range(12):
+        assert page.eval_on_selector_all(
+            ".reasons li:has(b)",
+            """items => items.length && items.every((item) => {
+                const [name, amount] = [...item.children].map((e) => e.getBoundingClientRect());
+                return Math.abs(amount.top - name.top) < 2 && amount.left >= name.right
+                    && amount.bottom <= item.getBoundingClientRect().bottom;
+            })""",
+        )
+        page.click("#next")
+
+
+def test_only_the_label_itself_shows_a_row(visit):
+    explanation = made_up(numbers(4).set_axis([1006, 2100, 7, 7]))
+    page = visit(explanation)
+    page.fill("#search", "100")
+    assert page.is_hidden("#detail") and "No row" in page.inner_text("#status")
+    assert page.locator("#matches button").all_inner_texts() == ["1006", "2100"]
+    page.click("#matches button:has-text('2100')")
+    assert page.inner_text("#row-title") == "Row 2100"
+    page.fill("#search", "7")
+    assert "of the 2 rows" in page.inner_text("#status")
+    page.click("#matches button >> nth=1")
+    page.reload()
+    assert waterfall(page)[-1] == pytest.approx(explanation.predictions[3], abs=0.06)
+
+
+@pytest.mark.parametrize("way", ["back", "reload", "link"])
+def test_the_row_and_the_class_survive(visit, way):
+    explanation = applicants(outputs=["good", "bad"])
+    page = visit(explanation)
+    page.select_option("#output", "bad")
+    page.fill("#search", "A-20")
+    page.click("nav a >> nth=0")
+    address = page.url
+    if way != "reload":
+        page.goto("about:blank")
+    {"back": page.go_back, "reload": page.reload, "link": lambda: page.goto(address)}[way]()
+    assert page.input_value("#output") == "bad" and page.input_value("#search") == "A-20"
+    assert "of good" not in page.inner_text("main")
+    assert waterfall(page)[-1] == pytest.approx(explanation.predictions[9, 1], abs=0.5)

@@ -143,7 +143,7 @@ def _output_choice(e: Explained) -> str:
     options = "".join(f"<option>{escape(str(name))}</option>" for name in e.output_names)
     return (
         '<p class="choice"><label for="output">Class or output</label> '
-        f'<select id="output">{options}</select></p>'
+        f'<select id="output" autocomplete="off">{options}</select></p>'
     )
 
 

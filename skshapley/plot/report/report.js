@@ -28,11 +28,12 @@ function inPlainTerms(link, value) {
 function listReasons(list, reasons, format) {
   list.replaceChildren();
   for (const [text, value, , inDoubt] of reasons) {
-    const item = add(list, "li", `${data.texts[text]} `);
+    const item = add(list, "li");
+    add(item, "span", data.texts[text]);
     add(item, "b", format(value, "exceptZero"));
     if (inDoubt) add(item, "small", "Too close to call, given the sampling error");
   }
-  if (!reasons.length) add(list, "li", "Nothing", "none");
+  if (!reasons.length) add(list, "li", "Nothing");
 }
 
 function drawWaterfall(steps, base, end, format) {
@@ -87,33 +88,61 @@ function show(row) {
   drawWaterfall(steps, base, end, format);
 }
 
-function choose(row) {
-  show(row);
-  byId("search").value = data.labels[current];
-  byId("status").textContent = `Showing row ${data.labels[current]}.`;
+// The address is the one record of what is shown, so Back, a reload and a link all agree.
+function remember() {
+  const state = new URLSearchParams();
+  if (!byId("detail").hidden) {
+    state.set("row", data.labels[current]);
+    const twin = rowsCalled(data.labels[current]).indexOf(current);
+    if (twin) state.set("nth", twin + 1);
+  }
+  if (byId("output")) state.set("output", byId("output").value);
+  history.replaceState(null, "", `#${state}`);
 }
 
-// The label itself comes first, then the same in another case, then those that contain it.
-function search() {
-  const typed = byId("search").value;
-  const wanted = typed.trim().toLowerCase();
-  const distance = (row) => (data.labels[row] !== typed) + (lowered[row] !== wanted);
-  const found = [...lowered.keys()].filter((row) => lowered[row].includes(wanted));
-  found.sort((a, b) => distance(a) - distance(b));
-  byId("matches").replaceChildren();
-  if (!found.length) {
-    byId("detail").hidden = true; // or another row would pass for the one asked for
-    byId("status").textContent = "No row on this page has that label.";
-    return;
+function restore() {
+  const state = new URLSearchParams(location.hash.slice(1));
+  if (byId("output")) {
+    const place = [...byId("output").options].findIndex(({ value }) => value === state.get("output"));
+    byId("output").selectedIndex = Math.max(0, place);
+    showOutput();
   }
-  show(found[0]);
-  const others = wanted && found.length > 1 ? ` ${found.length.toLocaleString("en-US")} labels match.` : "";
-  byId("status").textContent = `Showing row ${data.labels[current]}.${others}`;
-  for (const row of others ? found.slice(0, MOST_MATCHES) : []) {
-    const button = add(byId("matches"), "button", data.labels[row]);
+  if (state.has("row")) search(state.get("row"), (state.get("nth") ?? 1) - 1);
+  else search(data.labels[0]);
+}
+
+function rowsCalled(label) {
+  const same = (labels, wanted) => [...labels.keys()].filter((row) => labels[row] === wanted);
+  const exact = same(data.labels, label);
+  return exact.length ? exact : same(lowered, label.trim().toLowerCase());
+}
+
+function choose(row) {
+  const place = (row + data.labels.length) % data.labels.length;
+  search(data.labels[place], rowsCalled(data.labels[place]).indexOf(place));
+  remember();
+}
+
+// Only the label itself shows a row, or another would pass for the one asked for.
+function search(typed, nth = 0) {
+  if (byId("search").value !== typed) byId("search").value = typed;
+  const [found, wanted] = [rowsCalled(typed), typed.trim().toLowerCase()];
+  const isFound = found[nth] !== undefined;
+  const like = isFound || !wanted ? [] : [...lowered.keys()].filter((row) => lowered[row].includes(wanted));
+  const offered = found.length > 1 ? found : like;
+  byId("detail").hidden = true;
+  if (isFound) show(found[nth]);
+  byId("status").textContent =
+    found.length > 1 && isFound ? `Showing number ${nth + 1} of the ${found.length} rows here with this label.`
+    : isFound ? `Showing row ${data.labels[current]}.`
+    : wanted ? `No row on this page has that label.${like.length ? " These contain it:" : ""}`
+    : "Type the label of a row.";
+  byId("matches").replaceChildren();
+  offered.slice(0, MOST_MATCHES).forEach((row, k) => {
+    const button = add(byId("matches"), "button", data.labels[row] + (found.length > 1 ? ` (${k + 1})` : ""));
     button.type = "button";
     button.addEventListener("click", () => choose(row));
-  }
+  });
 }
 
 function showOutput() {
@@ -122,14 +151,17 @@ function showOutput() {
   if (!byId("detail").hidden) show(current);
 }
 
-byId("search").addEventListener("input", search);
+byId("search").addEventListener("input", () => search(byId("search").value));
+byId("search").addEventListener("change", remember);
 byId("search").form.addEventListener("submit", (event) => event.preventDefault());
-for (const [id, step] of [["previous", -1], ["next", 1]]) {
-  byId(id).addEventListener("click", () => {
-    byId("matches").replaceChildren();
-    choose(current + step);
+byId("previous").addEventListener("click", () => choose(current - 1));
+byId("next").addEventListener("click", () => choose(current + 1));
+byId("output")?.addEventListener("change", () => (showOutput(), remember()));
+for (const link of document.querySelectorAll("nav a")) {
+  link.addEventListener("click", (event) => {
+    event.preventDefault();
+    byId(link.hash.slice(1)).scrollIntoView();
   });
 }
-byId("output")?.addEventListener("change", showOutput);
-search();
-if (byId("output")) showOutput(); // a reload may have kept the choice
+addEventListener("hashchange", restore);
+restore();
