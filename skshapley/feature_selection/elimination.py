@@ -14,13 +14,18 @@ from sklearn.utils.validation import check_is_fitted
 
 from skshapley.explainers.base.explainer import BaseExplainer
 from skshapley.feature_selection.base import BaseSelector
-from skshapley.feature_selection.columns import filler_row, hold_constant, take_columns
 from skshapley.feature_selection.importance import (
     IMPORTANCES,
     held_out_importances,
     training_importances,
 )
-from skshapley.feature_selection.narrowing import BoundToColumns, narrow_explainer
+from skshapley.feature_selection.subsets import (
+    BoundToColumns,
+    filler_row,
+    hold_constant,
+    restrict_explainer,
+    take_columns,
+)
 from skshapley.model_selection.fitting import ranks, train_on
 from skshapley.model_selection.folds import make_splits
 from skshapley.model_selection.sample import Sample, Split, members_of
@@ -49,11 +54,11 @@ class _Elimination:
     inner_cv: Any
     filler: Table | None
 
-    def pose(self, kept: Array) -> tuple[BaseExplainer, Sample]:
+    def restrict(self, kept: Array) -> tuple[BaseExplainer, Sample]:
         """The explainer and the sample, both reduced to the ``kept`` features."""
         explainer, table = self.explainer, self.sample.table
         if self.filler is None:
-            explainer = narrow_explainer(explainer, table, self.players, kept)
+            explainer = restrict_explainer(explainer, table, self.players, kept)
         return explainer, replace(self.sample, table=self.reduce(table, kept))
 
     def reduce(self, table: Table, kept: Array) -> Table:
@@ -69,7 +74,7 @@ class _Elimination:
             yield kept
 
     def _order(self, kept: Array) -> Array:
-        explainer, sample = self.pose(kept)
+        explainer, sample = self.restrict(kept)
         if self.importance == "mean_abs":
             values, used, _ = training_importances(explainer, sample)
         else:
@@ -221,7 +226,7 @@ class ShapleyRFECV(BaseSelector):
         splits = make_splits(self.explainer, sample, self.cv, metadata.split)
         sample = sample.ordered_as(splits)
         try:
-            narrow_explainer(self.explainer, sample.table, players, np.ones(len(players), bool))
+            restrict_explainer(self.explainer, sample.table, players, np.ones(len(players), bool))
             self.elimination_ = "drop"
         except BoundToColumns:
             self.elimination_ = "constant"
@@ -276,7 +281,7 @@ class ShapleyRFECV(BaseSelector):
         }
         return [
             scorer(
-                _train(*elimination.pose(kept)),
+                _train(*elimination.restrict(kept)),
                 elimination.reduce(test.table, kept).copy().native,
                 test.y,
                 **params,
@@ -290,7 +295,7 @@ class ShapleyRFECV(BaseSelector):
             run_tasks(np.copy, steps, len(sizes), verbose=self.verbose, description="Refit")
         )
         of_column = elimination.players.of_column
-        self.estimator_ = _train(*elimination.pose(path[-1]))
+        self.estimator_ = _train(*elimination.restrict(path[-1]))
         self._filler = None if elimination.filler is None else elimination.filler.native
         self.ranking_ = (1 + len(path) - np.sum(path, axis=0))[of_column]
         self.support_ = path[-1][of_column]

@@ -9,16 +9,16 @@ from skshapley.utils.typing import Array
 @kernel
 def chances_of_sums(levels: Array) -> Array:
     """The chance of each total of one random entry per row of non-negative integers."""
-    n_rings, n_turns = levels.shape
-    size = 1 + n_rings * levels.max()
+    n_blocks, n_shifts = levels.shape
+    size = 1 + n_blocks * levels.max()
     chances, added, length = np.zeros(size), np.zeros(size), 1
     chances[0] = 1.0
-    for ring in levels:
-        longer = length + ring.max()
+    for block in levels:
+        longer = length + block.max()
         added[:longer] = 0.0
-        for level in ring:
+        for level in block:
             shifted = added[level:]
             for total in range(length):
-                shifted[total] += chances[total] * (1.0 / n_turns)
+                shifted[total] += chances[total] * (1.0 / n_shifts)
         chances, added, length = added, chances, longer
     return chances[:length]

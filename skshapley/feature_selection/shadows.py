@@ -11,14 +11,14 @@ from skshapley.explainers.base.explainer import BaseExplainer
 from skshapley.feature_selection.base import BaseSelector
 from skshapley.feature_selection.importance import fit_for_selection
 from skshapley.feature_selection.outcome import Calibration
-from skshapley.feature_selection.randomization import (
+from skshapley.feature_selection.shadow_test import (
     CORRECTIONS,
+    FoldTest,
     adjust,
+    block_z_score,
     forward_only,
-    make_rings,
-    ring_z_score,
+    make_blocks,
 )
-from skshapley.feature_selection.turns import FoldTest
 from skshapley.model_selection.folds import class_labels, make_splits
 from skshapley.model_selection.sample import Sample, Split
 from skshapley.models.training import is_frozen, is_trained
@@ -172,16 +172,18 @@ class ShapleyShadowSelector(BaseSelector):
             return fit_for_selection(self.explainer, sample.take(split.train))
 
         groups = np.arange(len(sample)) if sample.groups is None else sample.groups
-        seatings = [make_rings(groups[split.test], self.n_shadows + 1, rng) for split in splits]
-        self._warn_if_powerless(sum(len(np.unique(rings)) for _, rings in seatings), len(players))
+        designs = [make_blocks(groups[split.test], self.n_shadows + 1, rng) for split in splits]
+        self._warn_if_powerless(sum(len(np.unique(blocks)) for _, blocks in designs), len(players))
         pvalues, used = np.ones(len(players)), np.zeros(len(players), dtype=bool)
         total, variance, calibration = np.zeros(len(players)), 0.0, Calibration()
         models = self._run(fit, splits, "Training")
-        for split, fitted, (seats, rings) in zip(splits, models, seatings, strict=True):
-            if not len(seats):
+        for split, fitted, (positions, blocks) in zip(splits, models, designs, strict=True):
+            if not len(positions):
                 continue
             established = pvalues <= _ESTABLISHED / len(players)
-            test = FoldTest(fitted, sample.take(split.test), seats, rings, established, calibration)
+            test = FoldTest(
+                fitted, sample.take(split.test), positions, blocks, established, calibration
+            )
             z_scores, credited = self._z_scores(test, players, rng)
             calibration = test.calibrate()
             weight = np.sqrt(len(split.train) * len(split.test))
@@ -195,9 +197,9 @@ class ShapleyShadowSelector(BaseSelector):
         tie_breakers = rng.random(len(players))
 
         def run(features: Array) -> list[float]:
-            return list(map(ring_z_score, test.scores(features), tie_breakers[features]))
+            return list(map(block_z_score, test.scores(features), tie_breakers[features]))
 
-        z_scores = -ndtri(np.clip(tie_breakers, 1e-300, 1 - 1e-15))  # where all turns tie
+        z_scores = -ndtri(np.clip(tie_breakers, 1e-300, 1 - 1e-15))  # where all shifts tie
         credited, batches = (
             np.zeros(len(players), bool),
             test.batches(effective_n_jobs(self.n_jobs)),
@@ -210,8 +212,8 @@ class ShapleyShadowSelector(BaseSelector):
         options: Any = {"n_jobs": self.n_jobs, "verbose": self.verbose, "description": description}
         return list(run_tasks(function, tasks, len(tasks), **options))
 
-    def _warn_if_powerless(self, n_rings: int, n_features: int) -> None:
-        if n_rings * np.log(self.n_shadows + 1) < np.log(n_features / self.alpha):
+    def _warn_if_powerless(self, n_blocks: int, n_features: int) -> None:
+        if n_blocks * np.log(self.n_shadows + 1) < np.log(n_features / self.alpha):
             warnings.warn(
                 "The test folds have too few rows or groups for a feature to reach "
                 f"alpha={self.alpha}: each needs several times n_shadows + 1 = "

@@ -40,7 +40,7 @@ def encoded(text, numbers):
     return make_pipeline(encode, Ridge())
 
 
-def test_inner_folds_take_a_narrowed_pipeline():
+def test_inner_folds_take_a_restricted_pipeline():
     explainer = LinearShapley(encoded(["colour", "side"], [1, 2]))
     selector = ShapleyRFECV(explainer, step=2, cv=2, inner_cv=2).fit(FRAME, y)
     assert list(selector.get_feature_names_out()) == ["size", "side"]

@@ -19,7 +19,7 @@ from sklearn.preprocessing import OneHotEncoder
 from sklearn.tree import DecisionTreeClassifier
 
 from skshapley import InterventionalTreeShapley, LinearShapley, ShapleyShadowSelector
-from skshapley.feature_selection.randomization import adjust, forward_only, make_rings, ring_z_score
+from skshapley.feature_selection.shadow_test import adjust, block_z_score, forward_only, make_blocks
 from skshapley.model_selection.sample import Split
 
 rng = np.random.default_rng(0)
@@ -38,7 +38,7 @@ def test_the_tail_probability_matches_enumeration(seed, tie_breaker):
     scores[0] = [0, 8, 3]  # a range of 8, so that rounding loses nothing
     sums, observed = np.array([sum(pick) for pick in product(*scores)]), scores[:, 0].sum()
     expected = np.mean(sums > observed) + tie_breaker * np.mean(sums == observed)
-    assert_allclose(ndtr(-ring_z_score(scores, tie_breaker)), expected)
+    assert_allclose(ndtr(-block_z_score(scores, tie_breaker)), expected)
 
 
 def test_corrections_match_a_worked_example():
@@ -55,13 +55,13 @@ def test_no_fold_trains_on_a_later_one():
     assert [list(s.train) for s in forward_only(in_time)] == [list(s.train) for s in in_time]
 
 
-def test_each_seat_of_a_ring_holds_one_group():
+def test_each_position_in_a_block_holds_one_group():
     groups = np.random.default_rng(0).integers(13, size=100)
-    seats, rings = make_rings(groups, 3, np.random.default_rng(0))
-    assert len(np.unique(seats)) == seats.size
-    seated = {(ring, *line) for ring, line in zip(rings, groups[seats], strict=True)}
-    assert len(seated) == 4
-    assert len({group for line in seated for group in line[1:]}) == 12
+    positions, blocks = make_blocks(groups, 3, np.random.default_rng(0))
+    assert len(np.unique(positions)) == positions.size
+    placed = {(block, *line) for block, line in zip(blocks, groups[positions], strict=True)}
+    assert len(placed) == 4
+    assert len({group for line in placed for group in line[1:]}) == 12
 
 
 @pytest.mark.parametrize("case", ["independent", "near-duplicates", "grouped"])

@@ -27,10 +27,9 @@ from skshapley import (
 )
 from skshapley.engines.trees import background, shadows
 from skshapley.explainers.base.explainer import BaseExplainer
-from skshapley.feature_selection import turns
+from skshapley.feature_selection import shadow_test
 from skshapley.feature_selection.outcome import Calibration
-from skshapley.feature_selection.randomization import make_rings
-from skshapley.feature_selection.turns import FoldTest
+from skshapley.feature_selection.shadow_test import FoldTest, make_blocks
 from skshapley.model_selection.sample import Sample
 from skshapley.tables import as_table
 
@@ -47,22 +46,22 @@ def encoded(model):
     )
 
 
-def assert_shortcut_is_exact(fitted, rows, target, ring_size=4):
-    seats, rings = make_rings(np.arange(len(rows)), ring_size, rng)
+def assert_shortcut_is_exact(fitted, rows, target, block_size=4):
+    positions, blocks = make_blocks(np.arange(len(rows)), block_size, rng)
     established = np.arange(len(fitted._problem.players)) % 2 == 0
     arguments = (
         fitted,
         Sample(as_table(rows), target),
-        seats,
-        rings,
+        positions,
+        blocks,
         established,
         Calibration(0.3, 0.8),
     )
     test = FoldTest(*arguments)
-    assert not all(isinstance(part, turns._Afresh) for part in test.parts)
+    assert not all(isinstance(part, shadow_test._Recomputed) for part in test.parts)
     batches = test.batches(2)
     found = [scores for batch in batches for scores in test.scores(batch)]
-    with patch.object(turns, "_shortcuts", return_value=[]):
+    with patch.object(shadow_test, "_shortcuts", return_value=[]):
         expected = list(FoldTest(*arguments).scores(np.concatenate(batches)))
     assert_allclose(found, expected, atol=1e-9)
 
@@ -86,7 +85,7 @@ def test_trees(kind, model, target, options, monkeypatch):
     monkeypatch.setattr(shadows, "_TILE_ROWS", 64)
     rows = X.assign(b=X.b.mask(X.d > 1)) if target is y else X
     fitted = kind(model, **options).fit(rows[:200], target[:200], 1 + np.arange(200) % 3)
-    assert_shortcut_is_exact(fitted, rows[200:], target[200:], ring_size=3)
+    assert_shortcut_is_exact(fitted, rows[200:], target[200:], block_size=3)
 
 
 @pytest.mark.parametrize("kind", [InterventionalTreeShapley, PathDependentTreeShapley])

@@ -1,9 +1,16 @@
-"""Rewriting an untrained explainer so that it takes only some of its columns."""
+"""Restricting a table, and an untrained explainer, to a subset of the columns.
 
+A model is rewritten to take only those columns. Where it cannot be, the others are held constant.
+"""
+
+from collections.abc import Sequence
 from numbers import Integral
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
+import pandas as pd
+from scipy import sparse
 from sklearn import clone
 from sklearn.base import OneToOneFeatureMixin
 from sklearn.compose import ColumnTransformer, make_column_selector
@@ -35,48 +42,50 @@ class BoundToColumns(Exception):
     """Some part of the model refers to columns in a way that cannot be rewritten."""
 
 
-def narrow_explainer(
+def restrict_explainer(
     explainer: BaseExplainer, table: Table, players: Players, kept: Array
 ) -> BaseExplainer:
     """A clone for the columns of ``table`` that belong to the ``kept`` players."""
-    narrowed = clone(explainer)
+    restricted = clone(explainer)
     columns = kept[players.of_column]
-    for name, value in narrowed.get_params(deep=False).items():
+    for name, value in restricted.get_params(deep=False).items():
         if name not in ("estimator", "feature_groups"):
             _check_parameter(name, value)
-    _narrow(narrowed.estimator, table.labels, columns)
+    _restrict(restricted.estimator, table.labels, columns)
     place, labels = np.cumsum(columns) - 1, table.labels
-    narrowed.feature_groups = {
+    restricted.feature_groups = {
         name: [int(place[j]) if labels is None else labels[j] for j in members]
         for name, members, is_kept in zip(players.names, players.columns, kept, strict=True)
         if is_kept and len(members) > 1
     } or None
-    return narrowed
+    return restricted
 
 
-def _narrow(model: Any, labels: list[Any] | None, kept: Array) -> None:
+def _restrict(model: Any, labels: list[Any] | None, kept: Array) -> None:
     """Change, in place, a model that would receive columns with these labels."""
     if isinstance(model, Pipeline):
         steps = [step for _, step in model.steps if hasattr(step, "fit")]
         while steps:
             step = steps.pop(0)
-            _narrow(step, labels, kept)
+            _restrict(step, labels, kept)
             # TargetEncoder claims to be one-to-one, but makes a column per class.
             if not isinstance(step, OneToOneFeatureMixin) or isinstance(step, TargetEncoder):
                 break
         for step in steps:  # their columns are no longer the input's
             _check_free(step)
     elif isinstance(model, ColumnTransformer):
-        model.transformers = [_narrow_branch(branch, labels, kept) for branch in model.transformers]
+        model.transformers = [
+            _restrict_branch(branch, labels, kept) for branch in model.transformers
+        ]
         _check_free(model.remainder)
     elif isinstance(model, FeatureUnion):
         for _, branch in model.transformer_list:
-            _narrow(branch, labels, kept)
+            _restrict(branch, labels, kept)
     else:
         _check_free(model)
 
 
-def _narrow_branch(
+def _restrict_branch(
     entry: tuple[str, Any, Any], labels: list[Any] | None, kept: Array
 ) -> tuple[str, Any, Any]:
     name, branch, selection = entry
@@ -84,7 +93,7 @@ def _narrow_branch(
         _check_free(branch)
         return name, branch, selection
     positions, by_name = _positions(selection, labels, len(kept))
-    _narrow(branch, None if labels is None else [labels[j] for j in positions], kept[positions])
+    _restrict(branch, None if labels is None else [labels[j] for j in positions], kept[positions])
     place = np.cumsum(kept) - 1
     left = [labels[j] if by_name and labels else int(place[j]) for j in positions if kept[j]]
     is_scalar = isinstance(selection, str | Integral)  # the branch then gets a 1-d column
@@ -151,3 +160,54 @@ def _check_parameter(name: str, value: Any) -> None:
         or (hasattr(value, "__len__") and not isinstance(value, str))
     ):
         raise BoundToColumns
+
+
+def take_columns(table: Table, columns: Array) -> Table:
+    """The columns at these positions."""
+    if isinstance(table.native, pd.DataFrame):
+        return type(table)(table.native.take(columns, axis=1))
+    if table.labels is not None:
+        names = [table.labels[j] for j in columns]
+        return type(table)(nw.from_native(table.native).select(names).to_native())
+    return type(table)(table.native[:, columns])
+
+
+def _side_by_side(tables: Sequence[Table]) -> Table:
+    """Join tables of one kind and length by position, under the index of the first."""
+    first, natives = tables[0], [table.native for table in tables]
+    if isinstance(first.native, pd.DataFrame):
+        frame = pd.concat([native.reset_index(drop=True) for native in natives], axis=1)
+        return type(first)(frame.set_axis(first.index))
+    if first.labels is not None:
+        frames = [nw.from_native(native) for native in natives]
+        return type(first)(nw.concat(frames, how="horizontal").to_native())
+    if sparse.issparse(first.native):
+        return type(first)(type(first.native)(sparse.hstack(natives, "csr")))
+    return type(first)(np.hstack(natives))
+
+
+def replace_columns(table: Table, columns: Array, new: Table) -> Table:
+    """A copy of ``table`` in which the columns at these positions are those of ``new``."""
+    others = np.setdiff1d(np.arange(table.n_columns), columns)
+    if not len(others):
+        return new
+    joined = _side_by_side([take_columns(table, others), new])
+    return take_columns(joined, np.argsort(np.r_[others, columns]))
+
+
+def filler_row(table: Table) -> Table:
+    """One row with each column's first value that is not missing; imputers drop empty columns."""
+    if sparse.issparse(table.native):
+        return table.take(np.array([0]))
+    firsts = [table.column(j).notna().to_numpy().argmax() for j in range(table.n_columns)]
+    return _side_by_side(
+        [take_columns(table.take(np.array([i])), np.array([j])) for j, i in enumerate(firsts)]
+    )
+
+
+def hold_constant(table: Table, columns: Array, filler: Table) -> Table:
+    """Overwrite these columns with the filler row's values, so that they tell nothing."""
+    if not len(columns):
+        return table
+    constants = take_columns(filler, columns).take(np.zeros(len(table), dtype=np.intp))
+    return replace_columns(filler.conform(table), columns, constants)
