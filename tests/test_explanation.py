@@ -12,8 +12,17 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.special import expit
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import KFold, TimeSeriesSplit
 
-from skshapley import ExactShapley, Explanation, PermutationShapley
+from skshapley import (
+    ExactShapley,
+    Explanation,
+    LinearShapley,
+    PermutationShapley,
+    attribution_stability,
+    cross_val_explain,
+)
 from skshapley.removal import Baseline
 
 X = pd.DataFrame(
@@ -76,7 +85,7 @@ def test_top_is_never_padded_with_the_other_sign(explanation, two_outputs):
     top = explanation.top(2, sign="positive")
     assert " ".join(top) == "row rank feature data value std_error reason certain"
     assert top.to_numpy().tolist() == [
-        ["ann", 1, "debt", 1, 3, 0, "debt", True],
+        ["ann", 1, "debt", "1.0", 3, 0, "debt", True],
         ["bob", 1, "job", "y", 2, 0, "job", True],
     ]
     assert_allclose(explanation.top(5, sign="negative")["value"], [-4, -9])
@@ -90,7 +99,7 @@ def test_top_is_never_padded_with_the_other_sign(explanation, two_outputs):
 def test_groups_and_interactions():
     grouped = explainer(feature_groups={"both": ["debt", "job"]}).explain_interactions(X)
     assert grouped.to_frame().shape == (3, 4)
-    assert grouped[1].top(1)[["feature", "data"]].to_numpy().tolist() == [["both", (-3, "y")]]
+    assert grouped[1].top(1)[["feature", "data"]].to_numpy().tolist() == [["both", "(-3.0, 'y')"]]
     assert_allclose(grouped.importance(), [10 / 3, 4 / 3])
 
 
@@ -357,7 +366,7 @@ def test_factors_multiply_to_the_odds(explanation, two_outputs):
 def test_one_output_is_named_in_the_unit(two_outputs):
     e = replace(two_outputs, output_names=["good", "bad"], unit="probability")
     assert e.for_output("bad").unit == "probability of bad"
-    assert ", score of bad" in repr(replace(e, unit=None, response="raw").for_output("bad"))
+    assert "raw score of bad" in repr(replace(e, unit=None, response="raw").for_output("bad"))
 
 
 # Tables -------------------------------------------------------------------------------------------
@@ -440,7 +449,95 @@ def test_certain_reasons_are_among_the_true_ones():
     assert top["certain"].mean() > 0.2
 
 
-def test_batches_of_reasons_can_be_stored_whatever_the_first_one_holds(explanation):
+@pytest.mark.parametrize("make", [lambda e: e.top(1, "positive"), Explanation.to_long])
+@pytest.mark.parametrize("index", [X.index, pd.MultiIndex.from_arrays([X.index, [1, 2, 3]])])
+def test_the_files_of_batches_share_a_schema(explanation, make, index, tmp_path):
     pytest.importorskip("pyarrow")
-    log = pd.concat([row.top(1, "positive") for row in explanation[:2]])
-    assert pd.read_parquet(io.BytesIO(log.to_parquet()))["data"].tolist() == ["1.0", "y"]
+    e = replace(explanation, data=X.set_axis(index))
+    tables = [make(part) for part in (e[2], e[:0], e[0], e[1])]
+    for number, table in enumerate(tables):
+        assert type(table) is pd.DataFrame and table.dtypes.equals(tables[0].dtypes)
+        table.to_parquet(tmp_path / f"{number}.parquet")
+    pd.testing.assert_frame_equal(pd.read_parquet(tmp_path), pd.concat(tables, ignore_index=True))
+    assert make(e["debt"])["data"].dtype == np.float64
+
+
+# What a result says about its rows, its scale and its outputs ------------------------------------
+
+
+@pytest.mark.parametrize("container", ["array", "sparse", "polars"])
+def test_rows_keep_their_positions(container):
+    cells = np.arange(1.0, 21)[:, None]
+    if container == "polars":
+        data = pytest.importorskip("polars").DataFrame({"a": cells[:, 0]})
+    else:
+        data = cells if container == "array" else sparse.csr_array(cells)
+    fitted = LinearShapley(Ridge().fit(data, cells[:, 0])).fit(data)
+    e = fitted.explain(data)
+    part = e[e.predictions > 15][::-1]
+    joined = pickle.loads(pickle.dumps(Explanation.concat([part, e[3]])))
+    assert list(joined.index) == list(joined.to_frame().index) == [19, 18, 17, 16, 15, 3]
+    for table in (joined.top(1), joined.to_long()):
+        assert_array_equal(cells[table["row"], 0], table["data"])
+    assert list(part[part.feature_data(0) == 19].index) == [18]
+    batches = [fitted.explain(data[:5])[:, :1], fitted.explain(data[5:])]
+    assert list(Explanation.concat(batches).index) == list(range(20))
+
+
+def test_folds_keep_the_positions_of_the_rows_that_they_test():
+    cells, explainer = np.arange(12.0)[:, None], LinearShapley(Ridge())
+    study = attribution_stability(explainer, cells, cells[:, 0], cv=KFold(3))
+    e = cross_val_explain(explainer, cells, cells[:, 0], cv=TimeSeriesSplit(2))
+    assert list(e.index) == list(range(4, 12))
+    for part in (e, *study.explanations):
+        assert_array_equal(part.index, part.data[:, 0])
+
+
+@pytest.mark.parametrize("container", ["levels", "categories", "polars", "pyarrow"])
+def test_one_persons_explanation_holds_nobody_else(explanation, container):
+    names = [f"person-number-{i}@mail.test" for i in range(3)]
+    data = X.assign(job=names)
+    if container == "levels":
+        data = data.set_axis(pd.MultiIndex.from_arrays([names, range(3)]))
+    elif container == "categories":
+        data = data.astype({"job": "category"}).set_axis(pd.CategoricalIndex(names))
+    elif container == "polars":
+        data = pytest.importorskip("polars").DataFrame(data.to_dict("list"))
+    else:
+        data = pytest.importorskip("pyarrow").table(
+            data.astype({"job": "category"}).to_dict("series")
+        )
+    one = replace(explanation, data=data, link="log")[:1]
+    stored = pickle.dumps([one, one.top(), one.to_long(), one.to_frame(), one.to_factors()])
+    assert [name.encode() in stored for name in names] == [True, False, False]
+    assert pickle.loads(stored)[0].to_long().equals(one.to_long())
+
+
+def test_a_multiple_has_another_unit_and_a_mean_has_not(explanation, two_outputs):
+    e = explanation
+    assert [(100 * e).unit, (-e).unit] == ["100 × prediction", "-1 × prediction"]
+    assert (100 * e - 100 * e).unit == (100 * (e - e)).unit == "100 × prediction"
+    for mean in (
+        100 * e / 100,
+        sum([e, e, e]) / 3,
+        0.2 * e + 0.3 * e + e / 2,
+        e / 3 + e / 3 + e / 3,
+    ):
+        assert Explanation.concat([e, mean]).unit == "prediction"
+    assert ((2 * two_outputs).for_output(1) / 2).unit == two_outputs.for_output(1).unit
+    for other in (100 * e, -e, e / 2):
+        with pytest.raises(ValueError, match="different scales"):
+            Explanation.concat([e, other])
+
+
+@pytest.mark.parametrize("response", ["auto", "probability"])
+def test_outputs_take_the_labels_of_a_returned_frame(response):
+    def survival(X):
+        return pd.DataFrame({years: expit(model(X) - years) for years in (3, 1, 0)})
+
+    e = explainer(survival, response=response).explain(X)
+    assert e.output_names == [3, 1, 0]
+    for one in (e.for_output(0), explainer(survival, response=response, target=0).explain(X)):
+        assert_allclose(one.predictions, survival(X)[0])
+    with pytest.raises(ValueError, match="no output 2: use one of 3, 1, 0"):
+        e.for_output(2)

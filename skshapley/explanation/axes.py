@@ -5,7 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from skshapley.utils.typing import Array
+from skshapley.utils.validation import listing
 
 if TYPE_CHECKING:
     from skshapley.explanation import Explanation
@@ -31,3 +34,11 @@ def by_output(explanation: Explanation, array: Array) -> Array:
 def columns_of(explanation: Explanation) -> list[list[int]]:
     """The positions in ``data`` of each feature's columns."""
     return explanation.feature_columns or [[j] for j in range(len(explanation.feature_names))]
+
+
+def output_position(names: Sequence[Any] | None, output: Any) -> int:
+    """Where the output with this label stands along the output axis."""
+    if not names or np.ndim(output) > isinstance(output, tuple) or output not in names:
+        choices = f"use one of {listing(names)}" if names else "it has a single output"
+        raise ValueError(f"This result has no output {output!r}: {choices}.")
+    return names.index(output)

@@ -71,12 +71,31 @@ def stack_rows(parts: Sequence[Any]) -> Any:
     return pd.concat(frames, ignore_index=PandasTable not in kinds)
 
 
-def is_all_numbers(data: Any) -> bool:
-    table = table_of(data)
+def number_columns(table: Table) -> list[bool]:
+    """Whether each column's dtype is one of numbers or truth values."""
     if isinstance(table, NarwhalsTable):
-        return all(dtype.is_numeric() for dtype in nw.from_native(data).schema.values())
-    dtypes = table.dtypes if isinstance(table, PandasTable) else [table.native.dtype]
-    return all(dtype.kind in "fiu" for dtype in dtypes)
+        return [dtype.is_numeric() or dtype == nw.Boolean for dtype in table.dtypes]
+    return [dtype.kind in "fiub" for dtype in table.dtypes]
+
+
+def typed_like(background: Table, rows: Table) -> Table:
+    """A copy of the rows, with numbers in just the columns where the background has them.
+
+    The dtypes of a batch can say otherwise, as when a column is missing in all its rows.
+    """
+    if rows.is_matrix and background.is_matrix:
+        return rows.copy()
+    wanted, found = number_columns(background), number_columns(rows)
+    if wanted == found:
+        return rows.copy()
+    if not isinstance(rows, PandasTable):
+        return (
+            background.conform(rows).copy() if len(rows) else background.take(slice(0)).detached()
+        )
+    frame = rows.native.copy()
+    for j in np.flatnonzero(np.not_equal(wanted, found)):
+        frame.isetitem(j, rows.to_float([j])[:, 0] if wanted[j] else rows.column(j).astype(object))
+    return PandasTable(frame)
 
 
 def same_cells(left: pd.Series, right: pd.Series) -> bool:

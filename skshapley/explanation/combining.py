@@ -12,9 +12,10 @@ from scipy import sparse
 
 from skshapley.explanation.axes import CONTRIBUTIONS, LEVELS, PER_ROW, arrays, columns_of
 from skshapley.explanation.cells import same_cells, stack_rows, table_of
+from skshapley.explanation.scales import as_multiple, multiple_of
 from skshapley.utils.typing import Array
 from skshapley.utils.validation import listing
-from skshapley.utils.wording import scale_of, without_output
+from skshapley.utils.wording import without_output
 
 if TYPE_CHECKING:
     from skshapley.explanation import Explanation
@@ -24,13 +25,17 @@ E = TypeVar("E", bound="Explanation")
 
 def add(left: E, right: Explanation, sign: int) -> E:
     """``left + sign * right``."""
-    problem = _difference_in_kind(left, right) or _difference_in_rows(left, right)
+    terms = [replace(e, unit=multiple_of(e)[0]) for e in (left, right)]
+    problem = _difference_in_kind(*terms) or _difference_in_rows(left, right)
     if problem:
         raise ValueError(f"Cannot {'add' if sign > 0 else 'subtract'} explanations of {problem}")
     changes: dict[str, Any] = {
         name: array + sign * getattr(right, name)
         for name, array in arrays(left, (*CONTRIBUTIONS, *LEVELS)).items()
     }
+    (unit, factor, weight), (_, other_factor, other_weight) = map(multiple_of, (left, right))
+    weight += sign * other_weight
+    factor = factor if abs(factor) == abs(other_factor) else weight or factor
     has_same_folds = np.array_equal(np.asarray(left.folds), np.asarray(right.folds))
     return replace(
         left,
@@ -39,8 +44,9 @@ def add(left: E, right: Explanation, sign: int) -> E:
         shapley_std_errors=_errors_of_sum(*(_shapley_errors(e) for e in (left, right))),
         n_evaluations=left.n_evaluations + right.n_evaluations,
         folds=left.folds if has_same_folds else None,
-        link=None,  # no link leads from a sum of scores to either model's prediction
-        unit=left.unit or right.unit,
+        **as_multiple(unit, factor, weight),
+        # Logarithms add up to that of a product. No other link survives a sum.
+        link="log" if left.link == right.link == "log" else None,
         background=_shared([left, right], "background"),
     )
 
@@ -71,7 +77,14 @@ def concat(kind: type[E], parts: Iterable[E]) -> E:
     for name in PER_ROW:
         pieces = [getattr(part, name) for part in filled]
         joined[name] = None if any(piece is None for piece in pieces) else np.concatenate(pieces)
-    return replace(filled[0], data=stack_rows([part.data for part in filled]), **joined)
+    data, joined["positions"] = stack_rows([part.data for part in filled]), None
+    if any(part.positions is not None for part in filled):  # whole batches are numbered anew
+        index = filled[0].index.append([part.index for part in filled[1:]])
+        if any(isinstance(part.data, pd.DataFrame) and part.positions is None for part in filled):
+            data = data.set_axis(index)
+        else:
+            joined["positions"] = index.to_numpy()
+    return replace(filled[0], data=data, **joined)
 
 
 def _shared(parts: Sequence[Explanation], name: str) -> Any:
@@ -100,21 +113,13 @@ def _difference_in_kind(a: Explanation, b: Explanation) -> str | None:
         )
     if a.quantity != b.quantity:
         return f"different quantities: {a.quantity} against {b.quantity}. Use one method for both."
-    if not _has_same_scale(a, b):
-        scales = [f"{scale_of(e)} (response={e.response!r})" for e in (a, b)]
+    if without_output(a.unit, a.target) != without_output(b.unit, b.target):
+        scales = [f"{e.unit} (response={e.response!r})" for e in (a, b)]
         return (
             f"different scales: {scales[0]} against {scales[1]}. Explain the same response, and "
             "rescale both alike."
         )
     return None
-
-
-def _has_same_scale(a: Explanation, b: Explanation) -> bool:
-    if a.unit and b.unit:
-        return without_output(a.unit, a.target) == without_output(b.unit, b.target)
-    # A stored explanation states no unit. It matches one whose link shows that it is not rescaled.
-    is_rescaled = any(e.unit and not e.link for e in (a, b))
-    return scale_of(a) == scale_of(b) if is_rescaled else a.response == b.response
 
 
 def _difference_in_groups(a: Explanation, b: Explanation) -> str | None:
@@ -127,7 +132,8 @@ def _difference_in_rows(a: Explanation, b: Explanation) -> str | None:
     fix = "Explain the same rows, in the same order, with both."
     if len(a) != len(b):
         return f"different rows: {len(a)} against {len(b)}. {fix}"
-    if all(isinstance(e.data, pd.DataFrame) for e in (a, b)) and not a.index.equals(b.index):
+    are_labelled = all(isinstance(e.data, pd.DataFrame) and e.positions is None for e in (a, b))
+    if are_labelled and not a.index.equals(b.index):
         return f"different rows: their index labels differ. {fix}"
     if problem := _different_features(a, b):
         return f"different rows: their data differ in {listing(problem)}. {fix}"

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype
 
-from skshapley.explanation.axes import by_output
-from skshapley.explanation.cells import cells_at, is_all_numbers, table_of
+from skshapley.explanation.axes import by_output, columns_of
+from skshapley.explanation.cells import cells_at, number_columns, table_of
 from skshapley.explanation.selecting import along_rows
 from skshapley.tables.cohorts import categories
 from skshapley.utils.typing import Array
@@ -17,49 +18,43 @@ from skshapley.utils.validation import listing
 if TYPE_CHECKING:
     from skshapley.explanation import Explanation
 
-_STORABLE = {"string", "bytes", "boolean", "integer", "floating", "decimal", "date", "empty"}
-
-
-class MixedFrame(pd.DataFrame):
-    """A frame with numbers and text in one column, which goes to Arrow's formats as text.
-
-    Arrow gives each column one type, while a program needs each cell as it was.
-    """
-
-    @property
-    def _constructor(self) -> type[MixedFrame]:
-        return MixedFrame
-
-    def __reduce_ex__(self, protocol: Any) -> Any:
-        return pd.DataFrame, (pd.DataFrame(self),)  # pickles name no private class
-
-    def _storable(self) -> pd.DataFrame:
-        plain = pd.DataFrame(self).copy(deep=False)
-        for j, (_, column) in enumerate(self.items()):
-            if column.dtype == object and pd.api.types.infer_dtype(column) not in _STORABLE:
-                plain.isetitem(j, column.map(str).where(column.notna(), None))
-        return plain
-
-    def to_parquet(self, *args: Any, **kwargs: Any) -> Any:
-        return self._storable().to_parquet(*args, **kwargs)
-
-    def to_feather(self, *args: Any, **kwargs: Any) -> Any:
-        return self._storable().to_feather(*args, **kwargs)
-
-    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
-        return self._storable().__arrow_c_stream__(requested_schema)
+_TEXT = pd.StringDtype()  # a column of objects has no type while it is empty
+_as_text = np.frompyfunc(str, 1, 1)
 
 
 def value_table(explanation: Explanation, rows: Array, outputs: Array, **columns: Any) -> Any:
-    """A table of single values: the row's label, the output if there are several, and more."""
-    first = {"row": explanation.index.to_flat_index().take(rows)}
-    if explanation.output_names is not None:
-        first["output"] = pd.Index(explanation.output_names).take(outputs)
-    columns["data"] = pd.Series(columns["data"], dtype=object, copy=False).infer_objects().array
-    # Decided by the table and not by the cells listed, so that batches can be joined.
-    is_plain = not explanation.feature_columns and is_all_numbers(explanation.data)
-    kind = pd.DataFrame if is_plain and first["row"].dtype != object else MixedFrame
-    return kind(first | columns, copy=False)
+    """A table of single values: the row's label, the output if there are several, and more.
+
+    No column's type depends on the cells listed, so that the files of batches share a schema.
+    """
+    e, first = explanation, {"row": label_column(explanation.index, rows)}
+    if e.output_names is not None:
+        first["output"] = label_column(e.output_names, outputs)
+    cells, are_numbers = columns["data"], number_columns(table_of(e.data))
+    is_gap = pd.isna(cells)
+    if all(len(own) == 1 and are_numbers[own[0]] for own in columns_of(e)):
+        columns["data"] = np.where(is_gap, np.nan, cells).astype(np.float64)
+    else:
+        columns["data"] = np.where(is_gap, None, _as_text(cells))
+    typed = {
+        name: pd.array(column, dtype=_TEXT) if column.dtype == object else column
+        for name, column in columns.items()
+    }
+    return pd.DataFrame(first | typed, copy=False)
+
+
+def label_column(labels: Any, places: Array) -> Any:
+    """Some labels, in a type that files hold and that keeps nothing of the others."""
+    index = labels if isinstance(labels, pd.Index) else pd.Index(labels, tupleize_cols=False)
+    chosen = index.take(places).to_flat_index()
+    if isinstance(chosen, pd.CategoricalIndex):
+        chosen = pd.Index(np.asarray(chosen))
+    if isinstance(index, pd.MultiIndex):  # files hold tuples as lists, of one type
+        has_type = len(set(map(infer_dtype, index.levels))) == 1
+    else:
+        kind = infer_dtype(chosen if len(chosen) else index)
+        has_type = chosen.dtype != object or not kind.startswith(("mixed", "string", "empty"))
+    return chosen if has_type else pd.array(_as_text(chosen.to_numpy()), dtype=_TEXT)
 
 
 def to_long(explanation: Explanation) -> pd.DataFrame:

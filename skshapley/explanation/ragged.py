@@ -12,11 +12,14 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
+from skshapley.explanation.axes import output_position
+from skshapley.explanation.frames import label_column
 from skshapley.plot import saliency
 from skshapley.removal.segments.pixels import channels_last
+from skshapley.tables.pandas_frame import detached_index
 from skshapley.utils.persistence import Versioned
 from skshapley.utils.typing import Array
-from skshapley.utils.validation import check_count, check_option, listing
+from skshapley.utils.validation import check_count, check_option
 from skshapley.utils.wording import of_output, shorten
 
 _SHOWN = 5  # pieces of an item, and items of a sequence, in their text form
@@ -57,11 +60,7 @@ class PieceValues(Versioned, ABC):
 
     def for_output(self, output: Any) -> Self:
         """The explanation of one of ``output_names``, without the output axis."""
-        names = self.output_names
-        if names is None or output not in names:
-            choices = "it has a single output" if names is None else f"use one of {listing(names)}"
-            raise ValueError(f"This explanation has no output {output!r}: {choices}.")
-        k = names.index(output)
+        k = output_position(self.output_names, output)
         return replace(
             self,
             values=self.values[:, k].copy(),
@@ -70,7 +69,7 @@ class PieceValues(Versioned, ABC):
             prediction=float(self.prediction[k]),
             output_names=None,
             target=output,
-            unit=of_output(self.unit, output),
+            unit=of_output(self.unit, output, self.link),
         )
 
     def to_frame(self) -> pd.DataFrame:
@@ -79,7 +78,7 @@ class PieceValues(Versioned, ABC):
         table = pd.DataFrame(self._pieces())
         table = table.loc[table.index.repeat(k)].reset_index(drop=True)
         if self.output_names is not None:
-            table["output"] = pd.Index(self.output_names)[np.arange(len(table)) % k]
+            table["output"] = label_column(self.output_names, np.arange(len(table)) % k)
         errors = np.nan if self.std_errors is None else self.std_errors.flatten()
         return table.assign(value=self.values.flatten(), std_error=errors)
 
@@ -189,7 +188,7 @@ class TextExplanation(PieceValues):
 
     def _pieces(self) -> dict[str, Any]:
         starts, stops = self.spans.T
-        return {"word": pd.Series(self.words, dtype=str), "start": starts, "stop": stops}
+        return {"word": pd.array(self.words, dtype="string"), "start": starts, "stop": stops}
 
     def _html(self) -> str:
         return saliency.highlighted_html(self.text, self.spans, self.values, self.std_errors)
@@ -299,6 +298,9 @@ class RaggedExplanation(Versioned, Sequence[Any]):
     quantity = _of_every_item("quantity")
     mask = _of_every_item("mask")
 
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"index": detached_index(self.index)}
+
     def __len__(self) -> int:
         return len(self.items)
 
@@ -349,7 +351,8 @@ class RaggedExplanation(Versioned, Sequence[Any]):
     def _joined(self, tables: list[pd.DataFrame]) -> pd.DataFrame:
         filled = [table for table in tables if len(table)] or tables[:1]
         table = pd.concat(filled or [pd.DataFrame(columns=["value", "std_error"], dtype=float)])
-        table.insert(0, "row", self.index.to_flat_index().repeat([len(t) for t in tables]))
+        rows = np.arange(len(self)).repeat([len(each) for each in tables])
+        table.insert(0, "row", label_column(self.index, rows))
         return table.reset_index(drop=True)
 
     def _more(self, shown: int) -> list[str]:

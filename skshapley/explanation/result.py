@@ -12,16 +12,16 @@ import numpy as np
 import pandas as pd
 
 from skshapley.explanation import combining, for_shap, frames, reasons, scales, selecting
-from skshapley.explanation.axes import PER_OUTPUT, arrays
+from skshapley.explanation.axes import PER_OUTPUT, arrays, output_position
 from skshapley.explanation.cells import table_of
 from skshapley.explanation.summary import as_html, as_text
 from skshapley.plot.accessor import Plots
 from skshapley.plot.report import write_report
+from skshapley.tables.pandas_frame import detached_index
 from skshapley.tables.players import output_feature_names
 from skshapley.utils.persistence import Versioned
 from skshapley.utils.typing import Array
-from skshapley.utils.validation import listing
-from skshapley.utils.wording import of_output
+from skshapley.utils.wording import of_output, scale_of_response
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -58,9 +58,11 @@ class Explanation(Versioned):
         From :func:`cross_val_explain`, the fold that explained each row.
     quantity : str
         What the values are, such as ``"Shapley"`` or ``"LS-Tree"``.
+    positions : ndarray of shape (n,), or None
+        Where chosen rows without a pandas index stood among those first given; see ``index``.
     link : {"identity", "logit", "log", "softmax"} or None
         How the scale of the values maps to the prediction; None if in none of these ways.
-    unit : str or None
+    unit : str
         The scale in words, such as ``"log-odds of bad"``.
     background : str or None
         What the base value stands for, such as ``"the mean over 4,454 background rows"``.
@@ -101,18 +103,23 @@ class Explanation(Versioned):
     feature_columns: list[list[int]] | None = None
     folds: Array | None = None
     quantity: str = "Shapley"
+    positions: Array | None = None
     link: str | None = None
-    unit: str | None = None
+    unit: str = ""
     background: str | None = None
     shapley_std_errors: Array | None = None
     omitted_features: list[str] | None = None
     omitted_values: Array | None = None
     omitted_interactions: Array | None = None
+    # After arithmetic: the unit before it, the factor on that, and the sum of the terms' weights.
+    _multiple: tuple[str, float, float] | None = None
 
     _added: ClassVar[dict[str, Any]] = {
         "quantity": "Shapley",
         "link": None,
-        "unit": None,
+        "unit": "",
+        "positions": None,
+        "_multiple": None,
         "background": None,
         "shapley_std_errors": None,
         "omitted_features": None,
@@ -121,6 +128,18 @@ class Explanation(Versioned):
     }
     # Makes a NumPy number on the left leave the product to this class.
     __array_priority__: ClassVar[int] = 1000
+
+    def __post_init__(self) -> None:
+        if not self.unit:  # the first release stored neither a unit nor a link
+            self.unit = scale_of_response(self.response, self.target)
+            self.link = self.link or {"log_odds": "logit"}.get(self.response)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"data": table_of(self.data).detached().native}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self.__post_init__()
 
     def __len__(self) -> int:
         return len(self.values)
@@ -181,7 +200,9 @@ class Explanation(Versioned):
 
     @property
     def index(self) -> pd.Index:
-        """The pandas index of the explained rows, or their positions."""
+        """The pandas index of the explained rows, or their positions as they were first given."""
+        if self.positions is not None:
+            return pd.Index(self.positions)
         return self.data.index if isinstance(self.data, pd.DataFrame) else pd.RangeIndex(len(self))
 
     @property
@@ -207,13 +228,13 @@ class Explanation(Versioned):
 
     def for_output(self, output: Any) -> Self:
         """The explanation of one of ``output_names``, without the output axis."""
-        names = self.output_names
-        if names is None or output not in names:
-            choices = "it has a single output" if names is None else f"use one of {listing(names)}"
-            raise ValueError(f"This explanation has no output {output!r}: {choices}.")
-        place = names.index(output)
+        place = output_position(self.output_names, output)
         chosen = {name: array[..., place] for name, array in arrays(self, PER_OUTPUT).items()}
-        unit = self.unit and of_output(self.unit, output, self.link)
+        unit = of_output(self.unit, output, self.link)
+        chosen["_multiple"] = self._multiple and (
+            of_output(self._multiple[0], output, self.link),
+            *self._multiple[1:],
+        )
         return replace(self, output_names=None, target=output, unit=unit, **chosen)
 
     def without_interactions(self) -> Self:
@@ -314,7 +335,7 @@ class Explanation(Versioned):
         if self.has_interactions:
             columns = pd.MultiIndex.from_product([self.feature_names, columns])
         values = self.values.reshape(len(self), len(columns))
-        return pd.DataFrame(values, index=self.index, columns=columns, copy=True)
+        return pd.DataFrame(values, index=detached_index(self.index), columns=columns, copy=True)
 
     def to_long(self) -> pd.DataFrame:
         """A line per row, feature and output, which can be written as Parquet or CSV.
@@ -323,7 +344,8 @@ class Explanation(Versioned):
         -------
         DataFrame
             Columns ``row`` (the index label), ``feature``, ``data``, ``value`` and ``std_error``.
-            Several outputs add ``output``, and interactions add ``other_feature``.
+            Several outputs add ``output``, and interactions add ``other_feature``. ``data`` is
+            float64 if every feature is a number, and otherwise text.
         """
         return frames.to_long(self)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from math import isclose
 from numbers import Real
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -10,10 +11,10 @@ import numpy as np
 import pandas as pd
 
 from skshapley.explanation.axes import CONTRIBUTIONS, ERRORS, LEVELS, arrays, by_output
+from skshapley.tables.pandas_frame import detached_index
 from skshapley.tables.players import output_feature_names
 from skshapley.utils.typing import Array
 from skshapley.utils.validation import check_number
-from skshapley.utils.wording import scale_of
 
 if TYPE_CHECKING:
     from skshapley.explanation import Explanation
@@ -21,26 +22,40 @@ if TYPE_CHECKING:
 E = TypeVar("E", bound="Explanation")
 
 
-def multiply(explanation: E, factor: float, offset: float = 0.0) -> E:
-    """The explanation of ``factor * output + offset``, in the same unit."""
-    e, factor, offset = explanation, _finite(factor, "factor"), _finite(offset, "offset")
-    changes: dict[str, Any] = {name: factor * a for name, a in arrays(e, CONTRIBUTIONS).items()}
-    changes |= {name: factor * a + offset for name, a in arrays(e, LEVELS).items()}
-    changes |= {name: abs(factor) * a for name, a in arrays(e, ERRORS).items()}
-    if (factor, offset) != (1, 0):
-        changes |= {"link": None, "unit": scale_of(e)}
-    return replace(e, **changes)
+def multiple_of(explanation: Explanation) -> tuple[str, float, float]:
+    """The unit before any arithmetic, the factor on it, and the sum of the terms' weights."""
+    return explanation._multiple or (explanation.unit, 1.0, 1.0)
+
+
+def as_multiple(unit: str, factor: float, weight: float) -> dict[str, Any]:
+    """The fields that say so. Weights that sum to 1 make a mean, which has its terms' unit."""
+    if isclose(weight, 1):
+        return {"unit": unit, "_multiple": None}
+    return {"unit": _times(factor, unit), "_multiple": (unit, factor, weight)}
+
+
+def _times(factor: float, unit: str) -> str:
+    return unit if isclose(factor, 1) else f"{factor:g} × {unit}"
+
+
+def multiply(explanation: E, factor: float) -> E:
+    """``factor * explanation``."""
+    (unit, earlier, weight), factor = multiple_of(explanation), _finite(factor, "factor")
+    scaled = rescale(explanation, factor, 0, None)
+    return replace(scaled, **as_multiple(unit, factor * earlier, factor * weight))
 
 
 def rescale(explanation: E, factor: float, offset: float, unit: str | None) -> E:
-    scaled = multiply(explanation, factor, offset)
+    e, factor, offset = explanation, _finite(factor, "factor"), _finite(offset, "offset")
     if unit is not None and not (isinstance(unit, str) and unit):
         raise ValueError(f"unit must be text, such as 'dollars'; got {unit!r}.")
-    if unit is None and (factor, offset) != (1, 0):
-        times = "" if factor == 1 else f"{factor:g} × "
-        plus = f" {'+' if offset > 0 else '−'} {abs(offset):g}" if offset else ""
-        unit = f"{times}{scale_of(explanation)}{plus}"
-    return replace(scaled, unit=unit or scaled.unit)
+    changes: dict[str, Any] = {name: factor * a for name, a in arrays(e, CONTRIBUTIONS).items()}
+    changes |= {name: factor * a + offset for name, a in arrays(e, LEVELS).items()}
+    changes |= {name: abs(factor) * a for name, a in arrays(e, ERRORS).items()}
+    plus = f" {'+' if offset > 0 else '−'} {abs(offset):g}" if offset else ""
+    link = e.link if (factor, offset) == (1, 0) else None
+    unit = unit or _times(factor, e.unit) + plus
+    return replace(e, link=link, unit=unit, _multiple=None, **changes)
 
 
 def to_points(explanation: E, pdo: float, points: float, odds: float) -> E:
@@ -60,7 +75,9 @@ def to_factors(explanation: Explanation) -> pd.DataFrame:
             terms.append(by_output(e, term)[:, None])
     logs = np.concatenate([by_output(e, e.base_values)[:, None], *terms], axis=1)
     columns = output_feature_names([_unused("base", names), *names], e.output_names)
-    return pd.DataFrame(np.exp(logs).reshape(len(e), len(columns)), e.index, columns)
+    return pd.DataFrame(
+        np.exp(logs).reshape(len(e), len(columns)), detached_index(e.index), columns
+    )
 
 
 def _unused(name: str, taken: list[str]) -> str:
@@ -71,13 +88,11 @@ def _unused(name: str, taken: list[str]) -> str:
 
 def _require_link(explanation: Explanation, links: tuple[str, ...], need: str) -> None:
     e = explanation
-    is_stored_log_odds = e.unit is None and e.response == "log_odds" and e.quantity != "loss"
-    link = e.link or ("logit" if is_stored_log_odds else None)
-    if link not in links:
+    if e.link not in links:
         raise ValueError(
-            f"{need}, but these values are on the scale {scale_of(e)!r}, with link={link!r}. "
+            f"{need}, but these values are on the scale {e.unit!r}, with link={e.link!r}. "
             "Explain response='log_odds', or response='raw' of a model with a "
-            f"{' or '.join(links)} link, and convert before any rescaling or arithmetic."
+            f"{' or '.join(links)} link, and convert before any rescaling."
         )
 
 

@@ -104,7 +104,7 @@ def along_rows(explanation: Explanation, series: pd.Series, what: str) -> pd.Ser
     if series.index.equals(index):
         return series
     places = series.index.get_indexer(index) if series.index.is_unique else np.full(len(index), -1)
-    if isinstance(explanation.data, pd.DataFrame):
+    if isinstance(explanation.data, pd.DataFrame) and explanation.positions is None:
         if (places >= 0).all():
             return series.iloc[places]
         problem = f"lacks or repeats the labels {listing(index[places < 0])} of the explained rows"
@@ -141,8 +141,12 @@ def _feature_positions(explanation: Explanation, key: Any) -> Array:
 
 
 def _take_rows(explanation: E, rows: Array) -> E:
-    chosen = {name: array[rows] for name, array in arrays(explanation, PER_ROW).items()}
-    return replace(explanation, data=table_of(explanation.data).take(rows).native, **chosen)
+    e = explanation
+    chosen = {name: array[rows] for name, array in arrays(e, (*PER_ROW, "positions")).items()}
+    is_whole = len(rows) == len(e) and (rows == np.arange(len(e))).all()
+    if e.positions is None and not is_whole and not isinstance(e.data, pd.DataFrame):
+        chosen["positions"] = rows
+    return replace(e, data=table_of(e.data).take(rows).native, **chosen)
 
 
 def _take_features(explanation: E, kept: Array) -> E:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from skshapley.utils.wording import count, scale_of, shorten, value_name
+from skshapley.utils.wording import count, shorten, value_name
 
 if TYPE_CHECKING:
     from skshapley.explanation import Explanation
@@ -40,7 +40,7 @@ def _describe(explanation: Explanation) -> tuple[str, list[tuple[str, str]]]:
     sizes = [count(len(explanation), "row"), count(len(explanation.feature_names), "feature")]
     if explanation.output_names is not None:
         sizes.append(count(len(explanation.output_names), "output"))
-    facts = [" × ".join(sizes), shorten(scale_of(explanation), 60)]
+    facts = [" × ".join(sizes), shorten(explanation.unit, 60)]
     if explanation.quantity != "Shapley":
         facts.append(value_name(explanation))
     if explanation.has_interactions:

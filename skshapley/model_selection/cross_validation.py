@@ -16,7 +16,7 @@ from skshapley.model_selection.folds import (
     warn_if_trained,
     with_groups,
 )
-from skshapley.model_selection.outputs import comparable
+from skshapley.model_selection.outputs import at_positions, comparable
 from skshapley.model_selection.sample import Split
 from skshapley.utils.parallel import run_tasks
 from skshapley.utils.persistence import public
@@ -104,5 +104,5 @@ def cross_val_explain(
     parts = comparable(parts)
     for number, part in enumerate(parts):
         part.folds = np.full(len(part), number)
-    joined = Explanation.concat(parts)[np.argsort(tested)]
+    joined = at_positions(Explanation.concat(parts), sample.table, tested)[np.argsort(tested)]
     return replace(joined, background="the mean over the training rows of each row's fold")

@@ -6,14 +6,17 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from skshapley.explainers.base.explainer import BaseExplainer
 from skshapley.explanation import Explanation
 from skshapley.models.heads import Identity
 from skshapley.models.response import Response
 from skshapley.models.scales import classes_of
+from skshapley.tables import Table
 from skshapley.utils.typing import Array
 from skshapley.utils.validation import listing
+from skshapley.utils.wording import of_output, without_output
 
 
 def with_all_classes(
@@ -55,7 +58,8 @@ def with_all_classes(
         "base_values": widen(explanation.base_values, lambda share: 1 - share),
         "predictions": widen(explanation.predictions, lambda share: 1 - share),
     }
-    widened = replace(explanation, output_names=wanted, target=None, unit=None, **arrays)
+    unit = without_output(explanation.unit, explanation.target)
+    widened = replace(explanation, output_names=wanted, target=None, unit=unit, **arrays)
     return widened.for_output(wanted[1]) if len(wanted) == 2 else widened
 
 
@@ -67,7 +71,8 @@ def of_unseen_target(explanation: Explanation, target: Any) -> Explanation:
         )
         for name in ("values", "std_errors", "base_values", "predictions")
     }
-    return replace(explanation, target=target, unit=None, **zeros)
+    unit = of_output(without_output(explanation.unit, explanation.target), target)
+    return replace(explanation, target=target, unit=unit, **zeros)
 
 
 def _is_share(response: Response) -> bool:
@@ -92,6 +97,10 @@ def comparable(parts: Sequence[Explanation]) -> list[Explanation]:
                     f"{getattr(part, name)!r}, so their values do not compare. Set response and "
                     "target on the explainer, and use folds that each hold every class."
                 )
-    # A fold that lacks a class has no unit of its own.
-    whole = next((part for part in parts if part.unit is not None), first)
-    return [replace(part, unit=whole.unit, link=whole.link) for part in parts]
+    return [replace(part, unit=first.unit, link=first.link) for part in parts]
+
+
+def at_positions(explanation: Explanation, table: Table, rows: Array) -> Explanation:
+    """Say which rows of the table these are, unless its pandas index does."""
+    has_labels = isinstance(table.native, pd.DataFrame)
+    return explanation if has_labels else replace(explanation, positions=rows)

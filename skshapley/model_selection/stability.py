@@ -18,11 +18,12 @@ from skshapley.model_selection.folds import (
     warn_if_trained,
     with_groups,
 )
-from skshapley.model_selection.outputs import comparable
+from skshapley.model_selection.outputs import at_positions, comparable
 from skshapley.model_selection.resampling import resample
 from skshapley.model_selection.sample import Sample, Split
 from skshapley.models.training import is_trained
 from skshapley.tables import Table, as_table, check_columns
+from skshapley.tables.pandas_frame import detached_index
 from skshapley.utils.parallel import run_tasks
 from skshapley.utils.persistence import Versioned, public
 from skshapley.utils.typing import Array, Seed
@@ -321,7 +322,8 @@ def attribution_stability(
 
     def explain(split: Split) -> Explanation:
         rows = sample.table.take(split.test) if fixed is None else fixed
-        return explain_split(explainer, sample.take(split.train), rows, classes)
+        part = explain_split(explainer, sample.take(split.train), rows, classes)
+        return at_positions(part, sample.table, split.test) if fixed is None else part
 
     parts = list(
         run_tasks(
@@ -336,7 +338,7 @@ def attribution_stability(
         top_k=top_k,
         sign=sign,
         retrained=not is_trained(explainer.estimator),
-        **_compare(parts, rows, table.index, weights, top_k, sign),
+        **_compare(parts, rows, detached_index(table.index), weights, top_k, sign),
     )
 
 

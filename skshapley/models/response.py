@@ -12,7 +12,8 @@ from sklearn.multiclass import OneVsRestClassifier
 
 from skshapley.models.heads import Head, Identity, Sigmoid
 from skshapley.models.links import link_of
-from skshapley.models.raw_scores import Predict, trained_classes
+from skshapley.models.networks.calling import is_module
+from skshapley.models.raw_scores import Predict, predict_method, trained_classes
 from skshapley.models.scales import (
     SCALES,
     as_matrix,
@@ -96,6 +97,7 @@ def resolve_response(
     *,
     additive: bool,
     batch_size: int | None = None,
+    numbered: bool = False,
 ) -> Response:
     """Settle ``response`` and ``target`` for a trained model.
 
@@ -106,14 +108,23 @@ def resolve_response(
     needs_link = response in ("raw", "log_odds") or (additive and response == "auto")
     rows = rows[:: -(-len(rows) // 16)] if needs_link else rows[:2]
     sample = background.take(rows[:batch_size]).native
-    found = response_on(estimator, sample, response, target, additive=additive)
+    found = response_on(estimator, sample, response, target, additive=additive, numbered=numbered)
     return replace(found, batch_size=batch_size)
 
 
 def response_on(
-    estimator: Any, sample: Any, response: str, target: Any, *, additive: bool = False
+    estimator: Any,
+    sample: Any,
+    response: str,
+    target: Any,
+    *,
+    additive: bool = False,
+    numbered: bool = False,
 ) -> Response:
-    """``resolve_response`` on a few rows in the model's container, which it may overwrite."""
+    """``resolve_response`` on a few rows in the model's container, which it may overwrite.
+
+    With ``numbered``, the column labels of a frame that the model returns are ignored.
+    """
     check_option(response, "response", ("auto", *SCALES))
     steps, model = _open(estimator, sample, response, additive)
     scale = response if response != "auto" else "raw" if additive else default_scale(model)
@@ -121,9 +132,14 @@ def response_on(
     method = scale_method(model, scale, per_class=target is not None)
     if scale == "log_odds":
         method = _log_odds_from_scores(model, probe) or method
-    outputs = as_matrix(method(probe), n_rows)
+    outputs = as_matrix(returned := method(probe), n_rows)
     width = outputs.shape[1]
     names, binary = _name_outputs(model, scale, width, probe)
+    if classes_of(model) is None and width > 1 and not numbered:
+        is_converted = (
+            scale in ("probability", "log_odds") and callable(model) and not is_module(model)
+        )
+        names = _column_labels(predict_method(model)(probe) if is_converted else returned) or names
     link: Head | None = Sigmoid() if scale == "log_odds" else Identity()
     if scale == "raw":
         link = link_of(model, probe, outputs)
@@ -234,6 +250,13 @@ def _name_outputs(model: Any, scale: str, width: int, probe: Any) -> tuple[list[
     if scale == "raw" and _scores_pairs(model):
         return [f"{a}_vs_{b}" for a, b in combinations(labels, 2)], False
     return (labels if len(labels) == width else numbered), False
+
+
+def _column_labels(returned: Any) -> list[Any] | None:
+    """The labels of a data frame's columns, if they tell them apart."""
+    given = getattr(returned, "column_names", getattr(returned, "columns", ()))
+    labels = ["_".join(map(str, each)) if isinstance(each, tuple) else each for each in given]
+    return labels if len(set(labels)) == len(labels) else None
 
 
 def _scores_pairs(model: Any) -> bool:

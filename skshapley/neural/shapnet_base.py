@@ -25,6 +25,7 @@ from skshapley.utils.validation import (
     draw_seed,
     listing,
 )
+from skshapley.utils.wording import of_output
 
 _MAX_WIRING_CELLS = 1 << 25
 _CELLS_PER_PASS = 1 << 18
@@ -205,6 +206,10 @@ class BaseShapNet(Versioned, BaseEstimator, ABC):
         values = self._in_passes(_values, numbers)[..., slice(None) if several else 0]
         base_values = np.zeros_like(values[:, 0]) + self.base_value_
         outputs = getattr(self, "classes_", np.arange(self.n_outputs_)).tolist()
+        target = None if several or is_regressor(self) else outputs[1]
+        link, unit = ("softmax", "score") if several else ("logit", "log-odds")
+        if is_regressor(self):
+            link, unit = "identity", "prediction"
         return Explanation(
             values=values,
             base_values=base_values,
@@ -215,7 +220,9 @@ class BaseShapNet(Versioned, BaseEstimator, ABC):
             output_names=outputs if several else None,
             response="raw",
             n_evaluations=np.zeros(len(values), dtype=np.int64),
-            target=None if several or is_regressor(self) else outputs[1],
+            target=target,
+            link=link,
+            unit=unit if target is None else of_output(unit, target),
         )
 
     def __sklearn_is_fitted__(self) -> bool:

@@ -215,7 +215,11 @@ def test_two_samplers_sample_the_difference():
         (AutoShapley(BOOSTED), {"X": B}, "different backgrounds"),
         (AutoShapley(BOOSTED), {"sample_weight": np.arange(1, 16)}, "different weights"),
         (PathDependentTreeShapley(BOOSTED), {}, "path-dependent"),
-        (PermutationShapley(BOOSTED, response="raw", precedence=[[0]]), {}, "different quantities"),
+        (
+            PermutationShapley(BOOSTED, response="raw", precedence=[[0], [1]]),
+            {},
+            "different quantities",
+        ),
     ],
 )
 def test_a_mismatch_is_named(other, data, message):

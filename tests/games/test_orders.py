@@ -19,7 +19,7 @@ HIERARCHIES = [
     [[4, [2, 0]]],
     {"a": [3, 1, 5], "b": {"c": (0, 2), "d": 4}},
 ]
-TIERS = [[[0], [2]], [[4, 1], [3], [0, 5]], [[5, 2, 0], [1, 3, 4]], [3, 1, 4], [[0, 1]], []]
+TIERS = [[[0], [2]], [[4, 1], [3], [0, 5]], [[5, 2, 0], [1, 3, 4]], [3, 1, 4]]
 
 
 def taxi(riders):
@@ -140,3 +140,9 @@ def test_a_tree_as_deep_as_it_is_wide_is_sampled():
 def test_the_temporal_values_take_no_second_order():
     with pytest.raises(TypeError, match="times sets the order"):
         temporal_shapley_values(taxi, [1, 1, 1], "permutation", precedence=[[0], [1]])
+
+
+@pytest.mark.parametrize("precedence", [[[0, 1]], [0], []], ids=str)
+def test_one_tier_is_not_called_asymmetric(precedence):
+    with pytest.raises(ValueError, match="second tier"):
+        asymmetric(taxi, 3, precedence)

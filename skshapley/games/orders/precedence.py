@@ -36,6 +36,11 @@ def read_precedence(precedence: Any, roster: Roster) -> Array:
                     "each tier precedes the next, and other partial orders are not supported."
                 )
             tiers[player] = number
+    if tiers.max() < 1:
+        raise ValueError(
+            "precedence has fewer than two tiers, and so restricts nothing: features that it does "
+            "not list may stand anywhere. To put some first, list the others as a second tier."
+        )
     return tiers
 
 
