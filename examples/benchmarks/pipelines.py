@@ -80,7 +80,7 @@ def cost_of_testing(pipe, X, n_rows, repeats):
     )
     transform = seconds(partial(pipe[:-1].transform, many), repeats)
     # No public method confirms without explaining.
-    confirm = seconds(partial(explainer._engine.confirmed, explainer._read(many)), repeats)
+    confirm = seconds(partial(explainer._engine.confirmed, explainer._ready().read(many)), repeats)
     return (
         f"{in_fit:.2f} s",
         f"{1e3 * predict:.1f} ms",

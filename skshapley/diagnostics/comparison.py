@@ -8,14 +8,14 @@ import joblib
 import numpy as np
 from sklearn import clone
 
-from skshapley.diagnostics.explainers import check_is_explainer, removal_of
-from skshapley.explainers.base.delegation import working
-from skshapley.explainers.base.explainer import BaseExplainer
+from skshapley.explainers.base.explainer import BaseExplainer, check_explainer
+from skshapley.explainers.base.fit import Fit, fit_of
 from skshapley.explainers.base.sampling import BaseSamplingExplainer
 from skshapley.explainers.kernel import KernelShapley
 from skshapley.explanation import Explanation
 from skshapley.models.problem import Problem
 from skshapley.models.scales import classes_of
+from skshapley.removal import resolve_removal
 from skshapley.tables import as_table
 from skshapley.utils.persistence import public
 from skshapley.utils.typing import Array
@@ -55,19 +55,19 @@ def compare_models(explainer_a: Any, explainer_b: Any, X: Any) -> Explanation:
     >>> change.base_values, change.values
     (array([-1.]), array([[-0.5, -0.5]]))
     """
-    check_is_explainer(explainer_a, "explainer_a")
-    check_is_explainer(explainer_b, "explainer_b")
-    a, b = working(explainer_a), working(explainer_b)
+    check_explainer(explainer_a, "explainer_a")
+    check_explainer(explainer_b, "explainer_b")
+    a, b = fit_of(explainer_a), fit_of(explainer_b)
     if mismatch := _other_players(a, b) or _other_output(a, b) or _other_game(a, b):
         raise ValueError(f"Cannot compare explainers with different {mismatch}")
-    response, sampler = b._problem.response, _joint_sampler(a, b)
+    response, sampler = b.problem.response, _joint_sampler(a, b)
     if sampler is not None and _is_same_model(a, b):  # which no sample could prove
         once = b.explain(X)
         found = replace(_subtract(once, once), std_errors=np.zeros_like(once.values))
     elif sampler is None:
         found = _subtract(b.explain(X), a.explain(X))
     else:
-        sampler.fit(b._background, sample_weight=b._weights)
+        sampler.fit(b.problem.background.native, sample_weight=b.problem.weights)
         found = sampler.explain(X)
         found = replace(found, n_evaluations=2 * found.n_evaluations)
     return replace(
@@ -76,20 +76,20 @@ def compare_models(explainer_a: Any, explainer_b: Any, X: Any) -> Explanation:
         target=response.target,
         response=response.scale,
         link=None,
-        background=b._describe_background(),
+        background=b.describe_background(),
         unit=f"change in {response.unit}",
     )
 
 
-def _other_players(a: BaseExplainer, b: BaseExplainer) -> str | None:
-    ours, theirs = a._problem.players, b._problem.players
-    if lone := sorted(set(a._feature_names) ^ set(b._feature_names)):
+def _other_players(a: Fit, b: Fit) -> str | None:
+    ours, theirs = a.problem.players, b.problem.players
+    if lone := sorted(set(a.feature_names) ^ set(b.feature_names)):
         return (
             f"features: only one has {listing(lone)}. Fit both on the same columns with the same "
             "feature_groups; a model that needs fewer can select them in a pipeline."
         )
-    same_columns = a._problem.background.names == b._problem.background.names
-    if not same_columns or a._feature_names != b._feature_names or ours.columns != theirs.columns:
+    same_columns = a.problem.background.names == b.problem.background.names
+    if not same_columns or a.feature_names != b.feature_names or ours.columns != theirs.columns:
         return (
             "features: their columns are in another order, or in other groups. Fit both on the "
             "same columns with the same feature_groups."
@@ -108,11 +108,11 @@ def _scale(problem: Problem) -> str:
     return "log_odds" if link == "logit" else f"raw {link}"
 
 
-def _other_output(a: BaseExplainer, b: BaseExplainer) -> str | None:
-    ours, theirs = a._problem.response, b._problem.response
+def _other_output(a: Fit, b: Fit) -> str | None:
+    ours, theirs = a.problem.response, b.problem.response
     # A function says nothing of its scale, so there the user's word counts.
     on_trust = ours.scale == theirs.scale and any(callable(r.model) for r in (ours, theirs))
-    if _scale(a._problem) != _scale(b._problem) and not on_trust:
+    if _scale(a.problem) != _scale(b.problem) and not on_trust:
         return (
             f"scales: {ours.unit} (response={ours.scale!r}) against {theirs.unit} "
             f"(response={theirs.scale!r}). Give both the same response, such as 'probability' or "
@@ -128,27 +128,27 @@ def _other_output(a: BaseExplainer, b: BaseExplainer) -> str | None:
     return None
 
 
-def _other_game(a: BaseExplainer, b: BaseExplainer) -> str | None:
-    removals = removal_of(a), removal_of(b)
-    for explainer, removal in zip((a, b), removals, strict=True):
-        if removal is None:
+def _other_game(a: Fit, b: Fit) -> str | None:
+    for fit in (a, b):
+        if fit.removal is None:
             return (
-                f"games: {type(explainer).__name__} takes its removal from its own model, as "
+                f"games: {type(fit.explainer).__name__} takes its removal from its own model, as "
                 "path-dependent values do, so a difference of its values is not the value of the "
                 "models' difference. Use InterventionalTreeShapley, or AutoShapley."
             )
+    removals = [resolve_removal(fit.explainer.removal) for fit in (a, b)]
     if joblib.hash(removals[0]) != joblib.hash(removals[1]):
         return f"removals: {removals[0]!r} against {removals[1]!r}. Give both the same removal."
     definitions = [
-        joblib.hash([e._engine.quantity, *(getattr(e, name, None) for name in _DEFINING)])
+        joblib.hash([e.engine.quantity, *(getattr(e.chosen, name, None) for name in _DEFINING)])
         for e in (a, b)
     ]
     if definitions[0] != definitions[1]:
         return (
-            f"quantities: {a._engine.quantity} against {b._engine.quantity} values, or other "
+            f"quantities: {a.engine.quantity} against {b.engine.quantity} values, or other "
             "settings for them. Use one kind of explainer with the same parameters."
         )
-    return _other_background(a._problem, b._problem)
+    return _other_background(a.problem, b.problem)
 
 
 def _other_background(a: Problem, b: Problem) -> str | None:
@@ -167,11 +167,10 @@ def _other_background(a: Problem, b: Problem) -> str | None:
     return None
 
 
-def _is_same_model(a: BaseExplainer, b: BaseExplainer) -> bool:
+def _is_same_model(a: Fit, b: Fit) -> bool:
+    ours, theirs = a.explainer.estimator_, b.explainer.estimator_
     try:
-        return a.estimator_ is b.estimator_ or joblib.hash(a.estimator_) == joblib.hash(
-            b.estimator_
-        )
+        return ours is theirs or joblib.hash(ours) == joblib.hash(theirs)
     except (PicklingError, TypeError, AttributeError):
         return False
 
@@ -189,28 +188,25 @@ class _Gap:
         return b - a
 
 
-def _joint_sampler(a: BaseExplainer, b: BaseExplainer) -> BaseExplainer | None:
+def _joint_sampler(a: Fit, b: Fit) -> BaseExplainer | None:
     """An unfitted explainer of the difference, if both explainers sample it row by row."""
-    if a._engine.is_exact or b._engine.is_exact or b._engine.kept:
+    if a.engine.is_exact or b.engine.is_exact or b.engine.kept:
         return None
     settings: dict[str, Any] = {
-        "estimator": _Gap(a._problem, b._problem),
+        "estimator": _Gap(a.problem, b.problem),
         "response": "predict",
         "target": None,
-        "random_state": b._seed,
+        "random_state": b.problem.seed,
+        "n_jobs": b.n_jobs,
+        "verbose": b.verbose,
     }
-    for explainer in (b, a):
+    for explainer in (b.chosen, a.chosen):
         if isinstance(explainer, BaseSamplingExplainer):
             return clone(explainer).set_params(**settings)
-    removal = removal_of(b)
-    if (
-        removal is None
-        or not removal.has_references
-        or not all(hasattr(e._engine, "inner") for e in (a, b))
-    ):
+    if not (a.engine.maps and b.engine.maps and b.removal and b.removal.has_references):
         return None
-    shared = {name: getattr(b, name) for name in ("feature_groups", "tol", "n_jobs", "verbose")}
-    return KernelShapley(removal=removal, **shared, **settings)
+    shared = {name: getattr(b.chosen, name) for name in ("removal", "feature_groups", "tol")}
+    return KernelShapley(**shared, **settings)
 
 
 def _subtract(b: Explanation, a: Explanation) -> Explanation:

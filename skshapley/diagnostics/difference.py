@@ -8,18 +8,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from sklearn import clone
 
-from skshapley.diagnostics.explainers import check_is_explainer, refit, removal_of
 from skshapley.engines.base import Attribution, Engine
 from skshapley.engines.reading import ReadingEngine
-from skshapley.explainers.base.delegation import working
-from skshapley.explainers.base.explainer import BaseExplainer
+from skshapley.explainers.base.explainer import check_explainer
+from skshapley.explainers.base.fit import Fit, fit_of
 from skshapley.explainers.base.sampling import BaseSamplingExplainer
 from skshapley.models.training import is_trained
 from skshapley.plot.diagnostics import plot_difference
 from skshapley.removal import Marginal
-from skshapley.tables import Table, admit
-from skshapley.tables.requests import read_request
+from skshapley.tables import Table
 from skshapley.utils.parallel import row_blocks, run_tasks
 from skshapley.utils.persistence import Versioned, public
 from skshapley.utils.typing import Array
@@ -172,20 +171,18 @@ def explain_difference(explainer: Any, X_a: Any, X_b: Any) -> Difference:
     >>> moved.mean_a, moved.mean_b, moved.values.tolist()
     (1.0, 9.0, [3.0, 5.0])
     """
-    check_is_explainer(explainer, "explainer")
+    check_explainer(explainer)
     if not explainer.__sklearn_is_fitted__() and is_trained(explainer.estimator):
-        unfitted, explainer = explainer, refit(explainer, X_a)
-        if not _is_antisymmetric(working(explainer)):
-            unfitted._ready()  # its background matters, so this raises
-    rows_a, rows_b = _read_group(explainer, X_a, "X_a"), _read_group(explainer, X_b, "X_b")
-    source = working(explainer)
-    if not _is_antisymmetric(source):
-        a, b = _summarise(source, rows_a, 0), _summarise(source, rows_b, 1)
-        return _result(source, b.values - a.values, a, b, "fitted")
+        fitted = clone(explainer).fit(X_a)
+        explainer = fitted if _is_antisymmetric(fit_of(fitted)) else explainer
+    fit = fit_of(explainer)  # raises if it is not fitted and its background matters
+    rows_a, rows_b = _read_group(fit, X_a, "X_a"), _read_group(fit, X_b, "X_b")
+    if not _is_antisymmetric(fit):
+        a, b = _summarise(fit, rows_a, 0), _summarise(fit, rows_b, 1)
+        return _result(fit, b.values - a.values, a, b, "fitted")
 
-    forward = working(refit(explainer, rows_a.native))
-    backward = working(refit(explainer, rows_b.native))
-    if forward._feature_names != backward._feature_names:
+    forward, backward = fit.refit(rows_a.native), fit.refit(rows_b.native)
+    if forward.feature_names != backward.feature_names:
         raise ValueError(
             "The two groups show different columns of the model to be mixed, so their features "
             "differ. Declare them in column_map, or use mixed_columns='share'."
@@ -201,32 +198,31 @@ class _Group(NamedTuple):
     variances: Array  # of that mean
 
 
-def _read_group(explainer: BaseExplainer, X: Any, name: str) -> Table:
-    problem = explainer._problem
-    rows = read_request(X, problem.background, explainer._read)
+def _read_group(fit: Fit, X: Any, name: str) -> Table:
+    rows = fit.read_request(X)
     if not len(rows):
         raise ValueError(f"{name} has no rows, and so no mean. Pass at least one row.")
-    return admit(problem.background, rows, problem.response.predict)
+    return fit.cast_and_check(rows)
 
 
-def _is_antisymmetric(explainer: BaseExplainer) -> bool:
+def _is_antisymmetric(fit: Fit) -> bool:
     """Whether swapping a row and its baseline negates the values, for any pair of rows."""
-    learns_its_game = hasattr(explainer, "max_epochs")
-    is_shapley = explainer._engine.quantity == "Shapley" and not learns_its_game
-    return is_shapley and type(removal_of(explainer)) is Marginal
+    is_shapley = fit.engine.quantity == "Shapley" and not fit.is_amortized
+    return is_shapley and type(fit.removal) is Marginal
 
 
-def _summarise(explainer: BaseExplainer, rows: Table, side: int) -> _Group:
+def _summarise(fit: Fit, rows: Table, side: int) -> _Group:
     """Explain a group. Blocks of rows get their own random numbers, so that noise averages out."""
-    rows, n = explainer._problem.background.conform(rows), len(rows)
-    options: dict[str, Any] = {"n_jobs": explainer.n_jobs, "verbose": explainer.verbose}
-    explainer._check_batches(explainer._problem, rows)
-    reseeded = _reseeding(explainer)
+    rows, n = fit.cast_and_check(rows), len(rows)
+    options: dict[str, Any] = {"n_jobs": fit.n_jobs, "verbose": fit.verbose}
+    reseeded = _reseeding(fit)
     blocks = row_blocks(n, -(-n // _MOST_SEEDS) if reseeded else n)
     if reseeded is None:
-        parts = [explainer._engine.run(rows, description="explain_difference", **options)]
+        parts = [fit.engine.run(rows, description="explain_difference", **options)]
     else:
-        seeds = np.random.default_rng([explainer._seed, side]).integers(2**31 - 1, size=len(blocks))
+        seeds = np.random.default_rng([fit.problem.seed, side]).integers(
+            2**31 - 1, size=len(blocks)
+        )
 
         def explain(block: int) -> Attribution:
             return reseeded(int(seeds[block])).run(rows.take(blocks[block]))
@@ -235,7 +231,7 @@ def _summarise(explainer: BaseExplainer, rows: Table, side: int) -> _Group:
 
     values = np.concatenate([part.values for part in parts])
     variances = values.var(axis=0, ddof=1) / n if n > 1 else np.zeros(values.shape[1:])
-    if n == 1 and parts[0].std_errors is None and not explainer._engine.is_exact:
+    if n == 1 and parts[0].std_errors is None and not fit.engine.is_exact:
         variances += np.nan
     for part in parts:
         if part.std_errors is not None:
@@ -246,13 +242,13 @@ def _summarise(explainer: BaseExplainer, rows: Table, side: int) -> _Group:
     return _Group(n, output, values.mean(axis=0), variances)
 
 
-def _reseeding(explainer: BaseExplainer) -> Callable[[int], Engine] | None:
+def _reseeding(fit: Fit) -> Callable[[int], Engine] | None:
     """A function from a seed to a sampler's engine; None if the explainer draws nothing per row."""
-    problem = explainer._problem
+    problem, explainer = fit.problem, fit.chosen
     if isinstance(explainer, BaseSamplingExplainer):
         games = explainer.removal_.games(problem)
         return lambda seed: explainer._solve_with(replace(problem, seed=seed), games)
-    engine = explainer._engine
+    engine = fit.engine
     if isinstance(engine, ReadingEngine) and hasattr(engine.inner, "seed"):
         return partial(_with_seed, engine)
     return None
@@ -265,11 +261,9 @@ def _with_seed(engine: ReadingEngine, seed: int) -> Engine:
     return twin
 
 
-def _result(
-    explainer: BaseExplainer, values: Array, a: _Group, b: _Group, background: str
-) -> Difference:
-    response = explainer._problem.response
-    index = pd.Index(explainer._feature_names, name="feature")
+def _result(fit: Fit, values: Array, a: _Group, b: _Group, background: str) -> Difference:
+    response = fit.problem.response
+    index = pd.Index(fit.feature_names, name="feature")
     outputs = pd.Index(response.output_names or [0], name="output")
     found = Difference(
         values=pd.DataFrame(values + 0.0, index, outputs),

@@ -15,7 +15,8 @@ from skshapley.engines.losses.importance import solve_overall
 from skshapley.engines.losses.loss import read_labels, read_loss
 from skshapley.engines.losses.overall import StoppingRule
 from skshapley.explainers.auto import AutoShapley
-from skshapley.explainers.base.delegation import working
+from skshapley.explainers.base.fit import fit_of
+from skshapley.explainers.base.losses import loss_unit
 from skshapley.explainers.base.ownership import ModelWrapper
 from skshapley.models.estimands import estimand_of
 from skshapley.models.scales import default_scale
@@ -177,20 +178,18 @@ class SAGE(Versioned, ModelWrapper):
         weights = check_weights(sample_weight, len(table))[kept]
 
         explainer = self._explainer(model, seed).fit(table.take(kept).native, None, weights)
-        source = working(explainer)
-        problem, options = source._problem, {"n_jobs": self.n_jobs, "verbose": self.verbose}
+        fit = fit_of(explainer)
+        problem, options = fit.problem, {"n_jobs": self.n_jobs, "verbose": self.verbose}
         loss = read_loss(problem, labels[kept], self.loss, len(kept))
         found = solve_overall(
-            problem, source._engine, source._called_games, loss, budget, self._stop(), **options
+            problem, fit.engine, fit.called_games, loss, budget, self._stop(), **options
         )
         self._warn_if_imprecise(found.values, found.std_errors.max())
         self.estimator_, self.feature_names_ = explainer.estimator_, list(problem.players.names)
         self.std_errors_, self.row_errors_ = found.std_errors, found.row_errors
         self.base_loss_, self.loss_ = found.base_loss, found.loss
-        self.unit_, self.n_evaluations_ = (
-            source._loss_unit(loss.name, "prediction"),
-            found.n_evaluations,
-        )
+        self.unit_ = loss_unit(fit, loss.name, "prediction")
+        self.n_evaluations_ = found.n_evaluations
         self.importances_ = 0.0 - found.values
         self.feature_importances_ = np.maximum(self.importances_, 0)[problem.players.of_column]
         return self

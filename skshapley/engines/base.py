@@ -10,6 +10,8 @@ from joblib import effective_n_jobs
 from skshapley.engines.progress import warn_if_long, with_progress
 from skshapley.games.quantities import SHAPLEY
 from skshapley.models.pipeline.mapping import Kept, Preprocessing
+from skshapley.models.unsupported import UnsupportedModelError
+from skshapley.removal.base import GameFactory
 from skshapley.tables import Table
 from skshapley.utils.parallel import row_blocks, run_tasks
 from skshapley.utils.typing import Array
@@ -27,16 +29,28 @@ class Attribution(NamedTuple):
     shapley_std_errors: Array | None = None  # of the row sums of sampled interactions
 
 
+class MeanGames(GameFactory):
+    """Games of one part whose coalitions have their exact mean, at no cost in model rows."""
+
+    def __init__(self, base_value: Array, n_players: int, steps: int) -> None:
+        self.weights, self.empty, self.n_players = np.ones(1), base_value[None], n_players
+        self.steps = steps  # about how many additions one coalition takes
+
+
 class Engine(ABC):
     """Derived state that explains blocks of rows.
 
     An engine is left out of pickles and rebuilt, is sent to workers with cloudpickle, and is used
     by several threads at once. It holds no reference to its explainer.
+
+    Only ``explain`` must be written. The other methods are all that a caller may ask of an engine,
+    and by default say that there is nothing to offer.
     """
 
     base_value: Array  # (n_outputs,)
     block_rows: int  # the most rows per call of ``explain``, which bounds memory
     is_exact: bool = False
+    is_additive: bool = False  # a coalition is worth the base value plus its members' values
     quantity: str = SHAPLEY.name
     kept: Sequence[Kept] = ()  # mixed columns that follow the players, as features of their own
     maps: Sequence[tuple[Any, Preprocessing]] = ()  # the models that were read, and their columns
@@ -47,6 +61,26 @@ class Engine(ABC):
 
     def verify(self, rows: Table, result: Attribution) -> None:  # noqa: B027
         """Check the result for all rows against the model, where it was not called anyway."""
+
+    def confirmed(self, rows: Table) -> "Engine":
+        """The engine that does the work, once these rows have confirmed what was read."""
+        return self
+
+    def exact_terms(self) -> Sequence[Any]:
+        """The exact engines whose values add up to this one's, if the model is such a sum."""
+        return ()
+
+    def interactions(self, n_jobs: int | None) -> "Engine":
+        """The engine whose values have two axes of players."""
+        raise UnsupportedModelError(
+            "This explainer has interactions only where it enumerates or is exact on the model's "
+            "own score. Use response='raw' with budget='auto' and marginal removal, or "
+            "KernelShapley, which samples them."
+        )
+
+    def mean_games(self, n_players: int) -> MeanGames | None:
+        """The games that this engine solves, if they can be played without calling the model."""
+        return None
 
     def cycles(self, n_rows: int) -> float:
         """About how many processor cycles a call takes, where the model is read; else 0."""

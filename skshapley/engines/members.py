@@ -3,12 +3,14 @@
 import copy
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Any, Protocol, Self
 
 import numpy as np
 
-from skshapley.engines.base import Attribution, Engine
+from skshapley.engines.base import Attribution, Engine, MeanGames
+from skshapley.games.game import Game
 from skshapley.models.agreement import check_agreement
 from skshapley.models.pipeline.running import transformed
 from skshapley.models.response import Response
@@ -49,9 +51,12 @@ class Part(Engine):
     def rounding(self, rows: Table | None, own: Array) -> Array:
         """How far the model's ``own`` output may be from ours; without rows, a lower bound."""
 
-    def with_pairs(self, n_jobs: int | None) -> Engine:
-        """The engine of its interactions, if it is exact."""
-        raise NotImplementedError
+    def mean_games(self, n_players: int) -> MeanGames | None:
+        return AdditiveGames(self, n_players) if self.is_additive else None
+
+    def shadow_changes(self, rows: Table, block_size: int) -> Any:
+        """What finds the values of rows that swap a player's cells, if that has a shortcut."""
+        return None
 
     def walker(self, references: Table, players: Array) -> Walker:
         """For walks that move these ``players``, which include its own, if it is exact."""
@@ -67,13 +72,23 @@ class MembersEngine(Engine):
         self.base_value = offset + sum(part.base_value for part in parts)
         self.block_rows = min(part.block_rows for part in parts)
         self.is_exact = all(part.is_exact for part in parts)
+        self.is_additive = all(part.is_additive for part in parts)
         # A wrapper weights and adds its members' outputs in their precision.
         self.slack = 0.0 if is_whole else max(1e-12, 8 * max(part.precision for part in parts))
 
-    def with_pairs(self, n_jobs: int | None) -> Self:
+    def exact_terms(self) -> list[Part]:
+        return self.parts if self.is_exact else []
+
+    def interactions(self, n_jobs: int | None) -> Self:
         paired = copy.copy(self)
-        paired.engines = [part.with_pairs(n_jobs) for part in self.parts]
+        paired.engines = [part.interactions(n_jobs) for part in self.parts]
         return paired
+
+    def mean_games(self, n_players: int) -> MeanGames | None:
+        if self.is_additive:
+            return AdditiveGames(self, n_players)
+        terms = [games for part in self.parts if (games := part.mean_games(n_players))]
+        return SummedGames(self, terms) if len(terms) == len(self.parts) else None
 
     def scores(self, rows: Table) -> Array:
         return self.offset + sum(part.scores(rows) for part in self.parts)
@@ -127,6 +142,61 @@ class MembersEngine(Engine):
                 return
         precision = max(part.precision for part in self.parts)
         check_agreement(self.response, ours, own, tolerance, precision)
+
+
+@dataclass(frozen=True)
+class AdditiveGame(Game):
+    """Games of one part, in which a coalition adds its members' terms to the empty one's value."""
+
+    terms: Any = None  # (by id, players of the whole game, n_outputs)
+
+    def along(self, places: Array) -> Array:
+        """The value after each player but the last, in orders given by the players' places."""
+        terms = self.terms[self.ids[:, None], self.players]
+        return self.empty[:, None] + terms[:, np.argsort(places, axis=1)[:, :-1]].cumsum(axis=2)
+
+
+class AdditiveGames(MeanGames):
+    """For a model without interactions, a coalition adds its members' values to the base value."""
+
+    def __init__(self, engine: Engine, n_players: int) -> None:
+        super().__init__(engine.base_value, n_players, n_players * len(engine.base_value))
+        self.engine = engine
+
+    def __call__(self, rows: Table) -> Game:
+        found = self.engine.run(rows)
+
+        def worth(games: Array, parts: Array, masks: Array) -> Array:
+            return self.empty + masks.astype(np.float64) @ found.values[games]
+
+        game = AdditiveGame.of(
+            worth,
+            n_players=self.n_players,
+            full=found.predictions,
+            empty=self.empty,
+            active=np.count_nonzero(found.values, axis=2) > 0,
+        )
+        return replace(game, terms=found.values)
+
+
+class SummedGames(MeanGames):
+    """The games of a sum of members, checked against the model's own output."""
+
+    def __init__(self, engine: MembersEngine, members: list[MeanGames]) -> None:
+        steps = sum(member.steps for member in members)
+        super().__init__(engine.base_value, members[0].n_players, steps)
+        self.engine, self.members = engine, members
+
+    def __call__(self, rows: Table) -> Game:
+        games, offset = [member(rows) for member in self.members], self.engine.offset
+        full = offset + sum(game.full for game in games)
+        self.engine.verify(rows, Attribution(np.empty(0), full))
+
+        def worth(ids: Array, parts: Array, masks: Array) -> Array:
+            return offset + sum(game.worth(ids, parts, masks) for game in games)
+
+        active = np.logical_or.reduce([game.active for game in games])
+        return Game.of(worth, n_players=self.n_players, full=full, empty=self.empty, active=active)
 
 
 def own_output(response: Response, rows: Table) -> Array:

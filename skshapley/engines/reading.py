@@ -1,36 +1,20 @@
 """The engine of the explainers that read the model, and what it confirms on each call."""
 
 import copy
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 
 from skshapley.engines.base import Attribution, Engine
-from skshapley.engines.linear.engine import CentredTerm, LinearEngine
-from skshapley.engines.members import MembersEngine, Part
+from skshapley.engines.families import Reading, Request
+from skshapley.engines.members import MembersEngine
 from skshapley.models.pipeline.hybrids import random_hybrids
 from skshapley.models.pipeline.mapping import Tested
-from skshapley.models.problem import Problem
-from skshapley.models.reading import Reading, Trees
-from skshapley.models.unsupported import UnsupportedModelError
 from skshapley.tables import Table, as_table
 from skshapley.tables.base import PROBE_ROWS
-from skshapley.utils.typing import Array
-from skshapley.utils.validation import listing
 
 _REBUILT_KEPT = 4
-
-
-@dataclass(frozen=True)
-class Request:
-    """What the values are computed against, and how exactly."""
-
-    problem: Problem
-    references: tuple[Table, Array] | None  # None for path-dependent values
-    budget: int | None = None
-    tol: float | None = None
-    n_jobs: int | None = None
 
 
 class ReadingEngine(Engine):
@@ -53,13 +37,8 @@ class ReadingEngine(Engine):
         if self.tested or not self.is_stock:
             self._check_hybrids(self.inner, probe)
 
-    def with_pairs(self) -> Self:
-        """The engine for interactions."""
-        if not self.is_exact or not hasattr(self.inner, "with_pairs"):
-            raise UnsupportedModelError(
-                "This explainer has interactions only where it enumerates or is additive. Use "
-                "response='raw' with budget='auto', or KernelShapley, which samples them."
-            )
+    def interactions(self, n_jobs: int | None) -> Self:
+        self.inner.interactions(n_jobs)  # so that a refusal comes before any work
         paired = copy.copy(self)
         paired.pairs = True
         return paired
@@ -69,13 +48,17 @@ class ReadingEngine(Engine):
 
     def run(self, rows: Table, **options: Any) -> Attribution:
         inner = self.confirmed(rows)
-        if not self.is_stock:
-            self._check_hybrids(inner, rows)
         if self.pairs:
-            inner = inner.with_pairs(options.get("n_jobs"))
+            inner = inner.interactions(options.get("n_jobs"))
         return inner.run(rows, **options)
 
-    def confirmed(self, rows: Table) -> Any:
+    def confirmed(self, rows: Table) -> Engine:
+        inner = self._amended(rows)
+        if not self.is_stock:
+            self._check_hybrids(inner, rows)
+        return inner
+
+    def _amended(self, rows: Table) -> Any:
         """``inner``, or a copy in which the columns that these rows first changed have players."""
         found: dict[Any, Tested] = {
             tested: tested.confirmed(rows, self._others) for tested in self.tested
@@ -112,17 +95,8 @@ class ReadingEngine(Engine):
 def _assemble(request: Request, reading: Reading) -> Any:
     """An engine that can also ``check`` rows against the model."""
     problem, composition = request.problem, reading.composition
-    n_players = len(problem.players) + len(reading.kept)
-    parts = [
-        part for trees in reading.trees for part in _tree_parts(request, reading, trees, n_players)
-    ]
-    for linear in reading.linear:
-        assert request.references is not None
-        terms = [
-            CentredTerm(t, linear.response, problem.players, n_players, *request.references)
-            for t in linear.terms
-        ]
-        parts.append(LinearEngine(linear.response, problem, terms))
+    # Under a head the budget is the sampler's, which needs the exact values of the scores.
+    parts = reading.engines(replace(request, budget=None) if composition.heads else request)
     is_whole = (
         composition.members[0].model is problem.response.model and problem.response.scale == "raw"
     )
@@ -134,53 +108,3 @@ def _assemble(request: Request, reading: Reading) -> Any:
     assert request.references is not None
     members = MembersEngine(reading.scores, parts, composition.offset, is_whole=False)
     return head_engine(problem, reading, members, request.references, request.budget, request.tol)
-
-
-def _tree_parts(request: Request, reading: Reading, trees: Trees, n_players: int) -> list[Part]:
-    from skshapley.engines.combinations.part import CombinationPart
-    from skshapley.engines.trees.forest import Forest
-    from skshapley.engines.trees.parts import forest_part
-    from skshapley.engines.trees.shared import SharedTrees
-
-    ensemble, preprocessing, references = trees.ensemble, trees.preprocessing, request.references
-    used = ensemble.source
-    if trees.combinations is not None:
-        used = np.r_[used, trees.combinations.columns]
-    if references is None:
-        _check_path_dependent(trees, used)
-    elif np.isin(used, list(preprocessing.shared)).any():
-        if trees.combinations is not None:
-            raise UnsupportedModelError(
-                "mixed_columns='share' cannot follow CatBoost's combinations of categories. Use "
-                "mixed_columns='keep', or train with max_ctr_complexity=1."
-            )
-        return [SharedTrees(trees, request.problem.players, *references, request.n_jobs)]
-    # Under a head the budget is the sampler's, which needs the exact values of the scores.
-    budget = None if reading.composition.heads else request.budget
-    seed = request.problem.seed, next(i for i, own in enumerate(reading.trees) if own is trees)
-    options: Any = {"budget": budget, "tol": request.tol, "seed": seed, "n_jobs": request.n_jobs}
-    parts = [forest_part(Forest(ensemble, preprocessing), n_players, references, **options)]
-    if trees.combinations is not None and references is not None:
-        parts.append(CombinationPart(trees, n_players, *references))
-    return parts
-
-
-def _check_path_dependent(trees: Trees, used: Array) -> None:
-    name, preprocessing = type(trees.response.model).__name__, trees.preprocessing
-    tested: Tested | None = preprocessing.tested
-    places = [place for j, place in preprocessing.tested_columns().items() if j in used]
-    unknown = [tested.names[p] for p in places if not tested.probe.reads[p]] if tested else []
-    if np.isnan(trees.ensemble.cover).any():
-        cause = "did not store the training weight of its nodes, which path-dependent values need"
-    elif trees.combinations is not None:
-        cause = "splits on combinations of columns, which training with max_ctr_complexity=1 avoids"
-    elif np.isin(used, list(preprocessing.shared)).any():
-        cause = "splits on mixed columns, which only mixed_columns='keep' can follow here"
-    elif unknown:
-        cause = (
-            f"splits on {listing(unknown)}, which never changed in the rows given to fit, and so "
-            "belong to no known feature. Fit on more rows, or declare them in column_map"
-        )
-    else:
-        return
-    raise UnsupportedModelError(f"This {name} {cause}. Or use InterventionalTreeShapley.")

@@ -2,11 +2,12 @@
 
 import re
 import warnings
+from dataclasses import replace
 from typing import Any, ClassVar, TypeVar
 
-from skshapley.engines.base import Engine
-from skshapley.engines.reading import ReadingEngine
+from skshapley.engines.families import family_of
 from skshapley.explainers.base.explainer import BaseExplainer
+from skshapley.explainers.base.fit import Fit
 from skshapley.explainers.base.interactions import ExplainsInteractions
 from skshapley.explainers.base.losses import ExplainsLoss
 from skshapley.explainers.base.reading import ReadsTheModel, map_options
@@ -16,19 +17,21 @@ from skshapley.explainers.linear import LinearShapley
 from skshapley.explainers.tree import InterventionalTreeShapley
 from skshapley.games.exact import MAX_PLAYERS
 from skshapley.games.sampling.budget import enumeration_budget
-from skshapley.models.linear.coefficients import is_linear
+from skshapley.models.composition import Composition
 from skshapley.models.problem import Problem
 from skshapley.models.reading import has_raw_scale, take_apart
 from skshapley.models.scales import default_scale
 from skshapley.models.unsupported import UnsupportedModelError
 from skshapley.removal import Gaussian, resolve_removal
 from skshapley.removal.base import BaseRemoval
-from skshapley.tables import Table
+from skshapley.utils.persistence import VERSION_KEY
 from skshapley.utils.typing import Seed
-from skshapley.utils.validation import count_or_auto
+from skshapley.utils.validation import check_number, count_or_auto
 
 Explainer = TypeVar("Explainer", bound=BaseExplainer)
 
+# The explainers that read models, cheapest first. Each names the model families that it reads.
+_READERS: list[type[ReadsTheModel]] = [LinearShapley, InterventionalTreeShapley]
 _SHARED = ("estimator_", "n_features_in_", "feature_names_in_", "_background", "_weights", "_seed")
 
 
@@ -48,6 +51,9 @@ class AutoShapley(ExplainsInteractions, ExplainsLoss):
         What stands in for absent features; see :mod:`skshapley.removal`.
     budget : int or "auto", default="auto"
         The most model rows to evaluate per explained row. It is passed on to a method that samples.
+    tol : float, optional
+        Where values are sampled, stop a row once none of its standard errors is above this, and
+        warn about rows that run out of budget first.
     response : {"auto", "raw", "probability", "log_odds", "predict"}, default="auto"
         The scale to explain. ``"auto"`` is that of the chosen explainer: the raw score of linear
         and tree models, and the probability of other classifiers. Name a scale to fix it;
@@ -101,7 +107,7 @@ class AutoShapley(ExplainsInteractions, ExplainsLoss):
     ['LinearShapley', 'KernelShapley']
     """
 
-    _added: ClassVar[dict[str, Any]] = {**ReadsTheModel._added, "batch_size": None}
+    _added: ClassVar[dict[str, Any]] = {**ReadsTheModel._added, "batch_size": None, "tol": None}
 
     def __init__(
         self,
@@ -109,20 +115,22 @@ class AutoShapley(ExplainsInteractions, ExplainsLoss):
         *,
         removal: Any = "marginal",
         budget: int | str = "auto",
+        tol: float | None = None,
         response: str = "auto",
         target: Any = None,
         feature_groups: Any = None,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-        random_state: Seed = None,
-        batch_size: int | None = None,
         mixed_columns: str = "raise",
         column_map: Any = None,
         probe_budget: int | str = "auto",
+        batch_size: int | None = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+        random_state: Seed = None,
     ) -> None:
         self.estimator = estimator
         self.removal = removal
         self.budget = budget
+        self.tol = tol
         self.response = response
         self.target = target
         self.feature_groups = feature_groups
@@ -139,10 +147,15 @@ class AutoShapley(ExplainsInteractions, ExplainsLoss):
         chosen = state.get("explainer_")
         if chosen is not None:
             self.reason_ = state.get("reason_", f"{type(chosen).__name__} was chosen in fit.")
-        if chosen is not None and chosen._background is not self._background:
+        if (
+            chosen is not None
+            and state[VERSION_KEY] == 1
+            and chosen._background is not self._background
+        ):
             # State version 1 gave the tree explainer the reference rows as its background.
-            chosen._references = chosen._background, chosen._weights / chosen._weights.sum()
+            references = chosen._background, chosen._weights
             chosen._background, chosen._weights = self._background, self._weights
+            chosen._adopt(*references)
 
     @property
     def column_map_(self) -> Any:
@@ -150,34 +163,18 @@ class AutoShapley(ExplainsInteractions, ExplainsLoss):
         self._ready()
         return self.explainer_.column_map_  # type: ignore[attr-defined]
 
-    def _pose(self) -> Problem:
-        if "explainer_" not in vars(self):
-            self.explainer_, self.reason_ = self._choose()
-        return self.explainer_._problem
+    def _fit_method(self) -> Fit:
+        self.explainer_, self.reason_ = self._choose()
+        return self._rebuild()
 
-    def _build(self, problem: Problem) -> Engine:
-        return self.explainer_._engine
-
-    def _interaction_engine(self) -> Engine:
-        if isinstance(self.explainer_, ExplainsInteractions):
-            return self.explainer_._interaction_engine()
-        if not isinstance(self._engine, ReadingEngine):
-            raise UnsupportedModelError(
-                "LinearShapley with Gaussian removal has no interactions. Use KernelShapley."
-            )
-        return self._engine.with_pairs()
-
-    def _check_batches(self, problem: Problem, rows: Table | None = None) -> None:
-        if rows is not None:  # the chosen explainer has tested the background
-            self.explainer_._check_batches(problem, rows)
-
-    def _describe_background(self) -> str:
-        is_own = getattr(self.explainer_, "_references", None) is not None
-        return "reference rows of the removal" if is_own else self.explainer_._describe_background()
+    def _rebuild(self) -> Fit:
+        return replace(self.explainer_._ready(), explainer=self._as_fitted())
 
     def _choose(self) -> tuple[BaseExplainer, str]:
         count_or_auto(self.budget, "budget")
         map_options(self)
+        if self.tol is not None:
+            check_number(self.tol, "tol, unless it is None,")
         removal = resolve_removal(self.removal)
         try:
             return self._choose_reader(removal)
@@ -201,23 +198,15 @@ class AutoShapley(ExplainsInteractions, ExplainsLoss):
     def _choose_reader(self, removal: BaseRemoval) -> tuple[BaseExplainer, str]:
         if not removal.has_references and type(removal) is not Gaussian:
             raise UnsupportedModelError(f"{type(removal).__name__} removal has no shortcut.")
-        chosen: Any = self._candidate(InterventionalTreeShapley)
-        problem = chosen._pose()
+        problem = self._candidate(LinearShapley)._pose()
         composition = take_apart(problem)
+        chosen: Any = self._candidate(_reader_of(composition))
         if composition.heads and self.response == "auto":  # it has no score but its output
             chosen.response = default_scale(problem.response.model)
-        if all(is_linear(member.model) for member in composition.members):
-            chosen = self._candidate(LinearShapley).set_params(response=chosen.response)
-        elif not removal.has_references:
-            raise UnsupportedModelError("Gaussian removal has a shortcut for linear models only.")
-        else:
-            references, weights = removal.learn(problem).references(problem)
-            if references is not problem.background or weights is not problem.weights:
-                chosen._references = references.native, weights
         if removal.has_references:
             chosen.budget = self._draws(problem) if composition.heads else "auto"
         chosen._fit_background()
-        kind = "linear" if isinstance(chosen, LinearShapley) else "made of trees"
+        kind = chosen._families[0].description
         sampled = "by sampling, as no exact way is cheap here"
         how = "exactly" if chosen._engine.is_exact else sampled
         return chosen, f"{type(chosen).__name__} explains this model, which is {kind}, {how}."
@@ -246,3 +235,12 @@ class AutoShapley(ExplainsInteractions, ExplainsLoss):
         for name in vars(self).keys() & {*names, *_SHARED}:
             setattr(candidate, name, getattr(self, name))
         return candidate
+
+
+def _reader_of(composition: Composition) -> type[ReadsTheModel]:
+    """The first explainer that has a family for every member."""
+    for kind in _READERS:
+        unread = [m.model for m in composition.members if not family_of(m, kind._families)]
+        if not unread:
+            return kind
+    raise UnsupportedModelError(f"no exact method is known for {type(unread[0]).__name__}.")

@@ -5,9 +5,10 @@ from typing import Any, ClassVar, cast
 
 from skshapley.engines.base import Engine
 from skshapley.engines.games import GameEngine, rows_per_block
-from skshapley.explainers.base.game import BaseGameExplainer
+from skshapley.explainers.base.fit import Fit
 from skshapley.explainers.base.interactions import ExplainsInteractions
 from skshapley.explainers.base.losses import ExplainsLoss
+from skshapley.explainers.base.sampling import BaseGameExplainer
 from skshapley.games.exact import check_enumerable, exact, exact_interactions
 from skshapley.models.problem import Problem
 from skshapley.removal.base import GameFactory
@@ -95,5 +96,5 @@ class ExactShapley(BaseGameExplainer, ExplainsInteractions, ExplainsLoss):
         evaluations = len(games.weights) * games.cost << len(problem.players)
         return GameEngine(games, exact, rows_per_block(problem, evaluations), is_exact=True)
 
-    def _interaction_engine(self) -> Engine:
-        return replace(cast(GameEngine, self._engine), solver=exact_interactions)
+    def _interaction_engine(self, fit: Fit) -> Engine:
+        return replace(cast(GameEngine, fit.engine), solver=exact_interactions)

@@ -144,6 +144,8 @@ class FastShapley(TakesTensors):
     True
     """
 
+    _is_amortized = True
+
     def __init__(
         self,
         estimator: Any,

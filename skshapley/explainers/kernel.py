@@ -1,10 +1,11 @@
 """Shapley values of any model by regression on coalitions."""
 
-from typing import Any, ClassVar, cast
+from typing import Any, ClassVar
 
 from skshapley.engines.base import Engine
-from skshapley.engines.games import GameEngine, resolve_budget, sampling_engine
+from skshapley.engines.games import resolve_budget, sampling_engine
 from skshapley.engines.interactions import SampledInteractions
+from skshapley.explainers.base.fit import Fit
 from skshapley.explainers.base.interactions import ExplainsInteractions
 from skshapley.explainers.base.losses import ExplainsLoss
 from skshapley.explainers.base.sampling import BaseSamplingExplainer
@@ -128,11 +129,10 @@ class KernelShapley(BaseSamplingExplainer, ExplainsInteractions, ExplainsLoss):
     def _method(self) -> Method:
         return kernel_method(self.solver)
 
-    def _interaction_engine(self) -> Engine:
-        problem, games = self._problem, cast(GameEngine, self._engine).games
-        fitted, budget = self._fit_params, self.budget_
-        method = interaction_method(fitted["solver"])
-        if fitted["budget"] == "auto":
+    def _interaction_engine(self, fit: Fit) -> Engine:
+        problem, games, budget = fit.problem, fit.called_games(), self.budget_
+        method = interaction_method(self.solver)
+        if self.budget == "auto":
             budget = max(budget, resolve_budget(problem, games, method))
-        layered = sampling_engine(problem, games, method, budget, fitted["tol"])
+        layered = sampling_engine(problem, games, method, budget, self.tol)
         return SampledInteractions.of(problem, layered)

@@ -6,6 +6,7 @@ import numpy as np
 
 from skshapley.engines.base import Engine
 from skshapley.engines.linear.engine import CentredTerm, LinearEngine
+from skshapley.engines.linear.family import LINEAR
 from skshapley.engines.linear.gaussian import (
     MIN_ORDERS,
     check_size,
@@ -104,7 +105,7 @@ class LinearShapley(ReadsTheModel, ExplainsLoss):
     array([[2.85, 3.15]])
     """
 
-    _kinds = ("linear",)
+    _families = (LINEAR,)
     _added: ClassVar[dict[str, Any]] = {"tol": None}
 
     def __init__(
@@ -113,16 +114,16 @@ class LinearShapley(ReadsTheModel, ExplainsLoss):
         *,
         removal: Any = "marginal",
         budget: int | str = "auto",
+        tol: float | None = None,
         response: str = "auto",
         target: Any = None,
         feature_groups: Any = None,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-        random_state: Seed = None,
-        tol: float | None = None,
         mixed_columns: str = "raise",
         column_map: Any = None,
         probe_budget: int | str = "auto",
+        n_jobs: int | None = None,
+        verbose: int = 0,
+        random_state: Seed = None,
     ) -> None:
         self.estimator = estimator
         self.removal = removal

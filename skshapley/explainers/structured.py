@@ -9,8 +9,8 @@ import pandas as pd
 
 from skshapley.engines.base import Engine
 from skshapley.engines.games import GameEngine, rows_per_block
-from skshapley.explainers.base.game import BaseGameExplainer
-from skshapley.explainers.base.scoring import ScoredAgainstSampling
+from skshapley.explainers.base.fit import fit_of
+from skshapley.explainers.base.sampling import BaseGameExplainer
 from skshapley.games.structured.graphs import read_graph
 from skshapley.games.structured.hierarchy import TreeSolver, read_tree
 from skshapley.games.structured.local import (
@@ -24,7 +24,7 @@ from skshapley.removal.base import GameFactory
 from skshapley.utils.validation import check_count, check_option, listing
 
 
-class BaseGraphExplainer(ScoredAgainstSampling, BaseGameExplainer):
+class BaseGraphExplainer(BaseGameExplainer):
     """Credits each feature with its contributions inside its neighbourhood."""
 
     graph: Any
@@ -273,7 +273,7 @@ class ConnectedShapley(BaseGraphExplainer):
         return connected_patterns(self.graph_, self.order, published=self.weights == "published")
 
 
-class LSTree(ScoredAgainstSampling, BaseGameExplainer):
+class LSTree(BaseGameExplainer):
     """LS-Tree: the additive values that best fit the model on the nodes of a tree of features.
 
     ``d`` features take fewer than ``2 * d`` coalitions, each once per distinct background row. The
@@ -388,11 +388,12 @@ class LSTree(ScoredAgainstSampling, BaseGameExplainer):
             between the two fits) and ``absolute`` (its Euclidean length). Several outputs add a
             column ``output``.
         """
-        rows, engine = self._read_request(X), cast(GameEngine, self._engine)
+        fit = fit_of(self)
+        rows, engine = fit.read_request(X), cast(GameEngine, fit.engine)
         solver = cast(TreeSolver, engine.solver)
         signed = np.zeros((0, len(self._spans), 1))
         if len(rows):
-            signed = self._attribute(rows, replace(engine, solver=solver.signed_scores)).values
+            signed = fit.attribute(rows, replace(engine, solver=solver.signed_scores)).values
         signed = signed.transpose(0, 2, 1)
         row, output, node = np.indices(signed.shape).reshape(3, -1)
         names = [self._problem.players.names[leaf] for leaf in self._leaves]

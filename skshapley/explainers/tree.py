@@ -1,18 +1,18 @@
 """Exact Shapley values of tree ensembles."""
 
 from contextlib import nullcontext
-from typing import Any, ClassVar, cast
+from typing import Any, ClassVar
 
 from skshapley.engines.base import Engine
+from skshapley.engines.linear.family import LINEAR
 from skshapley.engines.progress import progress_bar
-from skshapley.engines.reading import ReadingEngine
+from skshapley.engines.trees.family import TREES
 from skshapley.explainers.base.interactions import ExplainsInteractions
 from skshapley.explainers.base.losses import ExplainsLoss
 from skshapley.explainers.base.reading import ReadsTheModel
 from skshapley.models.problem import Problem
-from skshapley.tables import as_table
+from skshapley.removal import Baseline, Marginal
 from skshapley.utils.typing import Array, Seed
-from skshapley.utils.validation import count_or_auto
 
 
 class BaseTreeExplainer(ReadsTheModel, ExplainsInteractions):
@@ -21,9 +21,6 @@ class BaseTreeExplainer(ReadsTheModel, ExplainsInteractions):
     def _fit_engine(self, problem: Problem) -> Engine:
         with progress_bar(None, "Reading the trees") if self.verbose else nullcontext():
             return self._build(problem)
-
-    def _interaction_engine(self) -> Engine:
-        return cast(ReadingEngine, self._engine).with_pairs()
 
 
 class InterventionalTreeShapley(BaseTreeExplainer, ExplainsLoss):
@@ -38,6 +35,8 @@ class InterventionalTreeShapley(BaseTreeExplainer, ExplainsLoss):
     estimator : estimator or booster
         A sum of trees from scikit-learn, XGBoost, LightGBM or CatBoost, alone or at the end of a
         pipeline. A trained one is used as it is; an untrained one is cloned and trained in ``fit``.
+    removal : {"marginal", "baseline"} or removal, default="marginal"
+        What stands in for absent features; see :mod:`skshapley.removal`.
     response : {"auto", "raw", "probability", "log_odds", "predict"}, default="auto"
         The scale to explain. ``"auto"`` is ``"raw"``, on which the trees add up: the margin of a
         boosted model, the probability of a forest. A scale beyond a link, a calibration or a stack
@@ -73,6 +72,8 @@ class InterventionalTreeShapley(BaseTreeExplainer, ExplainsLoss):
     ----------
     estimator_ : estimator
         The explainer's own trained copy of the model.
+    removal_ : removal
+        The removal, with what it learned from the background.
     column_map_ : DataFrame
         The ``inputs`` of each of the model's columns, and ``how`` they are known: "proved",
         "tested" or "declared".
@@ -96,27 +97,33 @@ class InterventionalTreeShapley(BaseTreeExplainer, ExplainsLoss):
     array([[3., 3.]])
     """
 
-    _kinds = ("trees", "linear")
-    _added: ClassVar[dict[str, Any]] = {"budget": "auto", "tol": None, "random_state": None}
-    _references: tuple[Any, Array] | None = None  # rows and weights, if not the background's
+    _families = (TREES, LINEAR)
+    _added: ClassVar[dict[str, Any]] = {
+        "budget": "auto",
+        "tol": None,
+        "random_state": None,
+        "removal": "marginal",
+    }
 
     def __init__(
         self,
         estimator: Any,
         *,
+        removal: Any = "marginal",
+        budget: int | str = "auto",
+        tol: float | None = None,
         response: str = "auto",
         target: Any = None,
         feature_groups: Any = None,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-        budget: int | str = "auto",
-        tol: float | None = None,
-        random_state: Seed = None,
         mixed_columns: str = "raise",
         column_map: Any = None,
         probe_budget: int | str = "auto",
+        n_jobs: int | None = None,
+        verbose: int = 0,
+        random_state: Seed = None,
     ) -> None:
         self.estimator = estimator
+        self.removal = removal
         self.response = response
         self.target = target
         self.feature_groups = feature_groups
@@ -129,11 +136,21 @@ class InterventionalTreeShapley(BaseTreeExplainer, ExplainsLoss):
         self.column_map = column_map
         self.probe_budget = probe_budget
 
-    def _build(self, problem: Problem) -> Engine:
-        references = problem.background, problem.weights
-        if self._references is not None:
-            references = as_table(self._references[0]), self._references[1]
-        return self._read_with(problem, references, count_or_auto(self.budget, "budget"))
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "_background" in state and "removal_" not in state:  # before state version 3
+            self.removal_ = Marginal()
+            if references := vars(self).pop("_references", None):
+                self._adopt(*references)
+
+    def _adopt(self, rows: Any, weights: Array) -> None:
+        """Take over the reference rows that ``AutoShapley`` used to hand to this explainer."""
+        if len(weights) > 1:
+            self._background, self._weights = rows, weights
+            return
+        self.removal = self._fit_params["removal"] = Baseline(rows)
+        self.removal_ = Baseline(rows)
+        self.removal_.reference_ = rows
 
 
 class PathDependentTreeShapley(BaseTreeExplainer):
@@ -193,7 +210,7 @@ class PathDependentTreeShapley(BaseTreeExplainer):
     array([[3., 3.]])
     """
 
-    _kinds = ("trees",)
+    _families = (TREES,)
 
     def __init__(
         self,
@@ -218,8 +235,8 @@ class PathDependentTreeShapley(BaseTreeExplainer):
         self.column_map = column_map
         self.probe_budget = probe_budget
 
+    def _learn(self, problem: Problem) -> None:
+        """There is no removal: the trees hold their own."""
+
     def _build(self, problem: Problem) -> Engine:
         return self._read_with(problem, None)
-
-    def _describe_background(self) -> str:
-        return "the rows that the trees were trained on"

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from skshapley.explainers.base.explainer import BaseExplainer
+from skshapley.explainers.base.fit import fit_of
 from skshapley.explanation import Explanation
 from skshapley.models.heads import Identity
 from skshapley.models.response import Response
@@ -23,7 +24,7 @@ def with_all_classes(
     explanation: Explanation, fitted: BaseExplainer, classes: Array | None
 ) -> Explanation:
     """Add the classes that a fold's model never saw, whose probability is 0 whatever the row."""
-    response = fitted._problem.response
+    response = fit_of(fitted).problem.response
     seen = classes_of(response.model)
     if classes is None or seen is None or len(seen) == len(classes):
         return explanation

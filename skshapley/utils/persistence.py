@@ -5,9 +5,9 @@ from collections.abc import Callable
 from pkgutil import resolve_name
 from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
-STATE_VERSION = 2
+STATE_VERSION = 3
 
-_VERSION_KEY = "_skshapley_state_version"
+VERSION_KEY = "_skshapley_state_version"
 _PUBLIC_SUBPACKAGES = ("skshapley.games", "skshapley.removal")
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -51,16 +51,18 @@ class Versioned:
 
     def __copy__(self) -> Self:
         twin = object.__new__(type(self))
-        twin.__setstate__(self.__getstate__())
+        vars(twin).update(self._kept())
         return twin
 
     def __getstate__(self) -> dict[str, Any]:
-        state = {key: value for key, value in vars(self).items() if key not in self._derived}
-        return {**state, _VERSION_KEY: STATE_VERSION}
+        return {**self._kept(), VERSION_KEY: STATE_VERSION}
+
+    def _kept(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if key not in self._derived}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = dict(state)
-        version = state.pop(_VERSION_KEY)
+        version = state.pop(VERSION_KEY)
         if version > STATE_VERSION:
             raise ValueError(
                 f"This {type(self).__name__} was stored with state version {version}, and this "

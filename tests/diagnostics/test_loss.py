@@ -33,9 +33,9 @@ from skshapley import (
     LinearShapley,
     PermutationShapley,
 )
-from skshapley.engines.losses import trees
 from skshapley.engines.losses.loss import read_loss
 from skshapley.engines.losses.walks import jackknife
+from skshapley.engines.trees import means
 from tests.diagnostics.loss_oracles import chance, log_loss, loss_values, number, sample, squared
 from tests.oracles import shapley_of_table
 
@@ -212,7 +212,7 @@ def test_a_tree_explainer_of_probabilities_averages_probabilities_within_its_bud
 def test_trees_too_deep_for_tables_are_called(monkeypatch):
     explainer = InterventionalTreeShapley(GradientBoostingRegressor(**BOOSTED)).fit(X, NUMBERS)
     read = explainer.explain_loss(X[:2], NUMBERS[:2])
-    monkeypatch.setattr(trees, "_MOST_SHARES", 0)
+    monkeypatch.setattr(means, "_MOST_SHARES", 0)
     called = explainer.explain_loss(X[:2], NUMBERS[:2])
     assert called.n_evaluations.all()
     assert_allclose(called.values, read.values, atol=1e-9)

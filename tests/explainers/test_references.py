@@ -8,8 +8,15 @@ from numpy.testing import assert_allclose
 from sklearn.linear_model import Ridge
 from sklearn.tree import DecisionTreeRegressor
 
-from skshapley import AutoShapley, ExactShapley, LinearShapley, UnsupportedModelError
+from skshapley import (
+    AutoShapley,
+    ExactShapley,
+    InterventionalTreeShapley,
+    LinearShapley,
+    UnsupportedModelError,
+)
 from skshapley.removal import Marginal
+from skshapley.utils import persistence
 from tests.oracles import marginal_shapley
 
 X = np.random.default_rng(0).normal(size=(12, 3))
@@ -28,7 +35,9 @@ class OwnGames(Marginal):
         return LowestPrediction().games(problem)
 
 
-@pytest.mark.parametrize("kind, model", [(LinearShapley, LINE), (AutoShapley, TREE)])
+@pytest.mark.parametrize(
+    "kind, model", [(LinearShapley, LINE), (AutoShapley, TREE), (InterventionalTreeShapley, TREE)]
+)
 def test_a_removal_of_the_users_own_that_chooses_rows(kind, model):
     expected = marginal_shapley(model.predict, X, X[[model.predict(X).argmin()]])
     assert_allclose(
@@ -42,13 +51,21 @@ def test_a_subclass_with_games_of_its_own_gets_no_shortcut():
         LinearShapley(LINE, removal=OwnGames()).fit(X)
 
 
-@pytest.mark.parametrize("as_version_1", [False, True])
-def test_importances_against_a_baseline_average_over_the_background(as_version_1):
+@pytest.mark.parametrize("version", [1, 2, 3])
+def test_importances_against_a_baseline_average_over_the_background(version, monkeypatch):
     explainer = AutoShapley(TREE, removal="baseline").fit(X)
-    if as_version_1:
+    if version < 3:  # the tree explainer had no removal, and was handed the reference rows
         tree = explainer.explainer_
-        tree._background, tree._weights = vars(tree).pop("_references")
-    explainer = pickle.loads(pickle.dumps(explainer))
+        references = vars(tree).pop("removal_").reference_, np.ones(1)
+        del tree.removal, tree._fit_params["removal"]
+        old = {"_references": references}
+        if version == 1:
+            old = dict(zip(["_background", "_weights"], references, strict=True))
+        vars(tree).update(old)
+    with monkeypatch.context() as earlier:
+        earlier.setattr(persistence, "STATE_VERSION", version)
+        stored = pickle.dumps(explainer)
+    explainer = pickle.loads(stored)
     expected = np.abs(marginal_shapley(TREE.predict, X, X.mean(axis=0)[None])).mean(axis=0)
     assert_allclose(explainer.feature_importances_, expected, atol=1e-9)
     assert_allclose(explainer.explainer_.feature_importances_, expected, atol=1e-9)

@@ -61,7 +61,7 @@ def test_values_add_up_from_the_mean_of_the_background(each):
 
 def test_games_agree_with_their_ends_and_between_layouts_of_masks(each):
     explainer = ExactShapley(model, removal=each).fit(X[3:])
-    game = explainer._engine.games(explainer._read(X[:3]))
+    game = explainer._engine.games(explainer._ready().read(X[:3]))
     parts = np.arange(game.n_parts)
     assert_allclose(game.evaluate(np.zeros((len(parts), 6), dtype=bool), parts), game.empty)
     assert_allclose(game.value(np.ones((1, 6), dtype=bool))[:, 0], game.full)
@@ -135,7 +135,7 @@ def test_containers_reach_the_model_and_give_the_same_values(each, container):
 def test_a_group_is_one_player_of_the_same_game(each):
     groups = {"even": [0, 2, 4], "odd": [1, 3, 5]}
     single = ExactShapley(model, removal=each).fit(X)
-    game = single._engine.games(single._read(X[:2]))
+    game = single._engine.games(single._ready().read(X[:2]))
     even, odd = game.value(np.array([[1, 0] * 3, [0, 1] * 3], dtype=bool)).swapaxes(0, 1)
     grouped = ExactShapley(model, removal=each, feature_groups=groups).fit(X).explain(X[:2])
     assert_allclose(grouped.values[:, 0], (even - game.base + game.full - odd) / 2)

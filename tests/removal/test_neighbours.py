@@ -54,7 +54,7 @@ def test_the_five_row_example():
 @pytest.mark.parametrize("removal, expected", [("marginal", 27.2), (KernelWeighted(1e-6, 1), 24.5)])
 def test_one_coalition_of_the_five_row_example(removal, expected):
     explainer = ExactShapley(linear, removal=removal).fit(FIVE_ROWS)
-    game = explainer._engine.games(explainer._read(ROW))
+    game = explainer._engine.games(explainer._ready().read(ROW))
     assert game.value(np.array([[True, True, False, False]])).item() == pytest.approx(expected)
 
 

@@ -101,7 +101,7 @@ def corrupt(monkeypatch, part):
     def read_badly(model, sample):
         return CORRUPTIONS[part](read_trees(model, sample))
 
-    monkeypatch.setattr("skshapley.models.reading.read_trees", read_badly)
+    monkeypatch.setattr("skshapley.engines.trees.family.read_trees", read_badly)
 
 
 @pytest.mark.parametrize("explainer", EXPLAINERS)

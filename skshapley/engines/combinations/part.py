@@ -8,7 +8,8 @@ import numpy as np
 from skshapley.engines.base import Attribution
 from skshapley.engines.combinations.games import CombinationGames, scorer
 from skshapley.engines.members import CalledWalker, Part, Walker
-from skshapley.models.reading import Trees
+from skshapley.models.pipeline import Preprocessing
+from skshapley.models.trees.combinations import Combinations
 from skshapley.tables import Table
 from skshapley.utils.typing import Array
 
@@ -16,13 +17,18 @@ from skshapley.utils.typing import Array
 class CombinationPart(Part):
     pairs = False
 
-    def __init__(self, trees: Trees, n_players: int, references: Table, weights: Array) -> None:
-        assert trees.combinations is not None and trees.weights is not None
-        self.combinations, self.weights = trees.combinations, trees.weights
-        self.transform, self.player_of = (
-            trees.preprocessing.transform,
-            trees.preprocessing.player_of,
-        )
+    def __init__(
+        self,
+        combinations: Combinations,
+        outputs: Array,
+        columns: Preprocessing,
+        n_players: int,
+        references: Table,
+        weights: Array,
+    ) -> None:
+        """``outputs`` is the matrix from the trees' scores to those of the whole model."""
+        self.combinations, self.weights = combinations, outputs
+        self.transform, self.player_of = columns.transform, columns.player_of
         self.games = CombinationGames(
             self.combinations, self.player_of, n_players, self.transform(references), weights
         )
@@ -43,7 +49,7 @@ class CombinationPart(Part):
     def rounding(self, rows: Table | None, own: Array) -> Array:
         return 1e-12 * self.size
 
-    def with_pairs(self, n_jobs: int | None) -> Self:
+    def interactions(self, n_jobs: int | None) -> Self:
         paired = copy.copy(self)
         paired.pairs, paired.block_rows = True, max(1, self.block_rows // self.games.n_players)
         return paired

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from skshapley.engines.families import Reading
 from skshapley.engines.heads.base import HeadEngine
 from skshapley.engines.heads.enumerated import EnumeratedHead, count_orders
 from skshapley.engines.heads.product import ProductHead
@@ -10,7 +11,6 @@ from skshapley.engines.members import MembersEngine
 from skshapley.engines.strata import check_draws
 from skshapley.models.heads import Affine, Exp
 from skshapley.models.problem import Problem
-from skshapley.models.reading import Reading
 from skshapley.models.unsupported import UnsupportedModelError
 from skshapley.tables import Table
 from skshapley.utils.typing import Array
@@ -56,9 +56,8 @@ def head_engine(
     )
 
     link, *rest = composition.heads
-    is_additive = not reading.trees and not any(own.shared for _, own in reading.maps)
     is_product = link == Exp() and len(rest) <= 1 and all(isinstance(h, Affine) for h in rest)
-    if is_additive and is_product and 0 < len(first) * d * d <= _MOST_PRODUCTS:
+    if members.is_additive and is_product and 0 < len(first) * d * d <= _MOST_PRODUCTS:
         return ProductHead(rest[0].matrix if rest else np.eye(len(composition.offset)), *parts)  # type: ignore[attr-defined]
     if count_orders(d) * len(first) <= (budget or _MOST_ENUMERATED) and d <= 20:
         return EnumeratedHead(*parts)

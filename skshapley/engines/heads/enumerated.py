@@ -47,7 +47,7 @@ class EnumeratedHead(HeadEngine):
         n_walks = 2 * count_orders(len(self.players)) * len(self.weights)
         return float(n_rows * n_walks * self.cycles_per_walk)
 
-    def with_pairs(self, n_jobs: int | None) -> Self:
+    def interactions(self, n_jobs: int | None) -> Self:
         paired = copy.copy(self)
         paired.pairs = True
         return paired

@@ -119,6 +119,7 @@ class LinearEngine(Part):
         self.of_column = problem.players.of_column
         self.is_exact = conditioning is None or conditioning.is_exact
         self.is_quick = not any(term.shared for term in terms)
+        self.is_additive = self.is_quick and conditioning is None
         self.players = np.unique(np.concatenate([term.players for term in terms]))
         per_row = terms[0].n_players * response.n_outputs
         per_row *= 1 if conditioning is None else len(conditioning.forms)
@@ -162,8 +163,8 @@ class LinearEngine(Part):
         floor = float(has_log_link(self.response.model))
         return totals, rounding + (np.abs(own) + floor) * share
 
-    def with_pairs(self, n_jobs: int | None) -> Engine:
-        if not self.is_quick or self.conditioning is not None:
+    def interactions(self, n_jobs: int | None) -> Engine:
+        if not self.is_additive:
             raise UnsupportedModelError(
                 "A linear model has interactions here only where it has none: with neither "
                 "mixed_columns='share' nor Gaussian removal. Use ExactShapley or KernelShapley."

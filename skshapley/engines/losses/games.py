@@ -1,8 +1,7 @@
 """From a game of outputs to a game of losses."""
 
 import copy
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,18 +11,6 @@ from skshapley.removal.base import GameFactory
 from skshapley.removal.draws import DrawnGames
 from skshapley.removal.marginal import ReferenceGames
 from skshapley.utils.typing import Array
-
-
-@dataclass(frozen=True)
-class AdditiveGame(Game):
-    """Games of one part, in which a coalition adds its members' terms to the empty one's value."""
-
-    terms: Any = None  # (by id, players of the whole game, n_outputs)
-
-    def along(self, places: Array) -> Array:
-        """The value after each player but the last, in orders given by the players' places."""
-        terms = self.terms[self.ids[:, None], self.players]
-        return self.empty[:, None] + terms[:, np.argsort(places, axis=1)[:, :-1]].cumsum(axis=2)
 
 
 def as_one_part(game: Game) -> Game:

@@ -11,7 +11,6 @@ from skshapley.engines.losses.loss import Loss
 from skshapley.engines.losses.means import QuadraticLoss
 from skshapley.engines.losses.overall import Overall, StoppingRule, row_errors, sample_overall
 from skshapley.engines.losses.rows import LossEngine, SolvedLoss, warn_of_bias
-from skshapley.engines.losses.shortcuts import confirmed, exact_means, is_additive
 from skshapley.engines.losses.walks import Walker, draw_cost
 from skshapley.games.quantities import all_coalitions
 from skshapley.games.regression.kernel import kernel_method
@@ -42,11 +41,11 @@ def solve_overall(
 ) -> Overall:
     """``engine`` explains the problem's outputs; ``options`` are those of ``run_tasks``."""
     n, d = len(problem.background), len(problem.players)
-    engine = confirmed(engine, problem.background)
-    if is_additive(engine) and loss.is_quadratic:
+    engine = engine.confirmed(problem.background)
+    if engine.is_additive and loss.is_quadratic:
         closed = QuadraticLoss(engine, np.zeros((d, 1)), engine.block_rows)
         return _exactly(problem, closed, loss, options)
-    means = exact_means(engine, d)
+    means = engine.mean_games(d)
     games = called_games() if means is None else means
     if means is None:
         # Besides coalitions, the model sees the rows as such and as the background, and is probed.

@@ -1,70 +1,24 @@
-"""Games whose coalitions have their exact mean over the background, at no cost in model rows."""
+"""Losses of a model that is read: in closed form, or on the exact means of its coalitions."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from skshapley.engines.base import Attribution, Engine
-from skshapley.engines.losses.games import AdditiveGame
+from skshapley.engines.base import Attribution, Engine, MeanGames
+from skshapley.engines.games import rows_per_block
 from skshapley.engines.losses.loss import Loss
-from skshapley.engines.losses.rows import LossEngine
-from skshapley.engines.members import MembersEngine
-from skshapley.games.game import Game
-from skshapley.removal.base import GameFactory
+from skshapley.engines.losses.rows import LossEngine, SolvedLoss, WalkedLoss
+from skshapley.engines.members import AdditiveGames
+from skshapley.games.regression.kernel import kernel_method
+from skshapley.models.problem import Problem
 from skshapley.tables import Table
 from skshapley.utils.parallel import row_blocks
 from skshapley.utils.typing import Array
 
-
-class MeanGames(GameFactory):
-    """Games of one part that read the model instead of calling it."""
-
-    def __init__(self, base_value: Array, n_players: int, steps: int) -> None:
-        self.weights, self.empty, self.n_players = np.ones(1), base_value[None], n_players
-        self.steps = steps  # about how many additions one coalition takes
-
-
-class AdditiveGames(MeanGames):
-    """For a model without interactions, a coalition adds its members' values to the base value."""
-
-    def __init__(self, engine: Engine, n_players: int) -> None:
-        super().__init__(engine.base_value, n_players, n_players * len(engine.base_value))
-        self.engine = engine
-
-    def __call__(self, rows: Table) -> Game:
-        found = self.engine.run(rows)
-
-        def worth(games: Array, parts: Array, masks: Array) -> Array:
-            return self.empty + masks.astype(np.float64) @ found.values[games]
-
-        game = AdditiveGame.of(
-            worth,
-            n_players=self.n_players,
-            full=found.predictions,
-            empty=self.empty,
-            active=np.count_nonzero(found.values, axis=2) > 0,
-        )
-        return replace(game, terms=found.values)
-
-
-class SummedGames(MeanGames):
-    """The games of a sum of members, checked against the model's own output."""
-
-    def __init__(self, engine: MembersEngine, members: list[MeanGames]) -> None:
-        steps = sum(member.steps for member in members)
-        super().__init__(engine.base_value, members[0].n_players, steps)
-        self.engine, self.members = engine, members
-
-    def __call__(self, rows: Table) -> Game:
-        games, offset = [member(rows) for member in self.members], self.engine.offset
-        full = offset + sum(game.full for game in games)
-        self.engine.verify(rows, Attribution(np.empty(0), full))
-
-        def worth(ids: Array, parts: Array, masks: Array) -> Array:
-            return offset + sum(game.worth(ids, parts, masks) for game in games)
-
-        active = np.logical_or.reduce([game.active for game in games])
-        return Game.of(worth, n_players=self.n_players, full=full, empty=self.empty, active=active)
+# What a row gets unless a budget is given. Games are enumerated within these.
+_MOST_STEPS = 1 << 25
+_MOST_COALITIONS = 1 << 14
+_WIDE = 128  # players, from which an additive game is walked
 
 
 @dataclass
@@ -96,3 +50,16 @@ def term_covariances(engine: Engine, references: Table, weights: Array) -> Array
         values = engine.explain(references.take(block)).values
         total = total + np.einsum("b,bdk,bk->dk", weights[block], values, values.sum(axis=1))
     return total
+
+
+def loss_on_means(problem: Problem, means: MeanGames, budget: int | None) -> LossEngine:
+    """The engine that spends at most ``budget`` exact coalitions on each row."""
+    d = means.n_players
+    if isinstance(means, AdditiveGames) and d >= _WIDE:
+        budget = budget or max(_MOST_COALITIONS, 64 * d)
+        block_rows = rows_per_block(problem, budget)
+        return WalkedLoss(means, budget, problem.seed, None, block_rows, calls_model=False)
+    if budget is None:
+        budget = max(min(_MOST_STEPS // means.steps, _MOST_COALITIONS), 256, 8 * d)
+        budget = budget if d < budget.bit_length() else min(budget, max(2048, 32 * d))
+    return SolvedLoss.of(problem, means, True, kernel_method("fixed"), budget, calls_model=False)

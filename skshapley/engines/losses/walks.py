@@ -11,8 +11,8 @@ from typing import Self
 
 import numpy as np
 
-from skshapley.engines.losses.games import AdditiveGame
 from skshapley.engines.losses.loss import Loss
+from skshapley.engines.members import AdditiveGame
 from skshapley.games.contributions.permutation import random_places
 from skshapley.games.game import Game
 from skshapley.utils.typing import Array

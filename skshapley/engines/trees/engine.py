@@ -6,15 +6,17 @@ from typing import Any, Self, cast
 import numpy as np
 from joblib import effective_n_jobs
 
-from skshapley.engines.base import Attribution
+from skshapley.engines.base import Attribution, MeanGames
 from skshapley.engines.members import Part, Walker
 from skshapley.engines.pairs import symmetric_pairs
 from skshapley.engines.progress import with_progress
 from skshapley.engines.trees.background import Background
 from skshapley.engines.trees.descended import DescendedTrees, IntegratedTrees
 from skshapley.engines.trees.forest import Forest
+from skshapley.engines.trees.means import TreeGames, has_small_tables
 from skshapley.engines.trees.orders import ForestWalker
 from skshapley.engines.trees.plan import count_channels, make_plan
+from skshapley.engines.trees.shadows import TreeSwaps, swaps_of
 from skshapley.engines.trees.tabled import TabledPaths, fits_in_memory
 from skshapley.engines.trees.walked import WalkedPaths
 from skshapley.tables import Table
@@ -44,7 +46,7 @@ class TreeEngine(Part):
         self.n_players, self.background = n_players, background
         self.plan = make_plan(forest, background.n_rows if background else 0, pairs=pairs)
         self.channels, self.keeps_tables = self.plan.channels, fits_in_memory(self.plan)
-        self._with_pairs: Self | None = None
+        self._interactions: Self | None = None
         self._batch: list[Any] | None = None
         self._single: list[Any] | None = None
         kept = self._ways(n_jobs, in_batch=True) if self.keeps_tables else []
@@ -76,12 +78,20 @@ class TreeEngine(Part):
     def walker(self, references: Table, players: Array) -> Walker:
         return ForestWalker(self.forest, references, players)
 
-    def with_pairs(self, n_jobs: int | None) -> Self:
+    def mean_games(self, n_players: int) -> MeanGames | None:
+        if self.background is None or not has_small_tables(self.forest):
+            return None
+        return TreeGames(self.forest, self.background, self.base_value, n_players)
+
+    def shadow_changes(self, rows: Table, block_size: int) -> TreeSwaps | None:
+        return swaps_of(self.forest, self.background, rows, block_size)
+
+    def interactions(self, n_jobs: int | None) -> Self:
         """The engine for interactions, made on first use."""
-        if self._with_pairs is None:
+        if self._interactions is None:
             parts = self.forest, self.n_players, self.background
-            self._with_pairs = type(self)(*parts, pairs=True, n_jobs=n_jobs)
-        return self._with_pairs
+            self._interactions = type(self)(*parts, pairs=True, n_jobs=n_jobs)
+        return self._interactions
 
     def _mean_of_trees(self, kept: list[Any], n_jobs: int | None) -> Array:
         if self.background is None:

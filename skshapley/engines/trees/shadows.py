@@ -5,9 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.special import comb, roots_sh_legendre
 
-from skshapley.engines.base import Engine
-from skshapley.engines.trees.background import bins_of
-from skshapley.engines.trees.engine import TreeEngine
+from skshapley.engines.trees.background import Background, bins_of
+from skshapley.engines.trees.forest import Forest
 from skshapley.engines.trees.kernels.layout import WORD_BITS
 from skshapley.engines.trees.kernels.merging import Classes, make_classes
 from skshapley.engines.trees.kernels.patterns import STEP, Cursor, Tile
@@ -23,9 +22,11 @@ _LEAVES_PER_CALL = 512  # so that Ctrl-C is heard
 class TreeSwaps:
     """Rows that sit in rings of consecutive rows, around which a player's cells are passed."""
 
-    def __init__(self, engine: TreeEngine, rows: Table, ring_size: int) -> None:
-        self.forest, self.background = engine.forest, engine.background
-        self.n_rows, self.n_outputs = len(rows), len(engine.base_value)
+    def __init__(
+        self, forest: Forest, background: Background | None, rows: Table, ring_size: int
+    ) -> None:
+        self.forest, self.background = forest, background
+        self.n_rows, self.n_outputs = len(rows), len(forest.intercept)
         self.bins = self.forest.bin(rows)
         nodes = self.forest.trees.nodes
         self.leaves = np.flatnonzero((nodes["right"] < 0) & (nodes["n_slots"] > 0))
@@ -86,9 +87,11 @@ class TreeSwaps:
         )
 
 
-def swaps_of(engine: Engine, rows: Table, ring_size: int) -> TreeSwaps | None:
-    """The swaps of conformed rows, if this engine's values are exact sums over leaves."""
-    if type(engine) is not TreeEngine or ring_size * STEP >= 1 << 16:  # classes have 16 bits
+def swaps_of(
+    forest: Forest, background: Background | None, rows: Table, ring_size: int
+) -> TreeSwaps | None:
+    """The swaps of conformed rows, unless the paths or the rings are too long for the kernel."""
+    if ring_size * STEP >= 1 << 16:  # classes have 16 bits
         return None
-    swaps = TreeSwaps(engine, rows, ring_size)
+    swaps = TreeSwaps(forest, background, rows, ring_size)
     return swaps if swaps.n_slots <= MAX_SLOTS else None

@@ -11,7 +11,9 @@ from skshapley.engines.trees.engine import TreeEngine
 from skshapley.engines.trees.forest import Forest
 from skshapley.engines.trees.kernels import pairs
 from skshapley.engines.trees.kernels.walk import gate_table
-from skshapley.models.reading import Trees
+from skshapley.models.pipeline import Preprocessing
+from skshapley.models.response import Response
+from skshapley.models.trees import TreeEnsemble
 from skshapley.models.unsupported import UnsupportedModelError
 from skshapley.tables import Players, Table
 from skshapley.utils.parallel import stop_if_abandoned
@@ -26,11 +28,17 @@ class SharedTrees(Part):
     is_quick = False
 
     def __init__(
-        self, trees: Trees, players: Players, references: Table, weights: Array, n_jobs: int | None
+        self,
+        ensemble: TreeEnsemble,
+        preprocessing: Preprocessing,
+        response: Response,
+        players: Players,
+        references: Table,
+        weights: Array,
+        n_jobs: int | None,
     ) -> None:
-        ensemble, preprocessing, d = trees.ensemble, trees.preprocessing, len(players)
-        shared = preprocessing.shared
-        self.response, self.of_column = trees.response, players.of_column
+        d, shared = len(players), preprocessing.shared
+        self.response, self.of_column = response, players.of_column
         is_mixed = (ensemble.left >= 0) & np.isin(ensemble.source[ensemble.column], list(shared))
         above = replace(ensemble, left=np.where(is_mixed, -1, ensemble.left))
         self.tabled = TreeEngine.of(Forest(above, preprocessing), d, (references, weights), n_jobs)
@@ -103,7 +111,7 @@ class SharedTrees(Part):
     def rounding(self, rows: Table | None, own: Array) -> Array:
         return self.forest.tolerance
 
-    def with_pairs(self, n_jobs: int | None) -> Engine:
+    def interactions(self, n_jobs: int | None) -> Engine:
         raise UnsupportedModelError(
             "mixed_columns='share' gives no interactions. Use mixed_columns='keep', "
             "feature_groups, or KernelShapley."

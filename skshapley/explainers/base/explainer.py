@@ -1,27 +1,26 @@
 """The contract that every explainer follows."""
 
 import copy
-import warnings
-from abc import ABC, abstractmethod
+from abc import ABC
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import TransformerMixin
-from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import validate_data
 
-from skshapley.engines.base import Attribution, Engine
+from skshapley.engines.base import Engine
+from skshapley.engines.games import resolve_budget, sampling_engine
+from skshapley.explainers.base.fit import Fit, fit_of
 from skshapley.explainers.base.lazy import lazy_on_dask_frames
 from skshapley.explainers.base.ownership import ModelWrapper
 from skshapley.explanation import Explanation
+from skshapley.games.regression.kernel import kernel_method
 from skshapley.models.batches import check_batches
-from skshapley.models.inputs import check_model_columns, check_same_sparsity
-from skshapley.models.pipeline.running import transformed
 from skshapley.models.problem import Problem
 from skshapley.models.response import resolve_response
 from skshapley.models.training import check_is_model
-from skshapley.removal import Baseline, Marginal
-from skshapley.tables import Players, Table, admit, as_table, check_columns, read_request
+from skshapley.tables import Players, Table, as_table
 from skshapley.tables.players import output_feature_names
 from skshapley.utils.persistence import Versioned
 from skshapley.utils.typing import Array
@@ -33,8 +32,6 @@ from skshapley.utils.validation import (
     forget_fit,
     listing,
 )
-
-MAX_VALUE_BYTES = 32 << 30
 
 
 @lazy_on_dask_frames
@@ -52,23 +49,24 @@ class BaseExplainer(Versioned, TransformerMixin, ModelWrapper, ABC):
     verbose: int
 
     # Whether the method reads the model's structure, and so by default explains its raw score.
-    _additive: ClassVar[bool] = False
+    _reads_model: ClassVar[bool] = False
+    _is_amortized: ClassVar[bool] = False  # whether it trains a network that gives the values
     _derived = ("_built", "_importances")
 
     def _learn(self, problem: Problem) -> None:
         """Check parameters and set the fitted attributes that cannot be derived again."""
 
-    @abstractmethod
     def _build(self, problem: Problem) -> Engine:
         """Derive the engine, in ``fit`` and again after unpickling, without changing ``self``."""
+        raise NotImplementedError
 
     def _fit_engine(self, problem: Problem) -> Engine:
         """``_build`` as ``fit`` calls it, for what is learned from a part of the engine."""
         return self._build(problem)
 
-    def _check_batches(self, problem: Problem, rows: Table | None = None) -> None:
-        """Raise if the output for the background, or for these rows, depends on their batch."""
-        check_batches(problem, rows)
+    def _interaction_engine(self, fit: Fit) -> Engine:
+        """An engine whose values have two axes of players."""
+        return fit.engine.interactions(fit.n_jobs)
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Take ``X`` as the background, and train a clone of the model if it is untrained.
@@ -104,18 +102,27 @@ class BaseExplainer(Versioned, TransformerMixin, ModelWrapper, ABC):
     def _fit_background(self) -> Self:
         """The rest of ``fit``, once the model, background and seed are in place."""
         # What the engine is rebuilt from, whatever set_params does after this fit.
-        self._fit_params = self.get_params(deep=False) | {
-            "estimator": None,
-        }
+        self._fit_params = self.get_params(deep=False) | {"estimator": None}
         for name in self._fit_params.keys() & {"feature_groups", "column_map"}:
             self._fit_params[name] = copy.deepcopy(self._fit_params[name])
-        problem = self._pose()
-        self._check_batches(problem)
-        self._learn(problem)
-        self._built = problem, self._fit_engine(problem)
-        base_value = self._built[1].base_value.copy()
+        self._built = fit = self._fit_method()
+        problem, base_value = fit.problem, fit.engine.base_value.copy()
         self.base_value_ = base_value if problem.response.output_names else float(base_value[0])
         return self
+
+    def _fit_method(self) -> Fit:
+        problem = self._pose()
+        if not self._reads_model:  # else the engine tests the steps themselves
+            check_batches(problem, None)
+        self._learn(problem)
+        engine = self._fit_engine(problem)
+        twin = self._as_fitted()
+        return Fit(problem, engine, twin, twin)
+
+    def _rebuild(self) -> Fit:
+        twin = self._as_fitted()
+        problem = twin._pose()
+        return Fit(problem, twin._build(problem), twin, twin)
 
     def explain(self, X: Any) -> Explanation:
         """Explain each row of ``X``.
@@ -131,7 +138,7 @@ class BaseExplainer(Versioned, TransformerMixin, ModelWrapper, ABC):
         Explanation
             For a Dask DataFrame, a :class:`LazyExplanation`.
         """
-        return self._explain(self._read_request(X), self._engine)
+        return fit_of(self).explain(X)
 
     def transform(self, X: Any) -> Any:
         """The values of :meth:`explain`, with one column per feature and output.
@@ -146,7 +153,8 @@ class BaseExplainer(Versioned, TransformerMixin, ModelWrapper, ABC):
         ndarray of shape (n_rows, n_features * n_outputs)
             For a Dask DataFrame, a lazy one with the same partitions.
         """
-        values = self._attribute(self._read(X), self._engine).values
+        fit = fit_of(self)
+        values = fit.attribute(fit.read(X)).values
         return values.reshape(len(values), -1)
 
     def score(self, X: Any, y: Any = None) -> float:
@@ -165,17 +173,21 @@ class BaseExplainer(Versioned, TransformerMixin, ModelWrapper, ABC):
         -------
         float
         """
-        rows = self._read(X)
-        if self._engine.is_exact:
+        fit = fit_of(self)
+        rows = fit.read(X)
+        if fit.engine.is_exact:
             return 0.0
-        found = self._attribute(rows, self._engine)
-        if found.std_errors is None:
-            return -self._measure_error(rows, found.values)
-        return -float(np.mean(found.std_errors**2))
-
-    def _measure_error(self, rows: Table, values: Array) -> float:
-        """The mean squared error of values that have no standard errors."""
-        raise NotImplementedError
+        found = fit.attribute(rows)
+        if found.std_errors is not None:
+            return -float(np.mean(found.std_errors**2))
+        # A method that cannot tell its own error is measured against KernelShapley on its game.
+        games, method = fit.called_games(), kernel_method()
+        budget = resolve_budget(fit.problem, games, method)
+        reference = fit.attribute(rows, sampling_engine(fit.problem, games, method, budget))
+        assert reference.std_errors is not None
+        # The reference's own noise adds to the distance, so its variance is taken off.
+        errors = (found.values - reference.values) ** 2 - reference.std_errors**2
+        return -max(0.0, float(errors.mean()))
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """Name the columns of :meth:`transform`.
@@ -190,8 +202,7 @@ class BaseExplainer(Versioned, TransformerMixin, ModelWrapper, ABC):
         ndarray of str
             The features, or ``{feature}_{output}`` with several outputs.
         """
-        problem = self._problem
-        names = self._feature_names
+        problem, names = self._problem, self._ready().feature_names
         if input_features is not None:
             given = [str(name) for name in input_features]
             if given != list(getattr(self, "feature_names_in_", given)):
@@ -215,16 +226,16 @@ class BaseExplainer(Versioned, TransformerMixin, ModelWrapper, ABC):
         Every column of a group has the group's importance, so selectors keep groups whole.
         A mixed column that is kept adds its importance to each of its inputs.
         """
-        problem = self._problem
+        fit, problem = fit_of(self), self._problem
         if "_importances" not in vars(self):
-            total = np.zeros(len(self._feature_names))
+            total = np.zeros(len(fit.feature_names))
             step = max(1, (1 << 24) // (len(problem.players) * problem.response.n_outputs))
             for start in range(0, len(problem.background), step):
                 block = slice(start, start + step)
-                values = self._attribute(problem.background.take(block), self._engine).values
+                values = fit.attribute(problem.background.take(block)).values
                 total += problem.weights[block] @ np.abs(values).mean(axis=2)
             for kept, importance in zip(
-                self._engine.kept, total[len(problem.players) :], strict=True
+                fit.engine.kept, total[len(problem.players) :], strict=True
             ):
                 total[list(kept.inputs)] += importance
             self._importances = total
@@ -240,7 +251,7 @@ class BaseExplainer(Versioned, TransformerMixin, ModelWrapper, ABC):
             background,
             self.response,
             self.target,
-            additive=self._additive,
+            additive=self._reads_model,
             batch_size=self._rows_per_call(),
         )
         players = Players.from_groups(background, self.feature_groups)
@@ -249,132 +260,42 @@ class BaseExplainer(Versioned, TransformerMixin, ModelWrapper, ABC):
 
     def _rows_per_call(self) -> int | None:
         # An explainer that trains a network has a batch_size for that.
-        size = None if hasattr(self, "max_epochs") else getattr(self, "batch_size", None)
+        size = None if self._is_amortized else getattr(self, "batch_size", None)
         return None if size is None else check_count(size, "batch_size, unless it is None,")
 
     def _as_fitted(self) -> Self:
-        """A shallow copy with the parameters that ``fit`` saw."""
+        """A shallow copy with the parameters that ``fit`` saw, which itself explains nothing."""
         twin = copy.copy(self)
-        twin.__dict__.update(self._fit_params, n_jobs=self.n_jobs, verbose=self.verbose)
+        vars(twin).update(self._fit_params, n_jobs=self.n_jobs, verbose=self.verbose)
+        vars(twin).pop("base_value_", None)
         return twin
 
-    def _ready(self) -> tuple[Problem, Engine]:
+    def _ready(self) -> Fit:
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(
                 f"This {type(self).__name__} is not fitted yet. Call fit with the background rows."
             )
         if "_built" not in vars(self):  # just unpickled
-            twin = self._as_fitted()
-            problem = twin._pose()
-            self._built = problem, twin._build(problem)
+            self._built = self._rebuild()
         return self._built
 
     @property
     def _problem(self) -> Problem:
-        return self._ready()[0]
+        return self._ready().problem
 
     @property
     def _engine(self) -> Engine:
-        return self._ready()[1]
-
-    @property
-    def _feature_names(self) -> list[str]:
-        return [*self._problem.players.names, *(kept.name for kept in self._engine.kept)]
+        return self._ready().engine
 
     def _as_table(self, X: Any) -> Table:
         return as_table(X)
 
-    def _read(self, X: Any) -> Table:
-        """Wrap rows to explain, and check them against the background."""
-        background = self._problem.background
-        rows = self._as_table(X)
-        if rows.labels is not None and background.labels is not None:
-            check_columns(rows.labels, background.labels)
-        elif rows.labels or background.labels or rows.n_columns != background.n_columns:
-            validate_data(self, rows.native, skip_check_array=True, reset=False)
-            check_model_columns(self.estimator_, rows)  # the model will not see these labels
-        check_same_sparsity(self.estimator_, background, rows)
-        return rows
 
-    def _read_request(self, X: Any) -> Table:
-        """Like ``_read``, for records, columns in any order, and no rows."""
-        return read_request(X, self._problem.background, self._read)
-
-    def _attribute(self, rows: Table, engine: Engine) -> Attribution:
-        conformed = admit(self._problem.background, rows, self._problem.response.predict)
-        self._check_size(len(rows))
-        self._check_batches(self._problem, conformed)
-        name = type(self).__name__
-        result = engine.run(conformed, n_jobs=self.n_jobs, verbose=self.verbose, description=name)
-        if result.converged is not None and not result.converged.all():
-            late = np.flatnonzero(~result.converged)
-            warnings.warn(
-                f"{len(late)} of {len(rows)} rows ran out of budget before their standard errors "
-                f"fell below tol (positions {listing(late)}). Raise budget or tol.",
-                ConvergenceWarning,
-                stacklevel=4,
-            )
-        return result
-
-    def _check_size(self, n_rows: int) -> None:
-        n_features, n_outputs = len(self._problem.players), self._problem.response.n_outputs
-        if (size := 8 * n_rows * n_features * n_outputs) > MAX_VALUE_BYTES:
-            raise ValueError(
-                f"The values of {n_rows:,} rows, {n_features:,} features and {n_outputs} output(s) "
-                f"take {size / 2**30:,.0f} GiB, and the limit is {MAX_VALUE_BYTES >> 30} GiB. "
-                "Explain fewer rows per call, choose one target, or use feature_groups."
-            )
-
-    def _with_kept_columns(self, rows: Table) -> tuple[Any, list[list[int]] | None]:
-        """The ``data`` and ``feature_columns`` of an explanation of these rows."""
-        players, kept = self._problem.players, self._engine.kept
-        if not kept:
-            return rows.copy().native, players.columns if players.has_groups else None
-        data, conformed = rows.to_pandas().copy(), self._problem.background.conform(rows)
-        for own in kept:
-            column = transformed(own.steps, conformed).column(own.column).array if len(rows) else []
-            data[own.name] = column
-        added = [[j] for j in range(rows.n_columns, data.shape[1])]
-        return data, players.columns + added if players.has_groups else None
-
-    def _explain(self, rows: Table, engine: Engine, *, pairs: bool = False) -> Explanation:
-        response, names = self._problem.response, self._feature_names
-        if len(rows):
-            result = self._attribute(rows, engine)
-        else:
-            none = np.zeros((0, *[len(names)] * (1 + pairs), response.n_outputs))
-            result = Attribution(none, np.zeros((0, response.n_outputs)), none)
-        outputs = slice(None) if response.output_names else 0
-        std_errors = np.zeros(result.values.shape) if engine.is_exact else result.std_errors
-        base_values, spent = result.base_values, result.n_evaluations
-        data, feature_columns = self._with_kept_columns(rows)
-        sums = result.shapley_std_errors
-        if base_values is None:
-            base_values = np.repeat(engine.base_value[None], len(rows), axis=0)
-        return Explanation(
-            values=result.values[..., outputs],
-            base_values=base_values[..., outputs],
-            predictions=result.predictions[..., outputs],
-            std_errors=None if std_errors is None else std_errors[..., outputs],
-            data=data,
-            feature_names=names,
-            output_names=copy.copy(response.output_names),
-            response=response.scale,
-            n_evaluations=np.zeros(len(rows), dtype=np.int64) if spent is None else spent,
-            target=response.target,
-            quantity=engine.quantity,
-            link=None if response.link is None else response.link.name,
-            unit=response.unit,
-            background=self._describe_background(),
-            shapley_std_errors=None if sums is None else sums[..., outputs],
-            feature_columns=feature_columns,
+def check_explainer(explainer: Any, name: str = "explainer") -> None:
+    """Raise unless this explains the rows of a table, with something that can predict."""
+    if not isinstance(explainer, BaseExplainer):
+        raise TypeError(
+            f"{name} is a {type(explainer).__name__}, not an explainer of tables. Wrap the model "
+            "in one, as in AutoShapley(model)."
         )
-
-    def _describe_background(self) -> str:
-        removal, n_rows = getattr(self, "removal_", None), len(self._weights)
-        rows = f"{n_rows:,} background row{'s' * (n_rows > 1)}"
-        if removal is None or type(removal) is Marginal:
-            return f"the mean over {rows}"
-        if isinstance(removal, Baseline):
-            return "one reference row"
-        return f"{type(removal).__name__} removal, learned from {rows}"
+    check_is_model(explainer.estimator)

@@ -1,10 +1,9 @@
 """Pairwise interaction values, for the explainers that have them."""
 
-from abc import abstractmethod
 from typing import Any
 
-from skshapley.engines.base import Engine
 from skshapley.explainers.base.explainer import BaseExplainer
+from skshapley.explainers.base.fit import fit_of
 from skshapley.explanation import Explanation
 
 MAX_INTERACTION_BYTES = 4 << 30
@@ -12,10 +11,6 @@ MAX_INTERACTION_BYTES = 4 << 30
 
 class ExplainsInteractions(BaseExplainer):
     """Adds ``explain_interactions``."""
-
-    @abstractmethod
-    def _interaction_engine(self) -> Engine:
-        """An engine whose values have two axes of players."""
 
     def explain_interactions(self, X: Any) -> Explanation:
         """Split each Shapley value into a main effect and pairwise interactions.
@@ -31,7 +26,8 @@ class ExplainsInteractions(BaseExplainer):
             With ``values`` of shape (n, d, d) or (n, d, d, k): half the Shapley interaction index
             off the diagonal, and rows that sum to the Shapley values.
         """
-        rows, problem = self._read_request(X), self._problem
+        fit = fit_of(self)
+        rows, problem = fit.read_request(X), fit.problem
         n_players, n_outputs = len(problem.players), problem.response.n_outputs
         size = 8 * len(rows) * n_players**2 * n_outputs
         if size > MAX_INTERACTION_BYTES:
@@ -41,4 +37,4 @@ class ExplainsInteractions(BaseExplainer):
                 "Explain fewer rows per call, choose one target, merge columns with "
                 "feature_groups, or use explain()."
             )
-        return self._explain(rows, self._interaction_engine(), pairs=True)
+        return fit.explain_rows(rows, fit.chosen._interaction_engine(fit), pairs=True)

@@ -1,6 +1,6 @@
 """Explaining a Dask DataFrame partition by partition. Dask is imported only if one is given."""
 
-import copy
+from dataclasses import replace
 from functools import wraps
 from typing import Any, TypeVar
 from uuid import uuid4
@@ -8,6 +8,7 @@ from uuid import uuid4
 import numpy as np
 import pandas as pd
 
+from skshapley.explainers.base.fit import Fit, fit_of
 from skshapley.explanation.result import Explanation
 from skshapley.tables.reading import check_columns, is_dask_frame
 from skshapley.tables.requests import select_columns
@@ -41,24 +42,26 @@ class LazyExplanation:
     def __init__(self, explainer: Any, frame: Any) -> None:
         import dask
 
-        self._frame = select_columns(frame, explainer._problem.background)
+        # With its engine, so that workers do not rebuild that. Dask does the spreading.
+        fit = replace(fit_of(explainer), n_jobs=1, verbose=0)
+        self._frame = select_columns(frame, fit.problem.background)
         self._names = explainer.get_feature_names_out()
         # One node of the graph, so it is sent once; named, so it is not pickled to be hashed.
         name = f"explainer-{uuid4().hex}"
-        self._explainer = dask.delayed(_Shipped(explainer), name=name, traverse=False)
+        self._fit = dask.delayed(fit, name=name, traverse=False)
 
     @property
     def partitions(self) -> list[Any]:
         import dask
 
         explain = dask.delayed(_explain_partition)
-        return [explain(part, self._explainer) for part in self._frame.to_delayed()]
+        return [explain(part, self._fit) for part in self._frame.to_delayed()]
 
     def to_frame(self) -> Any:
         """The values as a lazy Dask DataFrame, with the index and partitions of the input."""
         # Dask's stand-in for a partition: no rows, and the right kind of index.
         meta = pd.DataFrame(index=self._frame._meta.index, columns=self._names, dtype=np.float64)
-        return self._frame.map_partitions(_partition_values, self._explainer, meta=meta)
+        return self._frame.map_partitions(_partition_values, self._fit, meta=meta)
 
     def compute(self, **options: Any) -> Explanation:
         """Explain all partitions and join them in memory; ``options`` go to ``dask.compute``."""
@@ -66,40 +69,25 @@ class LazyExplanation:
 
         parts = [part for part in dask.compute(*self.partitions, **options) if part is not None]
         if not parts:
-            nothing = dask.delayed(_explain)(self._frame._meta, self._explainer)
+            nothing = dask.delayed(_explain)(self._frame._meta, self._fit)
             return nothing.compute(**options)
         return Explanation.concat(parts)
 
 
-class _Shipped:
-    """An explainer as it is now, with its engine, so that workers do not rebuild that."""
-
-    def __init__(self, explainer: Any) -> None:
-        self.built, self.explainer = explainer._ready(), copy.copy(explainer)
-        vars(self.explainer).update(n_jobs=1, verbose=0)  # Dask does the spreading and reporting
-
-    def unpack(self) -> Any:
-        self.explainer._built = self.built
-        return self.explainer
+def _explain(rows: pd.DataFrame, fit: Fit) -> Explanation:
+    return fit.explain(rows)
 
 
-def _explain(rows: pd.DataFrame, shipped: _Shipped) -> Explanation:
-    return shipped.unpack().explain(rows)
+def _explain_partition(rows: pd.DataFrame, fit: Fit) -> Explanation | None:
+    return fit.explain(rows) if len(rows) else None
 
 
-def _explain_partition(rows: pd.DataFrame, shipped: _Shipped) -> Explanation | None:
-    return _explain(rows, shipped) if len(rows) else None
-
-
-def _partition_values(rows: pd.DataFrame, shipped: _Shipped) -> pd.DataFrame:
-    explainer = shipped.unpack()
-    if len(rows):
-        return explainer.explain(rows).to_frame()
-    return pd.DataFrame(index=rows.index, columns=explainer.get_feature_names_out(), dtype=float)
+def _partition_values(rows: pd.DataFrame, fit: Fit) -> pd.DataFrame:
+    return fit.explain(rows).to_frame()
 
 
 def _lazy_transform(explainer: Any, frame: Any) -> Any:
-    labels = explainer._problem.background.labels
+    labels = fit_of(explainer).problem.background.labels
     if labels is not None:
         check_columns(frame.columns.tolist(), labels)
     return LazyExplanation(explainer, frame).to_frame()

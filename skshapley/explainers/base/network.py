@@ -8,7 +8,6 @@ from typing import Any, Self
 import numpy as np
 
 from skshapley.explainers.base.explainer import BaseExplainer
-from skshapley.explainers.base.scoring import ScoredAgainstSampling
 from skshapley.models.networks.calling import is_module
 from skshapley.models.networks.reading import check_is_network
 from skshapley.models.problem import Problem
@@ -19,7 +18,7 @@ from skshapley.tables import Table, as_table
 from skshapley.utils.typing import Array
 
 
-class TakesTensors(ScoredAgainstSampling):
+class TakesTensors(BaseExplainer):
     """Accepts tensors, and for a PyTorch module rows with several axes, such as images.
 
     Such rows are flattened, and ``estimator_`` is the module behind an ``Unflatten``.

@@ -5,12 +5,16 @@ from typing import Any, ClassVar
 
 import pandas as pd
 
-from skshapley.engines.reading import ReadingEngine, Request
+from skshapley.engines.base import Engine
+from skshapley.engines.families import Family, Request, read_model
+from skshapley.engines.reading import ReadingEngine
 from skshapley.explainers.base.explainer import BaseExplainer
 from skshapley.models.pipeline import MapOptions, sample_rows
 from skshapley.models.pipeline.describing import describe_maps
 from skshapley.models.problem import Problem
-from skshapley.models.reading import compose, read_model
+from skshapley.models.reading import compose
+from skshapley.models.unsupported import UnsupportedModelError
+from skshapley.removal import resolve_removal
 from skshapley.tables import Table
 from skshapley.utils.typing import Array
 from skshapley.utils.validation import check_number, check_option, count_or_auto
@@ -19,12 +23,14 @@ from skshapley.utils.validation import check_number, check_option, count_or_auto
 class ReadsTheModel(BaseExplainer):
     """An explainer of linear and tree models, through their pipelines and wrappers."""
 
+    removal: Any
+    budget: Any
     mixed_columns: str
     column_map: Any
     probe_budget: Any
 
-    _additive = True
-    _kinds: ClassVar[tuple[str, ...]]  # of members, as in ``read_model``
+    _reads_model = True
+    _families: ClassVar[tuple[Family, ...]]  # its own, then those that may stand beside it
     _added: ClassVar[dict[str, Any]] = {
         "mixed_columns": "raise",
         "column_map": None,
@@ -34,8 +40,21 @@ class ReadsTheModel(BaseExplainer):
     @property
     def column_map_(self) -> pd.DataFrame:
         """For each of the model's columns: its ``inputs``, and ``how`` those are known."""
-        problem, engine = self._ready()
+        problem, engine = self._problem, self._engine
         return describe_maps(engine.maps, problem.players, sample_rows(problem.background))
+
+    def _learn(self, problem: Problem) -> None:
+        removal = resolve_removal(self.removal)
+        if not removal.has_references:
+            raise UnsupportedModelError(
+                f"{type(self).__name__} has no shortcut for {type(removal).__name__} removal. Use "
+                "'marginal' or 'baseline', or KernelShapley with this removal."
+            )
+        self.removal_: Any = removal.learn(problem)
+
+    def _build(self, problem: Problem) -> Engine:
+        budget = count_or_auto(self.budget, "budget")
+        return self._read_with(problem, self.removal_.references(problem), budget)
 
     def _read_with(
         self, problem: Problem, references: tuple[Table, Array] | None, budget: int | None = None
@@ -44,11 +63,8 @@ class ReadsTheModel(BaseExplainer):
         if tol is not None:
             check_number(tol, "tol, unless it is None,")
         composition = compose(problem, allow_heads=references is not None)
-        reading = read_model(problem, composition, options, kinds=self._kinds)
+        reading = read_model(problem, composition, options, self._families)
         return ReadingEngine(Request(problem, references, budget, tol, self.n_jobs), reading)
-
-    def _check_batches(self, problem: Problem, rows: Table | None = None) -> None:
-        """The engine tests the steps themselves."""
 
 
 def map_options(explainer: Any) -> MapOptions:

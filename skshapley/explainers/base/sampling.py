@@ -1,6 +1,6 @@
-"""What the sampling explainers share: ``budget``, ``tol`` and the wiring of a method.
+"""Model-agnostic explainers: a removal makes games, and a solver enumerates or samples them.
 
-A subclass stores its parameters (``tol`` is optional) and returns its
+A sampler stores its parameters (``tol`` is optional) and returns its
 :class:`~skshapley.games.sampling.budget.Method` from ``_method``.
 :mod:`skshapley.games.sampling.parts` makes such a method from an estimator for a single background
 row.
@@ -11,18 +11,34 @@ from typing import Any
 
 from skshapley.engines.base import Engine
 from skshapley.engines.games import resolve_budget, sampling_engine
-from skshapley.explainers.base.game import BaseGameExplainer
-from skshapley.explainers.base.scoring import ScoredAgainstSampling
+from skshapley.explainers.base.explainer import BaseExplainer
 from skshapley.games.sampling.budget import (
     Method,
     check_tol,
 )
 from skshapley.models.problem import Problem
+from skshapley.removal import resolve_removal
 from skshapley.removal.base import GameFactory
 from skshapley.utils.validation import count_or_auto
 
 
-class BaseSamplingExplainer(ScoredAgainstSampling, BaseGameExplainer):
+class BaseGameExplainer(BaseExplainer):
+    """An explainer with a ``removal``, which needs only the model's predictions."""
+
+    removal: Any
+
+    def _learn(self, problem: Problem) -> None:
+        self.removal_ = resolve_removal(self.removal).learn(problem)
+
+    def _build(self, problem: Problem) -> Engine:
+        return self._solve_with(problem, self.removal_.games(problem))
+
+    @abstractmethod
+    def _solve_with(self, problem: Problem, games: GameFactory) -> Engine:
+        """Choose the solver for these games; usually a :class:`GameEngine`."""
+
+
+class BaseSamplingExplainer(BaseGameExplainer):
     """An explainer that spends a ``budget`` of model rows on each explained row."""
 
     budget: Any

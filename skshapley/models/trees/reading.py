@@ -56,6 +56,12 @@ def read_trees(model: Any, sample: Table) -> TreeEnsemble:
     raise refusal(model, "it is not a tree model of scikit-learn, XGBoost, LightGBM or CatBoost")
 
 
+def has_trees(model: Any) -> bool:
+    """Whether ``read_trees`` has a reader for this kind of model."""
+    is_known = library_of(model) in _LIBRARY_READERS or isinstance(model, tuple(_SKLEARN_READERS))
+    return is_known or bags_plain_trees(model)
+
+
 def bags_plain_trees(model: Any) -> bool:
     """Whether this is a bagging model that is read as one forest, and not member by member."""
     if not isinstance(model, ensemble.BaggingRegressor | ensemble.BaggingClassifier):

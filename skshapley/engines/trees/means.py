@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from skshapley.engines.losses import kernels
-from skshapley.engines.losses.means import MeanGames
-from skshapley.engines.trees.background import bins_of
-from skshapley.engines.trees.engine import TreeEngine
+from skshapley.engines.base import MeanGames
+from skshapley.engines.trees.background import Background, bins_of
 from skshapley.engines.trees.forest import Forest
+from skshapley.engines.trees.kernels import means as kernels
 from skshapley.games.game import Game
 from skshapley.tables import Table
 from skshapley.utils.parallel import row_blocks
@@ -26,15 +25,16 @@ def has_small_tables(forest: Forest) -> bool:
 class TreeGames(MeanGames):
     """A coalition costs one pass over the leaves, whatever the size of the background."""
 
-    def __init__(self, engine: TreeEngine) -> None:
-        assert engine.background is not None
-        self.forest = engine.forest
+    def __init__(
+        self, forest: Forest, background: Background, base_value: Array, n_players: int
+    ) -> None:
+        self.forest = forest
         trees, is_leaf = self.forest.trees, self.forest.trees.nodes["right"] < 0
         steps = int(is_leaf.sum()) * trees.values.shape[1] + 1
-        super().__init__(engine.base_value, engine.n_players, steps)
+        super().__init__(base_value, n_players, steps)
         sizes = is_leaf * (1 << trees.nodes["n_slots"].astype(np.int64))
         self.shares = kernels.Shares(np.cumsum(sizes) - sizes, np.zeros(sizes.sum()))
-        for chunk, weights in zip(engine.background.chunks, engine.background.weights, strict=True):
+        for chunk, weights in zip(background.chunks, background.weights, strict=True):
             bins = np.array(bins_of(self.forest, chunk))
             kernels.count_patterns(trees, bins, weights.copy(), self.shares, self.forest.n_levels)
         kernels.sum_subsets(trees, self.shares)

@@ -1,0 +1,38 @@
+"""Linear models as a model family."""
+
+from functools import partial
+
+from skshapley.engines.families import Family, Request, Term
+from skshapley.engines.linear.engine import CentredTerm, LinearEngine
+from skshapley.engines.members import Part
+from skshapley.models.composition import Member
+from skshapley.models.linear import Coefficients, read_terms
+from skshapley.models.linear import Term as LinearTerm
+from skshapley.models.linear.coefficients import is_linear
+from skshapley.models.pipeline import ColumnMapper, Preprocessing
+from skshapley.models.reading import member_response
+from skshapley.models.response import Response
+
+
+def _read(whole: Response, members: list[Member], mapper: ColumnMapper) -> list[Term]:
+    terms = []
+    for member in members:
+        response = member_response(whole, [member])
+        maps, coefficients = zip(*read_terms(mapper, response), strict=True)
+        terms.append(Term(response, list(maps), partial(_build, response, coefficients)))
+    return terms
+
+
+def _build(
+    response: Response,
+    coefficients: list[Coefficients],
+    request: Request,
+    maps: list[Preprocessing],
+) -> list[Part]:
+    assert request.references is not None
+    common = response, request.problem.players, request.n_players, *request.references
+    terms = [CentredTerm(term, *common) for term in map(LinearTerm, maps, coefficients)]
+    return [LinearEngine(response, request.problem, terms)]
+
+
+LINEAR = Family("linear", lambda member: is_linear(member.model), _read)
