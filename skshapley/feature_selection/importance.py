@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from skshapley.explainers.base.explainer import BaseExplainer
+from skshapley.explainers.base.fit import fit_of
 from skshapley.feature_selection.outcome import Outcome, per_output, read_outcome
 from skshapley.model_selection.folds import class_labels, fit_clone, lacks_target
 from skshapley.model_selection.sample import Sample, Split
@@ -34,7 +35,7 @@ class Importances(NamedTuple):
 def fit_for_selection(explainer: BaseExplainer, sample: Sample) -> BaseExplainer:
     """A clone fitted on these rows, whose features are the columns that can be selected."""
     fitted = fit_clone(explainer, sample)
-    if made := [kept.name for kept in fitted._engine.kept]:
+    if made := [kept.name for kept in fit_of(fitted).engine.kept]:
         raise ValueError(
             f"The explainer credits {listing(made)}, which are made from several columns of X, "
             "and a selector can only keep or drop columns. Use mixed_columns='share', or put "
@@ -71,7 +72,9 @@ def _blocks(
     width = len(fitted.get_feature_names_out())
     keeps_values = importance == "loss" and n_held_out * width <= _VALUES_KEPT
     outcome = read_outcome(fitted, sample.y) if importance == "loss" else None
-    outputs = tuple(fitted._problem.response.output_names or [fitted._problem.response.target])
+    outputs = tuple(
+        fit_of(fitted).problem.response.output_names or [fit_of(fitted).problem.response.target]
+    )
     for part in row_blocks(len(sample), max(1, _VALUES_PER_BLOCK // width)):
         rows = sample.take(np.arange(len(sample))[part])
         weights = np.ones(len(rows)) if rows.weights is None else rows.weights

@@ -12,6 +12,7 @@ import pandas as pd
 from scipy.optimize import minimize
 
 from skshapley.explainers.base.explainer import BaseExplainer
+from skshapley.explainers.base.fit import fit_of
 from skshapley.explanation import Explanation
 from skshapley.models.estimands import Estimand
 from skshapley.models.heads import Exp, Head, Identity, Sigmoid, Softmax
@@ -124,7 +125,7 @@ def per_output(explanation: Explanation) -> tuple[Array, Array, Array]:
 
 def read_outcome(fitted: BaseExplainer, y: Any) -> Outcome:
     """Line ``y`` up with the outputs that ``fitted`` explains."""
-    response = fitted._problem.response
+    response = fit_of(fitted).problem.response
     try:
         estimand = check_predicts_y(response)
         targets, link = line_up(response, y), _link(response, estimand, y)

@@ -14,10 +14,8 @@ import numpy as np
 from scipy.special import ndtri
 from scipy.stats import false_discovery_control
 
-from skshapley.engines.linear.engine import LinearEngine
-from skshapley.engines.members import MembersEngine
-from skshapley.engines.reading import ReadingEngine
 from skshapley.explainers.base.explainer import BaseExplainer
+from skshapley.explainers.base.fit import fit_of
 from skshapley.feature_selection.outcome import (
     Calibration,
     per_output,
@@ -145,21 +143,15 @@ def _values_of_part(part: Any, background: Table, rows: Table) -> Any:
 
 def _shortcuts(fitted: BaseExplainer, rows: Table, sources: Array) -> list[Any]:
     """What finds the changes in each part of a model that is read as an exact sum; else nothing."""
-    engine, problem = fitted._engine, fitted._problem
-    if not (isinstance(engine, ReadingEngine) and engine.is_exact):
-        return []
-    conformed = problem.background.conform(rows)
-    members, found = engine.confirmed(conformed), []
-    for part in members.parts if type(members) is MembersEngine else []:
-        values_of = partial(_values_of_part, part, problem.background)
-        own: Any = None
-        if not isinstance(part, LinearEngine):
-            from skshapley.engines.trees.shadows import swaps_of
-
-            own = swaps_of(part, conformed, 1 + len(sources))
-        elif part.conditioning is None and not any(term.shared for term in part.terms):
+    fit, found = fit_of(fitted), []
+    background, players = fit.problem.background, fit.problem.players
+    conformed = background.conform(rows)
+    for term in fit.engine.confirmed(conformed).exact_terms():
+        values_of = partial(_values_of_part, term, background)
+        own = term.shadow_changes(conformed, 1 + len(sources))
+        if term.is_additive:
             own = _Additive(values_of(rows), sources)
-        columns = {player: problem.players.columns[player] for player in part.players}
+        columns = {player: players.columns[player] for player in term.players}
         found.append(own or _Recomputed(values_of, rows, values_of(rows), sources, columns))
     return found
 
@@ -196,7 +188,10 @@ class FoldTest:
             self.outcome = read_outcome(fitted, rows.y)
         else:
             self.outcome = relevance_within_queries(rows.y, rows.queries)
-        explain, columns = partial(_values_of_explainer, fitted), fitted._problem.players.columns
+        explain, columns = (
+            partial(_values_of_explainer, fitted),
+            fit_of(fitted).problem.players.columns,
+        )
         self.parts = _shortcuts(fitted, rows.table, sources) or [
             _Recomputed(explain, rows.table, self.values, sources, dict(enumerate(columns)))
         ]
