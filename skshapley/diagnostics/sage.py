@@ -36,6 +36,7 @@ from skshapley.utils.validation import (
 )
 
 _RELATIVE_TOL = 0.01
+_HELD_OUT = 0.25
 
 
 class SAGE(Versioned, ModelWrapper):
@@ -68,8 +69,8 @@ class SAGE(Versioned, ModelWrapper):
     tol : float, optional
         Stop once no standard error is above this, and warn if the budget runs out first.
     validation_fraction : float, optional
-        The share of the rows that is kept from an untrained model, to measure its loss on. By
-        default all rows do both, with a warning, since memorised noise then looks useful.
+        The share of the rows that is kept from an untrained model, to measure its loss on; by
+        default a quarter. On the rows that trained it, memorised noise would look useful.
     n_jobs : int, optional
         Workers over blocks of rows; threads unless joblib is configured otherwise.
     verbose : int, default=0
@@ -209,17 +210,13 @@ class SAGE(Versioned, ModelWrapper):
                     "already trained. Leave it at None, and pass rows that the model has not seen."
                 )
             return self.estimator, test
-        if fraction is None:
-            warnings.warn(
-                "SAGE measures the loss on the rows that train the model, where memorised noise "
-                "looks useful. Pass a trained model and held-out rows, or set validation_fraction.",
-                UserWarning,
-                stacklevel=3,
-            )
-        else:
-            strata = y[test] if is_classifier(self.estimator) and y.ndim == 1 else None
-            halves = train_test_split(test, test_size=fraction, stratify=strata, random_state=seed)
-            train, test = map(np.sort, halves)
+        strata = y[test] if is_classifier(self.estimator) and y.ndim == 1 else None
+        if strata is not None and pd.Series(strata).value_counts().min() < 2:
+            strata = None
+        halves = train_test_split(
+            test, test_size=fraction or _HELD_OUT, stratify=strata, random_state=seed
+        )
+        train, test = map(np.sort, halves)
         own = None if sample_weight is None else weights[train]
         return self._own_model(table.take(train), y[train], own), test
 

@@ -1,12 +1,15 @@
 """Exact Shapley values of tree ensembles."""
 
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from typing import Any, ClassVar
+
+import numpy as np
 
 from skshapley.engines.base import Engine
 from skshapley.engines.linear.family import LINEAR
 from skshapley.engines.progress import progress_bar
 from skshapley.engines.trees.family import TREES
+from skshapley.explainers.base.background import stand_ins
 from skshapley.explainers.base.interactions import ExplainsInteractions
 from skshapley.explainers.base.losses import ExplainsLoss
 from skshapley.explainers.base.reading import ReadsTheModel
@@ -234,6 +237,21 @@ class PathDependentTreeShapley(BaseTreeExplainer):
         self.mixed_columns = mixed_columns
         self.column_map = column_map
         self.probe_budget = probe_budget
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The values do not depend on the rows given to ``fit``, so made-up ones are stored."""
+        state = super().__getstate__()
+        if not self.__sklearn_is_fitted__() or any(own.tested for _, own in self._engine.maps):
+            return state  # those rows told what the steps do
+        background, twin = self._problem.background, self._as_fitted()
+        probe = background.take(background.probe_rows()).native
+        with suppress(Exception):  # the model's own, of any type, if it refuses made-up rows
+            rows = stand_ins(background)
+            twin._background, twin._weights = rows.native, np.ones(len(rows))
+            if np.allclose(twin._rebuild().explain(probe).values, self.explain(probe).values):
+                state |= {"_background": twin._background, "_weights": twin._weights}
+                state["_importances"] = self._player_importances()
+        return state
 
     def _learn(self, problem: Problem) -> None:
         """There is no removal: the trees hold their own."""

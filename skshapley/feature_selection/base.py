@@ -10,10 +10,10 @@ from sklearn.utils import Tags, assert_all_finite, get_tags
 from sklearn.utils.metadata_routing import MetadataRouter
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from skshapley.explainers.base.explainer import check_explainer
 from skshapley.feature_selection.subsets import take_columns
 from skshapley.model_selection.folds import (
     Metadata,
-    check_explainer,
     metadata_router,
     read_sample,
     route,

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from skshapley.explainers.base.explainer import check_explainer
 from skshapley.explanation import Explanation
 from skshapley.model_selection.folds import (
-    check_explainer,
     class_labels,
     explain_split,
     make_splits,

@@ -25,36 +25,19 @@ from sklearn.utils.metadata_routing import (
 from sklearn.utils.multiclass import type_of_target
 
 from skshapley.explainers.base.explainer import BaseExplainer
+from skshapley.explainers.base.fit import Fit
 from skshapley.explanation import Explanation
 from skshapley.model_selection.boosters import has_query_column
 from skshapley.model_selection.fitting import ranks, splits_by_groups, train_on, uses_groups
-from skshapley.model_selection.outputs import of_unseen_target, with_all_classes
-from skshapley.model_selection.sample import Sample, Split, forward_splits
-from skshapley.models.training import check_is_model, is_frozen, is_trained
+from skshapley.model_selection.outputs import comparable, of_unseen_target, with_all_classes
+from skshapley.model_selection.sample import Sample, Split, forward_splits, members_of
+from skshapley.models.training import is_frozen, is_trained
 from skshapley.models.wrappers import unwrap
 from skshapley.tables import Players, Table, as_table
 from skshapley.utils.typing import Array
 from skshapley.utils.validation import aligned, check_count, check_weights, listing
 
 _QUERY_NAMES = ("qid", "group_id")
-
-
-def check_explainer(explainer: Any) -> None:
-    """Raise unless this is an explainer of something that can predict."""
-    if not isinstance(explainer, BaseExplainer):
-        raise TypeError(
-            f"explainer is a {type(explainer).__name__}, not an explainer. Wrap the model in one, "
-            "as in AutoShapley(model)."
-        )
-    check_is_model(explainer.estimator)
-    final = unwrap(explainer.estimator)[1]
-    if {"param_grid", "param_distributions"} & set(dir(final)) and not getattr(
-        final, "refit", True
-    ):
-        raise ValueError(
-            f"The {type(final).__name__} has refit=False, so it keeps no model to explain. Set "
-            "refit=True."
-        )
 
 
 def warn_if_trained(explainer: BaseExplainer, consequence: str) -> None:
@@ -250,6 +233,26 @@ def explain_split(
     if _is_to_train(explainer):
         explanation = with_all_classes(explanation, fitted, classes)
     return of_unseen_target(explanation, target) if is_unseen else explanation
+
+
+def cross_fit(whole: Fit, model: Any, X: Any, y: Any, sample_weight: Any) -> Array:
+    """The matrix of ``whole``'s ``transform``, with each row explained out of fold."""
+    explainer = clone(whole.explainer)
+    explainer.estimator, explainer.response = model, whole.problem.response.scale
+    metadata = Metadata({"sample_weight": sample_weight}, {}, {}, None, None)
+    sample = read_sample(explainer, X, y, metadata)
+    classes = class_labels(explainer, sample)
+    most = len(sample) if classes is None else max(map(len, members_of(np.asarray(sample.y))))
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The least populated class")  # it is in every model
+        splits = make_splits(explainer, sample, min(5, max(2, most)), seed=whole.problem.seed)
+    parts = [
+        explain_split(explainer, sample.take(train), sample.table.take(test), classes)
+        for train, test in splits
+    ]
+    comparable([whole.explain_rows(sample.table.take(slice(0)), whole.engine), *parts])
+    values = np.concatenate([part.values.reshape(len(part), -1) for part in parts])
+    return values[np.argsort(np.concatenate([split.test for split in splits]))]
 
 
 def with_groups(params: dict[str, Any] | None, groups: Any) -> dict[str, Any]:

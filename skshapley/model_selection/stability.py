@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from skshapley.explainers.base.explainer import check_explainer
 from skshapley.explanation import Explanation
 from skshapley.model_selection import agreement
 from skshapley.model_selection.folds import (
-    check_explainer,
     class_labels,
     explain_split,
     read_sample,

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import clone
 from sklearn.ensemble import GradientBoostingClassifier, GradientBoostingRegressor
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_selection import RFE, SelectFromModel
@@ -129,8 +130,9 @@ def test_selectors_drop_a_harmful_feature_and_keep_groups_whole():
 
 def test_held_out_rows_unmask_memorised_noise():
     model, noise = GradientBoostingRegressor(n_estimators=30, random_state=0), X[::-1, 5]
-    with pytest.warns(UserWarning, match="validation_fraction"):
-        assert SAGE(model).fit(X[:, :4], noise).importances_.min() > 0
+    assert SAGE(clone(model).fit(X[:, :4], noise)).fit(X[:, :4], noise).importances_.min() > 0
+    default = SAGE(model, random_state=0).fit(X[:, :4], noise)
+    assert (default.importances_ < 2 * np.hypot(default.row_errors_, default.std_errors_)).all()
     honest = SAGE(model, validation_fraction=0.5, random_state=0).fit(X[:, :4], noise)
     assert honest.importances_.sum() < 0
 

@@ -12,8 +12,16 @@ from numpy.testing import assert_allclose
 from sklearn import clone
 from sklearn.utils import estimator_checks
 
-from skshapley import ExactShapley, ShapNetClassifier, ShapNetRegressor
-from tests.package.public import ESTIMATORS, PUBLIC, RAGGED, names_in, skip_without_torch, small
+from skshapley import SAGE, ExactShapley, ShapNetClassifier, ShapNetRegressor
+from tests.package.public import (
+    ESTIMATORS,
+    EXPLAINERS,
+    PUBLIC,
+    RAGGED,
+    names_in,
+    skip_without_torch,
+    small,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -34,6 +42,16 @@ def instance(kind, **options):
     return small(kind, **options)
 
 
+def expected_failures(kind):
+    if kind in EXPLAINERS:
+        checks = ["check_transformer_general", "check_transformer_data_not_an_array"]
+        return dict.fromkeys(checks, "fit_transform is out of fold, and so differs from transform")
+    if kind is SAGE:
+        checks = [f"check_sample_weight_equivalence_on_{data}_data" for data in ("dense", "sparse")]
+        return dict.fromkeys(checks, "repeated rows fall on both sides of the validation split")
+    return {}
+
+
 @pytest.mark.parametrize("kind", FITTABLE, ids=name_of)
 def test_scikit_learns_checks(kind):
     # These two must reach a score in the checks, so they get time to learn.
@@ -44,6 +62,8 @@ def test_scikit_learns_checks(kind):
         if kind is ExactShapley and "weight_equivalence" in check.func.__name__:
             # These use 30 columns, which can be enumerated only in groups.
             checked = small(kind, feature_groups={g: range(g, 30, 5) for g in range(5)})
+        if check.func.__name__ in expected_failures(kind):
+            continue
         try:
             check(checked)
         except estimator_checks.SkipTest:

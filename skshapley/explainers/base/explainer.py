@@ -11,6 +11,11 @@ from sklearn.utils.validation import validate_data
 
 from skshapley.engines.base import Engine
 from skshapley.engines.games import resolve_budget, sampling_engine
+from skshapley.explainers.base.background import (
+    own_copy,
+    with_unused_categories,
+    without_unused_categories,
+)
 from skshapley.explainers.base.fit import Fit, fit_of
 from skshapley.explainers.base.lazy import lazy_on_dask_frames
 from skshapley.explainers.base.ownership import ModelWrapper
@@ -19,7 +24,8 @@ from skshapley.games.regression.kernel import kernel_method
 from skshapley.models.batches import check_batches
 from skshapley.models.problem import Problem
 from skshapley.models.response import resolve_response
-from skshapley.models.training import check_is_model
+from skshapley.models.training import check_is_model, is_frozen, is_trained
+from skshapley.models.wrappers import unwrap
 from skshapley.tables import Players, Table, as_table
 from skshapley.tables.players import output_feature_names
 from skshapley.utils.persistence import Versioned
@@ -94,10 +100,44 @@ class BaseExplainer(Versioned, TransformerMixin, ModelWrapper, ABC):
         self.estimator_ = self._own_model(table, y, None if sample_weight is None else weights)
 
         kept = np.flatnonzero(weights)
-        self._background = (table.copy() if weights.all() else table.take(kept)).native
+        background = own_copy(table if weights.all() else table.take(kept))
+        self._background = background.native
         self._weights = weights[kept] / weights.max()
         self._seed = draw_seed(getattr(self, "random_state", 0))
+        if with_unused_categories(background):
+            predict = self._pose().response.predict
+            self._background = without_unused_categories(background, predict).native
         return self._fit_background()
+
+    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
+        """Fit, and give the values of ``X`` in a form that a later step can learn from.
+
+        An untrained model is cross-fitted, as in ``TargetEncoder``: each row's values come from a
+        model and a background that never saw it, out of five folds. ``transform`` then uses the
+        model of all rows. With ``y``, a trained model is refused unless it is frozen.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As in :meth:`fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_features * n_outputs)
+        """
+        from skshapley.model_selection.folds import cross_fit
+
+        check_is_model(model := self.estimator)
+        if not is_trained(model):
+            return cross_fit(fit_of(self.fit(X, y, sample_weight)), model, X, y, sample_weight)
+        if y is not None and not is_frozen(model):
+            raise ValueError(
+                f"The {type(model).__name__} is already trained. If it saw these rows, their "
+                "values give y away to the step that learns from them. Pass sklearn.clone(model) "
+                "for out-of-fold values; or, if it never saw them, wrap it in "
+                "sklearn.frozen.FrozenEstimator."
+            )
+        return self.fit(X, y, sample_weight).transform(X)
 
     def _fit_background(self) -> Self:
         """The rest of ``fit``, once the model, background and seed are in place."""
@@ -226,6 +266,9 @@ class BaseExplainer(Versioned, TransformerMixin, ModelWrapper, ABC):
         Every column of a group has the group's importance, so selectors keep groups whole.
         A mixed column that is kept adds its importance to each of its inputs.
         """
+        return self._player_importances()[self._problem.players.of_column]
+
+    def _player_importances(self) -> Array:
         fit, problem = fit_of(self), self._problem
         if "_importances" not in vars(self):
             total = np.zeros(len(fit.feature_names))
@@ -239,7 +282,7 @@ class BaseExplainer(Versioned, TransformerMixin, ModelWrapper, ABC):
             ):
                 total[list(kept.inputs)] += importance
             self._importances = total
-        return self._importances[problem.players.of_column]
+        return self._importances
 
     def __sklearn_is_fitted__(self) -> bool:
         return "base_value_" in vars(self)
@@ -299,3 +342,11 @@ def check_explainer(explainer: Any, name: str = "explainer") -> None:
             "in one, as in AutoShapley(model)."
         )
     check_is_model(explainer.estimator)
+    final = unwrap(explainer.estimator)[1]
+    if {"param_grid", "param_distributions"} & set(dir(final)) and not getattr(
+        final, "refit", True
+    ):
+        raise ValueError(
+            f"The {type(final).__name__} has refit=False, so it keeps no model to explain. Set "
+            "refit=True."
+        )
