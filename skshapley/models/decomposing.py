@@ -13,9 +13,11 @@ import numpy as np
 from sklearn import ensemble
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import TransformedTargetRegressor
+from sklearn.linear_model import LinearRegression
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.multioutput import MultiOutputClassifier
 
+from skshapley.models.agreement import refusing_on_failure
 from skshapley.models.calibration import CALIBRATED_METHODS, calibrated
 from skshapley.models.composition import (
     BOTH_CLASSES,
@@ -26,14 +28,23 @@ from skshapley.models.composition import (
     without_dust,
 )
 from skshapley.models.heads import Affine, Curve, Logit, Sigmoid, normalized
-from skshapley.models.links import link_of
-from skshapley.models.outer import final_heads, identity_model, target_heads
-from skshapley.models.raw_scores import passes_scores_on
+from skshapley.models.links import final_heads, link_of, target_heads
+from skshapley.models.pipeline.structure import width_of
+from skshapley.models.raw_scores import averaged_rounds, passes_scores_on, probability_method
 from skshapley.models.response import Response
-from skshapley.models.scales import as_matrix, classes_of, count_rows, scale_method
+from skshapley.models.scales import as_matrix, classes_of, count_rows, default_scale, scale_method
 from skshapley.models.trees.reading import bags_plain_trees
 from skshapley.models.unsupported import UnsupportedModelError
-from skshapley.models.wrappers import THRESHOLDED, TakeColumns, apply_steps, inner_models, unwrap
+from skshapley.models.wrappers import (
+    TakeColumns,
+    apply_steps,
+    inner_models,
+    is_constant,
+    is_stock,
+    library_of,
+    offers,
+    unwrap,
+)
 from skshapley.utils.typing import Array
 
 
@@ -59,6 +70,14 @@ class _Place:
 
 def decompose(response: Response, sample: Any) -> Composition:
     """The explained outputs as a composition. ``sample`` is a few rows after ``response.steps``."""
+    with refusing_on_failure(response.model):
+        whole = _on_scale(response, sample)
+        if not whole.members or whole.n_outputs != response.n_outputs:
+            raise _no_head(response.model, "its members do not make up its outputs")
+    return whole
+
+
+def _on_scale(response: Response, sample: Any) -> Composition:
     scale, width = response.scale, response.n_all_outputs
     place = _Place(response.steps, response.model, sample, scale).enter(response.model)
     select = Affine(response.select(np.eye(width)))
@@ -82,6 +101,8 @@ def decompose(response: Response, sample: Any) -> Composition:
 def _take_apart(place: _Place, method: str, width: int | None = None) -> Composition:
     """``method`` is "raw", or the name of one of the model's methods."""
     model = place.model
+    if is_constant(model):
+        return Composition([], np.ravel(model.y_).astype(np.float64))
     if inner_models(model) and (method != "raw" or passes_scores_on(model)):
         return _passed_on(place, method)
     rule = next((rule for kind, rule in _RULES.items() if isinstance(model, kind)), None)
@@ -96,7 +117,7 @@ def _take_apart(place: _Place, method: str, width: int | None = None) -> Composi
 
 
 def _first_method(model: Any, *names: str) -> str:
-    return next(name for name in names if hasattr(model, name))
+    return next(name for name in names if offers(model, name))
 
 
 def _bare(place: _Place, method: str, width: int | None = None) -> Composition:
@@ -106,11 +127,14 @@ def _bare(place: _Place, method: str, width: int | None = None) -> Composition:
         raw = place.output("raw")
         width = raw.shape[1]
     whole = Composition([Member(place.steps, model, np.eye(width))], np.zeros(width))
-    if method in ("raw", "decision_function"):
+    if method == "raw":
         return whole
+    if method == "decision_function":
+        return whole.then(Affine(averaged_rounds(model) * np.eye(width)))
     classes = classes_of(model)
     link = link_of(model, place.X, raw)
-    if link is None or (method == "predict" and classes is not None):
+    gives_labels = method == "predict" and (classes is not None or probability_method(model))
+    if link is None or gives_labels:
         raise _no_head(model, f"its {method} is no known function of its raw score")
     is_binary = classes is not None and not np.ndim(classes[0]) and len(classes) == 2
     # Two yes-or-no label columns also have two outputs, but do not share them out.
@@ -155,14 +179,23 @@ def _stacking(place: _Place, method: str) -> Composition:
     pairs = zip(model.estimators_, methods, strict=True)
     parts = [_take_apart(place.enter(member), name) for member, name in pairs]
     if model.passthrough:
-        parts.append(_bare(place.enter(identity_model(place.X)), "raw"))
+        parts.append(_bare(place.enter(_identity_model(place.X)), "raw"))
     scores = model.transform(copy.deepcopy(place.X))
     return side_by_side(parts).then(*final_heads(model.final_estimator_, scores, method))
 
 
+def _identity_model(X: Any) -> LinearRegression:
+    """The member that stands for the columns which a stack passes through."""
+    model = LinearRegression()
+    model.coef_, model.intercept_ = np.eye(width_of(X)), 0.0
+    if hasattr(X, "columns") and all(isinstance(label, str) for label in X.columns):
+        model.feature_names_in_ = np.array(X.columns, dtype=object)
+    return model
+
+
 def _transformed_target(place: _Place, method: str) -> Composition:
     whole = _take_apart(place.enter(place.model.regressor_), "predict")
-    return whole.then(*target_heads(place.model.transformer_, whole.n_outputs))
+    return whole.then(*target_heads(place.model))
 
 
 def _calibrated(place: _Place, method: str) -> Composition:
@@ -182,25 +215,21 @@ def _calibrated_fold(place: _Place, fold: Any) -> Composition:
 
 
 def _decision(place: _Place) -> Composition:
-    """Scores whose largest names the predicted class; or one, positive for the second class."""
-    model = place.model
-    if np.ndim(classes_of(model)[0]):
-        raise _no_head(model, "it predicts several labels")
-    if not isinstance(model, THRESHOLDED):
-        method = _first_method(model, "decision_function", "predict_proba", "predict")
-        scores = _take_apart(place, method)
-        is_share = method == "predict_proba" and scores.n_outputs == 1
-        return scores.then(Affine(np.eye(1), -0.5)) if is_share else scores
-    method = model.response_method
-    if method == "auto":
-        method = _first_method(model, "predict_proba", "decision_function")
-    threshold: Any = getattr(model, "best_threshold_", getattr(model, "threshold", None))
-    threshold = 0.5 * (method == "predict_proba") if threshold == "auto" else threshold
-    if getattr(model, "pos_label", None) == model.classes_[0]:
-        threshold = (method == "predict_proba") - threshold
-    else:
-        threshold -= 1e-11  # a score at the threshold is positive
-    return _take_apart(place, method).then(Curve(partial(np.add, -threshold)))
+    """Scores whose largest names the predicted class; or one, positive for the second class.
+
+    That holds for a library's bare classifiers. Wrappers and subclasses each have their own rule.
+    """
+    model, classes = place.model, classes_of(place.model)
+    is_wrapper = inner_models(model) or isinstance(model, tuple(_RULES)) or not is_stock(model)
+    counts_votes = hasattr(model, "decision_function_shape") and len(classes) > 2
+    is_moved = library_of(model) == "catboost" and model.get_probability_threshold() != 0.5
+    lacks_link = hasattr(model, "predict_proba") and default_scale(model) == "raw"
+    if is_wrapper or counts_votes or is_moved or lacks_link or np.ndim(classes[0]):
+        raise _no_head(model, "it has its own way from scores to labels")
+    method = _first_method(model, "decision_function", "predict_proba", "predict")
+    scores = _bare(place, method)
+    is_share = method == "predict_proba" and scores.n_outputs == 1
+    return scores.then(Affine(np.eye(1), -0.5)) if is_share else scores
 
 
 def _labels(classes: Array, width: int, scores: Array) -> Array:

@@ -16,7 +16,7 @@ from sklearn.ensemble import (
 from sklearn.linear_model import QuantileRegressor
 from sklearn.utils import get_tags
 
-from skshapley.models.raw_scores import objective_of
+from skshapley.models.raw_scores import catboost_loss, objective_of
 from skshapley.models.wrappers import innermost, is_booster, library_of, unwrap
 
 # Objectives that are not listed predict something else, or are newer than these lists.
@@ -37,6 +37,7 @@ _OF_NUMBERS = frozenset(
         *("MultiRMSE", "MultiRMSEWithMissingValues"),
     }
 )
+_OF_SHARES = frozenset({"reg:logistic", "cross_entropy"})  # for classifiers and regressors alike
 _OF_QUANTILES = frozenset({"reg:quantileerror", "quantile", "Quantile", "MultiQuantile"})
 _UNSUPERVISED = {
     "outlier_detector": "an anomaly score",
@@ -64,7 +65,10 @@ def estimand_of(estimator: Any) -> Estimand:
         model = innermost(model)
     library = library_of(model)
     if library in _OBJECTIVE_READERS:
-        return _of_objective(*_OBJECTIVE_READERS[library](model))
+        objective, levels = _OBJECTIVE_READERS[library](model)
+        if objective in _OF_SHARES and hasattr(model, "classes_"):
+            return Estimand("classes")
+        return _of_objective(objective, levels)
     if not hasattr(model, "__sklearn_tags__"):
         return Estimand("classes" if hasattr(model, "classes_") else "undeclared")
     if (kind := get_tags(model).estimator_type) in _UNSUPERVISED:
@@ -141,9 +145,8 @@ def _lightgbm_objective(model: Any) -> tuple[str, tuple[float, ...]]:
 
 
 def _catboost_objective(model: Any) -> tuple[str, tuple[float, ...]]:
-    name, _, options = model.get_all_params().get("loss_function", "custom").partition(":")
-    levels = re.search(r"alpha=([^;]*)", options)
-    return name, _numbers(levels[1] if levels else "0.5")
+    name, options = catboost_loss(model)
+    return name, _numbers(options.get("alpha", "0.5"))
 
 
 _OBJECTIVE_READERS = {

@@ -6,7 +6,7 @@ from sklearn.compose import ColumnTransformer
 from sklearn.impute import KNNImputer, SimpleImputer
 from sklearn.utils import InputTags, get_tags
 
-from skshapley.models.wrappers import innermost, is_booster, library_of, unwrap
+from skshapley.models.wrappers import innermost, is_booster, is_flaml, library_of, unwrap
 from skshapley.tables import Table, check_columns
 from skshapley.tables.sparse import SparseTable
 
@@ -33,7 +33,7 @@ def check_model_columns(estimator: Any, table: Table) -> None:
     steps, final = unwrap(estimator)
     first = steps[0] if steps else final
     # CatBoost finds its columns by name, and FLAML reports those after its own preprocessing.
-    if table.labels is None or library_of(first) in ("catboost", "flaml"):
+    if table.labels is None or library_of(first) == "catboost" or is_flaml(first):
         return
     members = getattr(first, "estimators_", None)
     member = unwrap(members[0])[1] if isinstance(members, list) and members else innermost(first)

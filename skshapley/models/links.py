@@ -1,16 +1,58 @@
 """The link of a model: read from its settings, and checked against its own output."""
 
+import copy
 import re
+import warnings
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn.ensemble import AdaBoostClassifier, GradientBoostingClassifier
-from sklearn.linear_model import SGDClassifier
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import TransformedTargetRegressor
+from sklearn.ensemble import (
+    AdaBoostClassifier,
+    BaggingClassifier,
+    BaggingRegressor,
+    GradientBoostingClassifier,
+    StackingClassifier,
+    StackingRegressor,
+    VotingClassifier,
+    VotingRegressor,
+)
+from sklearn.linear_model import SGDClassifier, TweedieRegressor
+from sklearn.preprocessing import FunctionTransformer
 
-from skshapley.models.heads import Chain, Curve, Exp, Head, Identity, Sigmoid, Softmax, normalized
-from skshapley.models.raw_scores import has_log_link, objective_of
-from skshapley.models.scales import as_matrix, count_rows, default_scale, scale_method
-from skshapley.models.wrappers import innermost, is_booster, library_of
+from skshapley.models.heads import (
+    Affine,
+    Chain,
+    Curve,
+    Exp,
+    Head,
+    Identity,
+    Sigmoid,
+    Softmax,
+    normalized,
+)
+from skshapley.models.raw_scores import (
+    catboost_loss,
+    has_log_link,
+    mean_method,
+    objective_of,
+    passes_scores_on,
+    predicts_raw_scores,
+    probability_method,
+)
+from skshapley.models.scales import as_matrix, classes_of, count_rows, default_scale, scale_method
+from skshapley.models.wrappers import (
+    apply_steps,
+    inner_models,
+    innermost,
+    is_booster,
+    is_stock,
+    library_of,
+    unwrap,
+)
 from skshapley.utils.typing import Array
 
 _ONE_AGAINST_REST = Chain((Sigmoid(), Curve(normalized)))
@@ -37,11 +79,11 @@ def link_of(model: Any, X: Any, raw: Array | None = None) -> Head | None:
         return None
     if raw is None:
         raw = as_matrix(scale_method(model, "raw", per_class=False)(X), n_rows)
-    method = (
-        model.predict_proba
-        if scale == "probability"
-        else scale_method(model, scale, per_class=False)
-    )
+    if scale == "probability":
+        method = probability_method(model)
+    else:
+        method = mean_method(model) if predicts_raw_scores(model) else None
+    method = method or scale_method(model, scale, per_class=False)
     own = as_matrix(method(X), n_rows)
     if scale == "probability" and own.shape[1] == 2 * raw.shape[1]:
         own = own[:, 1::2]
@@ -52,6 +94,85 @@ def link_of(model: Any, X: Any, raw: Array | None = None) -> Head | None:
         if linked.shape == own.shape and np.allclose(linked, own, rtol=1e-4, atol=atol):
             return link
     return None
+
+
+def hides_link(model: Any) -> bool:
+    """Whether all that a model offers as a raw score has already passed through a link."""
+    if isinstance(model, CalibratedClassifierCV):
+        return True
+    if isinstance(model, TransformedTargetRegressor):
+        curved = not isinstance(target_heads(model)[0], Affine)
+        return curved or _has_link(model.regressor_)
+    if passes_scores_on(model):
+        return any(hides_link(inner) for _, inner in inner_models(model))
+    if hasattr(model, "decision_function"):
+        return False
+    if isinstance(model, StackingClassifier | StackingRegressor):
+        return _has_link(model.final_estimator_)
+    if isinstance(model, VotingClassifier | VotingRegressor | BaggingClassifier | BaggingRegressor):
+        return any(map(_has_link, model.estimators_))
+    # The generalised linear models of other libraries, or the results of fitting one.
+    holders = model, getattr(model, "model", None)
+    is_known = isinstance(model, TweedieRegressor) and is_stock(model)
+    return not is_known and any(hasattr(h, name) for h in holders for name in ("family", "link"))
+
+
+def _has_link(estimator: Any) -> bool:
+    model = innermost(unwrap(estimator)[1])
+    if hides_link(model) or has_log_link(model):
+        return True
+    if classes_of(model) is not None:
+        return hasattr(model, "decision_function") or library_of(model) is not None
+    if library_of(model) == "catboost":
+        return catboost_loss(model)[0] in ("Poisson", "Tweedie")
+    return _declared(model, 1) not in (None, Identity())
+
+
+def target_heads(model: TransformedTargetRegressor) -> tuple[Head, ...]:
+    """From the output of the regressor inside to the target that it was trained on."""
+    transformer = model.transformer_
+    n_outputs = getattr(transformer, "n_features_in_", 1)
+    if type(transformer) is FunctionTransformer and not transformer.inv_kw_args:
+        if transformer.inverse_func is np.exp:
+            return (Exp(),)
+        if transformer.inverse_func is np.expm1:
+            return Exp(), Affine(np.eye(n_outputs), -1.0)
+    return (_measured(partial(_through, [], transformer.inverse_transform), n_outputs),)
+
+
+def final_heads(estimator: Any, X: Any, method: str) -> tuple[Head, ...]:
+    """A stack's final model: its coefficients and link if it has them, else the model itself."""
+    (steps, model), n_scores = unwrap(estimator), X.shape[1]
+    if hasattr(model, "coef_") and is_stock(model):
+        raw = scale_method(model, "raw", per_class=False)
+        scores = _measured(partial(_through, steps, raw), n_scores)
+        if method == "decision_function":
+            return (scores,)
+        if link := link_of(model, apply_steps(steps, copy.deepcopy(X))):
+            return scores, link
+    is_binary = method == "predict_proba" and len(estimator.classes_) == 2
+    called = Curve(partial(_through, [], getattr(estimator, method)))
+    return (called, Affine(np.eye(2)[:, 1:])) if is_binary else (called,)
+
+
+def _through(steps: list[Any], predict: Callable[[Any], Any], scores: Array) -> Array:
+    return as_matrix(predict(apply_steps(steps, scores.copy())), len(scores))
+
+
+def _measured(function: Callable[[Array], Array], n_scores: int) -> Head:
+    """The function as an affine head if it is one on scores of every size, else as a curve."""
+    sizes = np.repeat(10.0 ** np.arange(-3, 13), 8)[:, None]
+    points = sizes * np.random.default_rng(0).normal(size=(len(sizes), n_scores))
+    length = 2.0**60  # so long that the offset is lost in its rounding
+    try:
+        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+            offset = function(np.zeros((1, n_scores)))[0]
+            head = Affine((function(length * np.eye(n_scores)) - offset) / length, offset)
+            slack = 1e-9 * (np.abs(points) @ np.abs(head.matrix) + np.abs(offset))
+            is_affine = (np.abs(function(points) - head(points)) <= slack).all()
+    except (ArithmeticError, ValueError):  # it is not defined for all numbers
+        return Curve(function)
+    return head if is_affine else Curve(function)
 
 
 def _sorts_its_outputs(model: Any) -> bool:
@@ -85,7 +206,8 @@ def _declared(model: Any, n_scores: int) -> Head | None:
     if isinstance(model, GradientBoostingClassifier) and model.loss == "exponential":
         return Sigmoid(2.0)
     if isinstance(model, SGDClassifier) and model.loss == "modified_huber":
-        return Curve(_ramp)
+        shared_out = Curve(partial(normalized, if_none=1 / len(model.classes_)))
+        return Chain((Curve(_ramp), shared_out)) if len(model.classes_) > 2 else Curve(_ramp)
     if isinstance(model, AdaBoostClassifier) and n_scores > 2:
         return Curve(_tempered_softmax)
     return None

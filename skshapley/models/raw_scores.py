@@ -9,6 +9,8 @@ from typing import Any, TypeAlias
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from scipy.special import softmax
+from sklearn.base import is_classifier, is_regressor
 from sklearn.ensemble import HistGradientBoostingRegressor, IsolationForest
 from sklearn.linear_model import GammaRegressor, PoissonRegressor, TweedieRegressor
 
@@ -20,6 +22,7 @@ from skshapley.models.wrappers import (
     is_booster,
     is_stock,
     library_of,
+    offers,
 )
 from skshapley.utils.typing import Array
 
@@ -39,7 +42,7 @@ def raw_method(model: Any) -> Predict:
     if library == "xgboost" and _takes(model, "output_margin"):
         return partial(model.predict, output_margin=True)
     if library == "lightgbm" and _takes(model, "raw_score"):
-        return _lightgbm_raw(model)
+        return partial(_divided, partial(model.predict, raw_score=True), averaged_rounds(model))
     if library == "catboost" and _takes(model, "prediction_type"):  # a ranker has no link
         raw, seen = partial(model.predict, prediction_type="RawFormulaVal"), trained_classes(model)
         return raw if seen is None else partial(_some_outputs, raw, seen)
@@ -47,10 +50,51 @@ def raw_method(model: Any) -> Predict:
         return partial(_mean_path_length, model)
     if has_log_link(model):
         return partial(_log_of, model.predict)
-    for name in ("decision_function", "predict_proba"):
-        if hasattr(model, name):
-            return getattr(model, name)
+    if offers(model, "decision_function"):
+        return model.decision_function
+    return probability_method(model) or predict_method(model)
+
+
+def probability_method(model: Any) -> Predict | None:
+    """The function to the probabilities of a model's classes, if it has any."""
+    if hasattr(model, "predict_proba"):
+        # skorch's regressors and plain networks inherit one, which returns their output.
+        is_network = any(kind.__module__ == "skorch.net" for kind in type(model).__mro__)
+        is_regression = hasattr(model, "__sklearn_tags__") and is_regressor(model)
+        is_inherited = is_regression or (is_network and not is_classifier(model))
+        return None if is_inherited else model.predict_proba
+    if predicts_raw_scores(model) and len(model.classes_):
+        return partial(model.predict, prediction_type="Probability")
+    if is_stock(model) and objective_of(model) == "multi:softmax":  # predict numbers the classes
+        return partial(_softmax_of, raw_method(model))
+    return None
+
+
+def mean_method(model: Any) -> Predict:
+    """The function to a regressor's prediction with its link applied."""
+    if predicts_raw_scores(model) and catboost_loss(model)[0] in ("Poisson", "Tweedie"):
+        return partial(model.predict, prediction_type="Exponent")
     return predict_method(model)
+
+
+def predicts_raw_scores(model: Any) -> bool:
+    """CatBoost's general class, which loading and summing models give, applies no link."""
+    if library_of(model) != "catboost" or not _takes(model, "prediction_type"):
+        return False
+    default = signature(model.predict).parameters.get("prediction_type")
+    return default is not None and default.default == "RawFormulaVal"
+
+
+def catboost_loss(model: Any) -> tuple[str, dict[str, str]]:
+    """The name and options of what CatBoost minimised. A sum of models stores nothing else."""
+    stored = model.get_metadata()
+    loss = json.loads(stored.get("params", "{}")).get("loss_function")
+    loss = loss or json.loads(stored.get("loss_function", "{}"))
+    return loss.get("type", "custom"), dict(loss.get("params", {}))
+
+
+def _softmax_of(predict: Predict, X: Any) -> Array:
+    return softmax(np.asarray(predict(X), dtype=np.float64), axis=1)
 
 
 def trained_classes(model: Any) -> Array | None:
@@ -135,14 +179,12 @@ def _lightgbm_header(booster: Any) -> str:
     return _HEADERS[booster]
 
 
-def _lightgbm_raw(model: Any) -> Predict:
+def averaged_rounds(model: Any) -> int:
+    """LightGBM's random forest links the mean of its trees, but reports their sum as its score."""
     booster = getattr(model, "booster_", model)
-    rounds = 1
-    # A random forest links the mean of its trees, but raw_score=True returns their sum.
-    if "\naverage_output\n" in _lightgbm_header(booster):
-        best = booster.best_iteration
-        rounds = best if best > 0 else booster.current_iteration()
-    return partial(_divided, partial(model.predict, raw_score=True), rounds)
+    if library_of(model) != "lightgbm" or "\naverage_output\n" not in _lightgbm_header(booster):
+        return 1
+    return booster.best_iteration if booster.best_iteration > 0 else booster.current_iteration()
 
 
 def _divided(predict: Predict, divisor: int, X: Any) -> Array:

@@ -1,19 +1,27 @@
 """The numbers that an explainer explains: a scale of the model, and some of its outputs."""
 
 import copy
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import combinations
 from typing import Any
 
 import numpy as np
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.ensemble import BaggingClassifier, IsolationForest, StackingClassifier
 from sklearn.multiclass import OneVsRestClassifier
 
-from skshapley.models.heads import Head, Identity, Sigmoid
-from skshapley.models.links import link_of
+from skshapley.models.agreement import mixed_rows
+from skshapley.models.heads import Affine, Chain, Head, Identity, Sigmoid, Softmax
+from skshapley.models.links import hides_link, link_of, target_heads
 from skshapley.models.networks.calling import is_module
-from skshapley.models.raw_scores import Predict, predict_method, trained_classes
+from skshapley.models.raw_scores import (
+    Predict,
+    predict_method,
+    predicts_raw_scores,
+    trained_classes,
+)
 from skshapley.models.scales import (
     SCALES,
     as_matrix,
@@ -23,8 +31,16 @@ from skshapley.models.scales import (
     default_scale,
     scale_method,
 )
-from skshapley.models.wrappers import PREDICTING, apply_steps, inner_models, innermost, unwrap
-from skshapley.tables import Table, as_table
+from skshapley.models.unsupported import UnsupportedModelError
+from skshapley.models.wrappers import (
+    PREDICTING,
+    apply_steps,
+    inner_models,
+    innermost,
+    is_stock,
+    unwrap,
+)
+from skshapley.tables import Players, Table, as_table
 from skshapley.utils.parallel import row_blocks, stop_if_abandoned
 from skshapley.utils.typing import Array
 from skshapley.utils.validation import check_option, listing
@@ -98,18 +114,30 @@ def resolve_response(
     additive: bool,
     batch_size: int | None = None,
     numbered: bool = False,
+    players: Players | None = None,
 ) -> Response:
     """Settle ``response`` and ``target`` for a trained model.
 
-    With ``additive``, ``"auto"`` is the raw score.
+    With ``additive``, ``"auto"`` is the raw score. A link is tried on real rows, and on rows that
+    mix their ``players``.
     """
     check_option(response, "response", ("auto", *SCALES))
     rows = background.probe_rows()
     needs_link = response in ("raw", "log_odds") or (additive and response == "auto")
     rows = rows[:: -(-len(rows) // 16)] if needs_link else rows[:2]
-    sample = background.take(rows[:batch_size]).native
-    found = response_on(estimator, sample, response, target, additive=additive, numbered=numbered)
-    return replace(found, batch_size=batch_size)
+    real = background.take(rows)
+
+    def on(sample: Table) -> Response:
+        native = sample.take(slice(batch_size)).copy().native
+        found = response_on(
+            estimator, native, response, target, additive=additive, numbered=numbered
+        )
+        return replace(found, batch_size=batch_size)
+
+    if needs_link and players is not None and len(real) > 1:
+        with suppress(Exception):  # a model may reject mixed rows, which not every removal makes
+            return on(real.stack(mixed_rows(real, real, players, 3 * len(real))))
+    return on(real)
 
 
 def response_on(
@@ -127,7 +155,16 @@ def response_on(
     """
     check_option(response, "response", ("auto", *SCALES))
     steps, model = _open(estimator, sample, response, additive)
+    if response == "raw" and isinstance(model, TransformedTargetRegressor) and is_stock(model):
+        return _inside_transform(steps, model, sample, target)
+    if response == "raw" and hides_link(model):
+        raise UnsupportedModelError(
+            f"This {type(model).__name__} has no single score before its link, or none that can "
+            f"be read. Use response={default_scale(model)!r}."
+        )
     scale = response if response != "auto" else "raw" if additive else default_scale(model)
+    if scale == "predict" and predicts_raw_scores(model):
+        scale = "raw"
     probe, n_rows = apply_steps(steps, sample), count_rows(sample)
     method = scale_method(model, scale, per_class=target is not None)
     if scale == "log_odds":
@@ -143,6 +180,8 @@ def response_on(
     link: Head | None = Sigmoid() if scale == "log_odds" else Identity()
     if scale == "raw":
         link = link_of(model, probe, outputs)
+    if binary and link == Softmax() and np.allclose(outputs.sum(axis=1), 0, atol=1e-5):
+        link = Sigmoid(2.0)  # either of two opposite scores tells the other
     unit = _unit(model, scale, link, width)
     whole = Response(
         scale,
@@ -171,6 +210,22 @@ def response_on(
         target=label,
         unit=unit if label is None else f"{unit} of {_in_words(model, label)}",
     )
+
+
+def _inside_transform(steps: list[Any], model: Any, sample: Any, target: Any) -> Response:
+    """The raw score of a model with a transformed target: that of the regressor inside it."""
+    probe = apply_steps(steps, copy.deepcopy(sample))
+    inner = response_on(model.regressor_, probe, "raw", target)
+    heads = target_heads(model)
+    if inner.link != Identity():
+        link = inner.link and Chain((inner.link, *heads))
+    elif isinstance(heads[0], Affine):  # a change of units is no link
+        return replace(response_on(model, probe, "auto", target, additive=True), steps=steps)
+    else:
+        link = heads[0] if len(heads) == 1 else Chain(heads)
+    unit = _unit(model, "raw", link, inner.n_all_outputs)
+    unit = unit if inner.target is None else f"{unit} of {_in_words(model, inner.target)}"
+    return replace(inner, steps=steps + inner.steps, link=link, unit=unit)
 
 
 def _open(estimator: Any, sample: Any, response: str, additive: bool) -> tuple[list[Any], Any]:

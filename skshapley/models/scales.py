@@ -8,7 +8,13 @@ from sklearn.utils import get_tags
 
 from skshapley.models.heads import Logit
 from skshapley.models.networks.calling import is_mlp, is_module, mlp_raw_method, module_method
-from skshapley.models.raw_scores import Predict, objective_of, predict_method, raw_method
+from skshapley.models.raw_scores import (
+    Predict,
+    objective_of,
+    predict_method,
+    probability_method,
+    raw_method,
+)
 from skshapley.models.wrappers import innermost, is_stock
 from skshapley.utils.typing import Array
 
@@ -21,7 +27,7 @@ def default_scale(model: Any) -> str:
         return "predict"
     if _gives_margins(model):
         return "raw"
-    if hasattr(model, "predict_proba") and hasattr(innermost(model), "predict_proba"):
+    if probability_method(model) and probability_method(innermost(model)):
         return "probability"
     return "raw" if hasattr(model, "decision_function") else "predict"
 
@@ -109,8 +115,8 @@ def _probability_method(model: Any, scale: str) -> Predict:
             f"{type(model).__name__} returns margins from predict_proba. Use response='raw', or "
             "explain a function that applies the link."
         )
-    if hasattr(model, "predict_proba"):
-        return partial(_checked_probability, model.predict_proba, scale)
+    if method := probability_method(model) or getattr(model, "predict_proba", None):
+        return partial(_checked_probability, method, scale)
     if hasattr(model, "get_params"):
         raise ValueError(
             f"response={scale!r} needs predict_proba, which this {type(model).__name__} does not "

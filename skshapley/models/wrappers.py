@@ -1,5 +1,6 @@
 """Looking through the wrappers that pass a model's scores on, and telling libraries apart."""
 
+import copy
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -19,16 +20,23 @@ from sklearn.utils import _safe_indexing  # documented, despite the underscore
 from skshapley.utils.typing import Array
 
 PREDICTING = ("predict", "predict_proba", "decision_function")
-THRESHOLDED = (FixedThresholdClassifier, TunedThresholdClassifierCV)
 SIDE_BY_SIDE = (MultiOutputClassifier, MultiOutputRegressor, OneVsRestClassifier)
 
+_THRESHOLDED = (FixedThresholdClassifier, TunedThresholdClassifierCV)
 _LIBRARIES = ("xgboost", "lightgbm", "catboost", "torch", "flaml")
+# imbalanced-learn's pipeline only skips its resamplers, as ``unwrap`` does.
+_STOCK = tuple(f"{module}." for module in ("sklearn", "imblearn.pipeline", *_LIBRARIES))
 
 
 def library_of(model: Any) -> str | None:
     """Name the optional library that a model's class comes from, without importing any."""
     packages = {cls.__module__.partition(".")[0] for cls in type(model).__mro__}
     return next((library for library in _LIBRARIES if library in packages), None)
+
+
+def is_flaml(model: Any) -> bool:
+    """Whether FLAML prepares the model's input, perhaps in a subclass of another library's."""
+    return type(model).__module__.startswith("flaml.")
 
 
 def is_booster(model: Any) -> bool:
@@ -38,8 +46,7 @@ def is_booster(model: Any) -> bool:
 
 def is_stock(estimator: Any, methods: tuple[str, ...] = PREDICTING) -> bool:
     """Whether only scikit-learn, or the estimator's own library, supplies these methods."""
-    stock = "sklearn", library_of(estimator)
-    foreign = [c for c in type(estimator).__mro__ if c.__module__.partition(".")[0] not in stock]
+    foreign = [c for c in type(estimator).__mro__ if not f"{c.__module__}.".startswith(_STOCK)]
     namespaces = [getattr(owner, "__dict__", {}) for owner in (estimator, *foreign)]
     return not any(method in namespace for namespace in namespaces for method in methods)
 
@@ -89,16 +96,19 @@ def inner_models(model: Any) -> list[tuple[list[Any], Any]]:
     steps: list[Any] = []
     if not is_stock(model):
         return []
-    if isinstance(model, (*THRESHOLDED, RANSACRegressor, RFE, SelfTrainingClassifier)):
+    if isinstance(model, (*_THRESHOLDED, RANSACRegressor, RFE, SelfTrainingClassifier)):
         inner = [getattr(model, "estimator_", model.estimator)]
         if isinstance(model, RFE):  # whose transform makes an array, though it may train on frames
             own = TakeColumns(model.get_support(indices=True), as_vector=False)
             steps = [own if hasattr(inner[0], "feature_names_in_") else model]
     elif isinstance(model, SIDE_BY_SIDE):
         inner = getattr(model, "estimators_", [])
-    elif library_of(model) == "flaml" and hasattr(getattr(model, "model", None), "preprocess"):
+    elif is_flaml(model) and hasattr(getattr(model, "model", None), "preprocess"):
         inner = [model.model.estimator]
         steps = [Preprocess(model.preprocess), Preprocess(model.model.preprocess)]
+    elif is_flaml(model) and hasattr(model, "_feature_transformer"):  # flaml.default
+        inner, steps = [copy.copy(model)], [Preprocess(model._feature_transformer.transform)]
+        inner[0].__class__ = type(model).__base__
     else:
         return []
     return [(steps + own, final) for own, final in (unwrap(each, PREDICTING) for each in inner)]
@@ -106,8 +116,18 @@ def inner_models(model: Any) -> list[tuple[list[Any], Any]]:
 
 def innermost(model: Any) -> Any:
     """The first model inside all such wrappers, whose settings stand for the whole."""
-    inner = inner_models(model)
-    return innermost(inner[0][1]) if inner else model
+    inner = [each for _, each in inner_models(model) if not is_constant(each)]
+    return innermost(inner[0]) if inner else model
+
+
+def offers(model: Any, method: str) -> bool:
+    """Whether a model has this method, and not just a wrapper's promise of it."""
+    return hasattr(model, method) and hasattr(innermost(model), method)
+
+
+def is_constant(model: Any) -> bool:
+    """Whether this stands in for the member of a label that all training rows share."""
+    return type(model).__name__ == "_ConstantPredictor"
 
 
 def apply_steps(steps: list[Any], X: Any) -> Any:

@@ -68,6 +68,8 @@ class NarwhalsTable(Table):
             return pd.Series(series.to_list(), dtype="category")
         if series.dtype == nw.Boolean and series.null_count():
             return pd.Series(series.to_list(), dtype="boolean")
+        if series.dtype in (nw.Int128, nw.UInt128):  # which NumPy lacks
+            return pd.Series(series.to_list())
         if series.dtype.is_nested() or series.dtype == nw.Unknown:
             return objects(series.to_list())
         if series.dtype == nw.Datetime and series.dtype.time_zone:

@@ -10,20 +10,21 @@ from scipy.special import logit
 from sklearn import calibration, clone, ensemble, linear_model
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import TransformedTargetRegressor, make_column_transformer
+from sklearn.datasets import load_iris
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_selection import RFE
 from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.multioutput import MultiOutputClassifier, MultiOutputRegressor
 from sklearn.neighbors import KNeighborsRegressor
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import (
     FunctionTransformer,
     OneHotEncoder,
     PowerTransformer,
     StandardScaler,
 )
-from sklearn.svm import SVR, LinearSVC
+from sklearn.svm import SVC, SVR, LinearSVC
 
 from skshapley import (
     AutoShapley,
@@ -202,8 +203,6 @@ def test_additive_scales_and_log_links_are_exact_however_many_players(model, res
         (xgb(), BAD),
         (forest(), BAD),
         (logistic(), np.array(list("abc"))[GRADE]),
-        (FixedThresholdClassifier(forest(), threshold=0.25), BAD),
-        (FixedThresholdClassifier(lgb(), threshold=0.8, pos_label=0), BAD),
     ],
 )
 def test_predicted_labels(model, y):
@@ -211,6 +210,73 @@ def test_predicted_labels(model, y):
     assert "exactly" in auto.reason_
     called = ExactShapley(model, response="predict").fit(BACKGROUND)
     assert_allclose(auto.transform(X[:9]), called.transform(X[:9]), atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    "model, y",
+    [
+        (FixedThresholdClassifier(lgb(), threshold=0.8, pos_label=0), BAD),
+        (ensemble.BaggingClassifier(logistic(), 5, max_features=2, random_state=0), GRADE),
+        (
+            ensemble.StackingClassifier(
+                [("a", xgb())], FixedThresholdClassifier(logistic(), threshold=0.6), cv=2
+            ),
+            BAD,
+        ),
+        (xgb(objective="binary:logitraw"), BAD),
+        (SVC(kernel="linear", decision_function_shape="ovo"), GRADE),
+    ],
+)
+def test_labels_that_are_not_the_largest_score_come_from_the_model(model, y):
+    auto = AutoShapley(model.fit(X, y), response="predict").fit(BACKGROUND[:8])
+    assert "its own way from scores to labels" in auto.reason_
+    expected = marginal_shapley(model.predict, ROWS, BACKGROUND[:8])
+    assert_allclose(auto.transform(ROWS), expected, atol=1e-12)
+
+
+def test_rows_that_no_class_claims_are_shared_evenly():
+    table, y = load_iris(return_X_y=True)
+    table = StandardScaler().fit_transform(table)
+    model = linear_model.SGDClassifier("modified_huber", alpha=0.01, random_state=0).fit(table, y)
+    found = LinearShapley(model, response="probability").fit(table).explain(table[5::30])
+    assert_allclose(found.values, marginal_shapley(model.predict_proba, table[5::30], table))
+
+
+class RestatedPipeline(Pipeline):
+    def predict_proba(self, X):
+        return super().predict_proba(X)
+
+
+@pytest.mark.parametrize(
+    "model, y",
+    [
+        (FixedThresholdClassifier(RestatedPipeline([("m", xgb())])), BAD),
+        (ensemble.StackingClassifier([("a", forest())], forest(), cv=2), (X[:, :3] > 0) * 1),
+    ],
+)
+def test_what_cannot_be_taken_apart_is_called(model, y):
+    found = AutoShapley(model.fit(X, y), response="probability").fit(BACKGROUND[:8]).explain(ROWS)
+    expected = marginal_shapley(output_of(model)[1], ROWS, BACKGROUND[:8])
+    assert_allclose(found.values, expected, atol=1e-6)
+    AutoShapley(model).fit(BACKGROUND[:8]).explain(ROWS)
+
+
+@pytest.mark.filterwarnings("ignore:Label .* is present in all")
+@pytest.mark.parametrize("member", [xgb(), forest()])
+def test_a_label_that_no_training_row_has(member):
+    model = OneVsRestClassifier(member).fit(X, np.c_[0 * BAD, BAD, X[:, 1] > 0])
+    expected = marginal_shapley(model.predict_proba, ROWS, BACKGROUND)
+    assert_allclose(sampler(model).fit(BACKGROUND).explain(ROWS).values, expected, atol=1e-6)
+    assert InterventionalTreeShapley(model).fit(BACKGROUND).explain(ROWS).values.shape == (3, 5, 3)
+
+
+def test_the_decision_function_of_a_lightgbm_forest_is_a_sum():
+    member = lgb(boosting_type="rf", subsample=0.7, subsample_freq=1)
+    model = ensemble.BaggingClassifier(member, 2, random_state=0).fit(X, BAD)
+    if not hasattr(model, "decision_function"):
+        pytest.skip("needs LightGBM 4.7")
+    found = InterventionalTreeShapley(model).fit(BACKGROUND).transform(ROWS)
+    assert_allclose(found, marginal_shapley(model.decision_function, ROWS, BACKGROUND), atol=1e-9)
 
 
 @pytest.fixture(scope="module")

@@ -6,15 +6,18 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from scipy.special import expit
+from scipy.special import expit, softmax
 from sklearn import ensemble, linear_model
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.cluster import KMeans
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.feature_selection import RFE
 from sklearn.mixture import GaussianMixture
 from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.multiclass import OneVsRestClassifier
+from sklearn.multioutput import MultiOutputRegressor
 from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import PowerTransformer, StandardScaler
 from sklearn.svm import SVC, LinearSVC
 
 from skshapley import AutoShapley, ExactShapley, InterventionalTreeShapley, LinearShapley
@@ -83,6 +86,107 @@ def test_margins_are_never_called_probabilities(model):
     for kind in (ExactShapley, InterventionalTreeShapley, AutoShapley):
         with pytest.raises(ValueError, match=r"margins.*response='raw'"):
             kind(model, response="probability").fit(X, SCORE > -1)
+
+
+def losses(explainer, y):
+    return explainer.fit(X[:9]).explain_loss(X[:5], y[:5]).predictions
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_a_booster_that_predicts_class_numbers_has_probabilities(n_classes):
+    settings = {"objective": "multi:softmax", "num_class": n_classes, "nthread": 1}
+    booster = xgboost.train(settings, xgboost.DMatrix(X, GRADE % n_classes), 3)
+    expected = marginal_shapley(
+        lambda rows: softmax(booster.inplace_predict(rows, predict_type="margin"), 1), X[:2], X[:9]
+    )
+    for explainer in (AutoShapley(booster, response="probability"), ExactShapley(booster)):
+        assert_allclose(explainer.fit(X[:9]).explain(X[:2]).values, expected, atol=1e-6)
+    labels = AutoShapley(booster, response="predict").fit(X[:9]).explain(X[:2])
+    assert_allclose(totals(labels), booster.inplace_predict(X[:2]), atol=1e-6)
+
+
+@pytest.mark.parametrize("kind", [AutoShapley, ExactShapley])
+def test_catboosts_general_class_and_sums_have_their_links(kind):
+    catboost = pytest.importorskip("catboost")
+    quiet = {"iterations": 4, "verbose": 0, "thread_count": 1, "allow_writing_files": False}
+    counts = catboost.CatBoost({"loss_function": "Poisson", **quiet}).fit(X, GRADE)
+    for model in (counts, catboost.sum_models([counts, counts], [0.5, 0.5])):
+        assert_allclose(losses(kind(model), GRADE), (np.exp(model.predict(X)) - GRADE)[:5] ** 2)
+    single = catboost.CatBoostClassifier(**quiet).fit(X, BAD)
+    two_scores = catboost.CatBoostClassifier(loss_function="MultiClass", **quiet).fit(X, BAD)
+    summed = catboost.sum_models([single, single], [0.5, 0.5])
+    for model in (summed, catboost.to_classifier(summed), two_scores):
+        risk = model.predict(X, prediction_type="Probability")[:, 1]
+        expected = -np.log(np.where(BAD == "risky", risk, 1 - risk))
+        assert_allclose(losses(kind(model), BAD), expected[:5], rtol=1e-5)
+        found = kind(model, response="probability").fit(X[:9]).explain(X[:5])
+        assert_allclose(totals(found), risk[:5])
+
+
+def test_a_classifier_with_a_regressors_objective_has_the_log_loss():
+    model = lightgbm.LGBMClassifier(objective="cross_entropy", **LIGHT).fit(X, GRADE // 2)
+    expected = -np.log(model.predict_proba(X)[np.arange(60), GRADE // 2])
+    assert_allclose(losses(ExactShapley(model), GRADE // 2), expected[:5])
+
+
+@pytest.mark.parametrize("name", ["NeuralNetRegressor", "NeuralNet"])
+def test_a_regressor_that_inherits_predict_proba(name):
+    torch, skorch = pytest.importorskip("torch"), pytest.importorskip("skorch")
+    options = {"criterion": torch.nn.MSELoss, "max_epochs": 2, "verbose": 0}
+    model = getattr(skorch, name)(torch.nn.Linear(3, 1).double(), **options).fit(X, SCORE[:, None])
+    found = AutoShapley(model).fit(X[:9]).explain(X[:2])
+    assert_allclose(found.values, marginal_shapley(model.predict, X[:2], X[:9])[..., 0], atol=1e-9)
+    assert found.unit == "prediction"
+
+
+def logged(regressor):
+    return TransformedTargetRegressor(regressor, func=np.log, inverse_func=np.exp)
+
+
+@pytest.mark.parametrize("kind", [AutoShapley, ExactShapley, LinearShapley])
+def test_the_raw_score_of_a_transformed_target_is_the_inner_models(kind):
+    y, inner = np.exp(SCORE / 2), make_pipeline(StandardScaler(), linear_model.Ridge())
+    model = make_pipeline(StandardScaler(), logged(inner)).fit(X, y)
+    found = kind(model, response="raw").fit(X[:9]).explain(X[:5])
+    assert_allclose(found.to_factors().prod(axis=1), model.predict(X[:5]))
+    assert_allclose(totals(AutoShapley(model).fit(X[:9]).explain(X[:5])), model.predict(X[:5]))
+
+    curved = TransformedTargetRegressor(inner, transformer=PowerTransformer()).fit(X, y)
+    explainer = kind(curved, response="raw")
+    assert_allclose(losses(explainer, y), (curved.predict(X) - y)[:5] ** 2)
+    assert_allclose(totals(explainer.explain(X[:5])), curved.regressor_.predict(X[:5]))
+
+    scaled = TransformedTargetRegressor(inner, transformer=StandardScaler()).fit(X, y)
+    found = kind(scaled, response="raw").fit(X[:9]).explain(X[:5])
+    assert_allclose(totals(found), scaled.predict(X[:5]))
+
+
+@pytest.mark.parametrize(
+    "model, y",
+    [
+        (CalibratedClassifierCV(LinearSVC(), cv=2), BAD),
+        (ensemble.VotingClassifier([("a", linear_model.LogisticRegression())], voting="soft"), BAD),
+        (ensemble.BaggingRegressor(linear_model.PoissonRegressor(), 2), GRADE),
+        (ensemble.VotingRegressor([("a", xgboost.XGBRegressor(objective="count:poisson"))]), GRADE),
+        (MultiOutputRegressor(logged(linear_model.Ridge())), np.exp(X)),
+    ],
+)
+def test_a_mean_is_never_called_the_raw_score(model, y):
+    for kind in (AutoShapley, ExactShapley):
+        with pytest.raises(ValueError, match="no single score before its link"):
+            kind(model, response="raw").fit(X, y)
+
+
+@pytest.mark.parametrize("name", ["LGBMRegressor", "XGBClassifier", "RandomForestRegressor"])
+def test_flamls_defaults_take_the_frame_that_they_were_trained_on(name):
+    frame = pd.DataFrame(X, columns=list("abc")).assign(kind=pd.Categorical(BAD))
+    model = getattr(pytest.importorskip("flaml.default"), name)(n_estimators=4, n_jobs=1)
+    model.fit(frame, (SCORE > 0) * 1)
+    is_classifier = hasattr(model, "predict_proba")
+    predict = (lambda rows: model.predict_proba(rows)[:, 1]) if is_classifier else model.predict
+    explainer = InterventionalTreeShapley(model, response="probability" if is_classifier else "raw")
+    found = explainer.fit(frame[:9]).explain(frame[10:12])
+    assert_allclose(found.values, marginal_shapley(predict, frame[10:12], frame[:9]), atol=1e-6)
 
 
 class LogTargetPipeline(Pipeline):

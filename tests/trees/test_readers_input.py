@@ -13,7 +13,9 @@ from scipy import sparse
 from sklearn import ensemble
 from sklearn.linear_model import Ridge
 
+from skshapley import InterventionalTreeShapley
 from skshapley.models.trees import read_trees
+from skshapley.models.trees.catboost_columns import MISSING_TEXTS
 from skshapley.models.trees.city_hash import city_hash
 from skshapley.models.trees.ubjson import parse_ubjson
 from skshapley.models.unsupported import UnsupportedModelError
@@ -321,3 +323,23 @@ def test_xgboost_ranker_with_its_queries_in_a_column():
     frame.insert(1, "qid", np.arange(len(frame)) // 10)
     model = zoo._xgb("XGBRanker", enable_categorical=True).fit(frame, y > 3)
     assert 1 not in assert_read_exactly(model, frame).source
+
+
+def test_catboost_takes_its_words_for_a_gap_among_numbers():
+    X, y = zoo._numeric()
+    text = np.where(X[:, 0] > 0, np.resize(MISSING_TEXTS, len(X)), X[:, 0].round(2).astype(str))
+    frame = pd.DataFrame({"a": pd.Series(text, dtype=object), "b": X[:, 1]})
+    model = make("catboost").fit(frame, y)
+    found = InterventionalTreeShapley(model).fit(frame[:9]).explain(frame)
+    np.testing.assert_allclose(found.predictions, model.predict(frame))
+
+
+@pytest.mark.parametrize("order", [["a", "x"], ["x", "a"]])
+def test_as_many_encoded_columns_as_inputs_in_another_order(order):
+    rng = np.random.default_rng(0)
+    labels, x = rng.integers(0, 8, 300), rng.normal(size=300)
+    y = rng.normal(size=8)[labels] * np.sign(x) + 0.1 * rng.normal(size=300)
+    frame = pd.DataFrame({"x": x, "a": labels.astype(str)})[order]
+    model = make("catboost", iterations=200, depth=2, cat_features=["a"]).fit(frame, y)
+    found = InterventionalTreeShapley(model).fit(frame[:6]).explain(frame[20:40])
+    np.testing.assert_allclose(found.predictions, model.predict(frame[20:40]))

@@ -15,6 +15,10 @@ from skshapley.models.trees.labels import factorize
 from skshapley.tables import Table
 from skshapley.utils.typing import Array
 
+MISSING_TEXTS = (
+    *("", "-", "NA", "Na", "na", "N/A", "n/a", "#NA", "#N/A", "#N/A N/A"),
+    *("NULL", "Null", "null", "None", "none", "1.#IND", "-1.#IND", "1.#QNAN", "-1.#QNAN"),
+)
 _LABEL_TYPES = (str, bytes, Integral, np.bool_)
 # A key starts at 0 and takes in each number v as key = M (key + M v), modulo 2**64.
 _MULTIPLIER = 0x4906BA494954CB65

@@ -6,6 +6,7 @@ import numpy as np
 
 from skshapley.models.trees.building import starts_of
 from skshapley.models.trees.catboost_columns import (
+    MISSING_TEXTS,
     Columns,
     FilledNumbers,
     LabelCounter,
@@ -38,7 +39,8 @@ def read_combinations(
     )
     source = np.array(writer.source, dtype=np.int64)
     labelled = set(columns.of_category.values()).intersection(writer.source)
-    rules = InputRules(name, np.float64, labels=dict.fromkeys(labelled, label_hashes))
+    labels = dict.fromkeys(labelled, label_hashes)
+    rules = InputRules(name, np.float64, missing_texts=MISSING_TEXTS, labels=labels)
     encoder = Encoder(rules, *np.unique(source, return_inverse=True), writer.recoders)
     return Combinations(keyed, source, encoder)
 

@@ -34,6 +34,7 @@ class InputRules:
     allow_sparse_nan: bool = True
     absent: float | None = 0.0  # an absent sparse entry; None if sparse input is rejected
     missing: float = np.nan  # a number that also counts as missing
+    missing_texts: tuple[str, ...] = ()  # what counts as missing among numbers written as text
     float32_kinds: str = ""  # NumPy arrays of these dtype kinds are rounded to float32 first
     labels: Mapping[int, LabelReader] = field(default_factory=dict)  # by input column
 
@@ -137,7 +138,7 @@ def _cast(table: Table, columns: Array, rules: InputRules) -> Array:
     if isinstance(native, np.ndarray):
         chosen = native if everything else native[:, columns]
         if native.dtype.kind not in "fiub":
-            chosen = table.to_float(columns.tolist())
+            chosen = _parsed(table, columns, rules)
         if native.dtype.kind in rules.float32_kinds:
             chosen = chosen.astype(np.float32)
         return chosen.astype(rules.dtype, copy=chosen is native)
@@ -154,4 +155,14 @@ def _cast(table: Table, columns: Array, rules: InputRules) -> Array:
         frame = frame if everything else frame[:, columns.tolist()]
         if all(dtype.is_integer() or dtype.is_float() for dtype in frame.schema.values()):
             return frame.to_numpy().astype(rules.dtype)
-    return table.to_float(columns.tolist()).astype(rules.dtype, copy=False)
+    return _parsed(table, columns, rules).astype(rules.dtype, copy=False)
+
+
+def _parsed(table: Table, columns: Array, rules: InputRules) -> Array:
+    try:
+        return table.to_float(columns.tolist())
+    except ValueError:
+        if not rules.missing_texts:
+            raise
+    cells = table.to_pandas().iloc[:, columns].astype(object)
+    return PandasTable(cells.mask(cells.isin(rules.missing_texts))).to_float()

@@ -20,6 +20,7 @@ from skshapley.models.trees.building import (
     starts_of,
 )
 from skshapley.models.trees.catboost_columns import (
+    MISSING_TEXTS,
     Columns,
     LabelCounter,
     as_float32,
@@ -62,7 +63,8 @@ def read_catboost(model: Any, sample: Table) -> TreeEnsemble:
     read = set(np.unique(nodes.feature[nodes.left >= 0]).tolist())
     labels = {j: label_hashes if j in read else unread_labels for j in columns.of_category.values()}
     # A hash needs float64, and the numbers beside it are then rounded by a recoder.
-    rules = InputRules(name, np.float64 if labels else np.float32, labels=labels)
+    dtype = np.float64 if labels else np.float32
+    rules = InputRules(name, dtype, missing_texts=MISSING_TEXTS, labels=labels)
     ensemble = build(nodes, rules, np.zeros(leaves.shape[1]) + bias, np.float64)
     if not combined.any():
         return ensemble
