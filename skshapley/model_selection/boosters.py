@@ -1,10 +1,12 @@
 """How XGBoost, LightGBM and CatBoost take a validation set and a ranker's queries."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from sklearn.utils import _safe_indexing
 
 from skshapley.model_selection.sample import Sample
 from skshapley.models.wrappers import library_of
@@ -29,15 +31,23 @@ class Part:
     y: Any
     weights: Array | None
     groups: Array | None
-    queries: Array | None  # numbered from 0, in rising order
+    queries: Array | None
 
     @classmethod
-    def of(cls, sample: Sample, *, by_query: bool) -> Self:
-        queries = None
-        if by_query and sample.queries is not None:
-            queries = pd.factorize(sample.queries.ravel(), sort=True)[0]
-            sample, queries = sample.take(np.argsort(queries, kind="stable")), np.sort(queries)
-        return cls(sample.table.copy().native, sample.y, sample.weights, sample.groups, queries)
+    def of(cls, sample: Sample) -> Self:
+        X = sample.table.copy().native
+        return cls(X, sample.y, sample.weights, sample.groups, sample.queries).by_query()
+
+    def take(self, rows: Array) -> Self:
+        parts = vars(self).values()
+        return type(self)(*(None if own is None else _safe_indexing(own, rows) for own in parts))
+
+    def by_query(self) -> Self:
+        """With the queries numbered from 0, and the rows in their order."""
+        if self.queries is None:
+            return self
+        queries = pd.factorize(self.queries.ravel(), sort=True)[0]
+        return replace(self, queries=queries).take(np.argsort(queries, kind="stable"))
 
 
 def _settings(model: Any) -> dict[str, Any]:
@@ -52,6 +62,18 @@ def stops_early(model: Any) -> bool:
     callbacks = settings.get("callbacks") or []
     return any(isinstance(value, str) or (value or 0) > 0 for value in values) or any(
         type(callback).__name__ == "EarlyStopping" for callback in callbacks
+    )
+
+
+def may_stop_early(booster: Any, search: Any) -> bool:
+    """Whether a search tries a setting, or another model, that watches a validation set."""
+    grids = getattr(search, "param_grid", getattr(search, "param_distributions", []))
+    names = ("callbacks", *_STOPPING.get(library_of(booster) or "", ()))
+    return any(
+        name.rpartition("__")[2] in names
+        or (isinstance(values, list | tuple) and any(map(stops_early, values)))
+        for grid in ([grids] if isinstance(grids, Mapping) else grids)
+        for name, values in grid.items()
     )
 
 
@@ -130,8 +152,6 @@ def _for_lightgbm(booster: Any, train: Part, validation: Part | None) -> dict[st
 def _for_catboost(booster: Any, train: Part, validation: Part | None) -> dict[str, Any]:
     if validation is None:
         return {"group_id": train.queries}
-    if validation.weights is None and validation.queries is None:
-        return {"eval_set": (validation.X, validation.y)}  # unlike a Pool, a search can copy this
     from catboost import Pool
 
     kinds = ("cat_features", "text_features", "embedding_features")

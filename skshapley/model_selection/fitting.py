@@ -10,6 +10,7 @@ from sklearn import config_context, get_config
 from sklearn.base import is_classifier
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.pipeline import Pipeline
+from sklearn.utils import Tags, get_tags
 from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
@@ -17,6 +18,7 @@ from skshapley.model_selection.boosters import (
     Part,
     fit_arguments,
     is_ranker,
+    may_stop_early,
     needs_validation,
     stops_early,
 )
@@ -24,6 +26,8 @@ from skshapley.model_selection.sample import Sample, validation_split
 from skshapley.models.training import (
     clone_model,
     is_frozen,
+    is_trained,
+    parts_of,
     takes_keywords,
     train_clone,
     weight_arguments,
@@ -33,28 +37,41 @@ from skshapley.utils.typing import Array
 
 def train_on(model: Any, sample: Sample) -> Any:
     """Train a clone of an untrained model on these rows and no others."""
-    booster = _receiver(model)
-    _check_reachable(model, booster)
-    if not (stops_early(booster) or is_ranker(booster)):
+    _check_reachable(model)
+    if not _is_trained_in_parts(model):
         groups = _group_arguments(model, sample.groups)
         return train_clone(model, sample.table.copy().native, sample.y, sample.weights, **groups)
-    parts = [sample]
-    if stops_early(booster):
-        stratified = is_classifier(booster) and np.asarray(sample.y).size == len(sample)
-        parts = [sample.take(rows) for rows in validation_split(sample, stratified=stratified)]
+    parts = [sample if ranks(model) else replace(sample, queries=None)]
+    if _wants_validation(model):
+        stratified = is_classifier(_layers(model)[-1]) and np.asarray(sample.y).size == len(sample)
+        parts = [parts[0].take(rows) for rows in validation_split(sample, stratified=stratified)]
     trained = clone_model(model)
-    _fit(trained, *(Part.of(part, by_query=is_ranker(booster)) for part in parts))
+    _fit(trained, *map(Part.of, parts))
     return trained
 
 
 def ranks(model: Any) -> bool:
     """Whether this is a ranker, perhaps in a pipeline or a search."""
-    return is_ranker(_receiver(model))
+    return is_ranker(_layers(model)[-1])
 
 
 def uses_groups(model: Any) -> bool:
     """Whether training on a fold depends on the groups of its rows."""
-    return ranks(model) or stops_early(_receiver(model)) or bool(_group_arguments(model, True))
+    return _is_trained_in_parts(model) or bool(_group_arguments(model, True))
+
+
+def _wants_validation(model: Any) -> bool:
+    *wrappers, booster = _layers(model)
+    return stops_early(booster) or any(may_stop_early(booster, each) for each in wrappers)
+
+
+def _is_trained_in_parts(model: Any) -> bool:
+    """Whether the model's own ``fit`` cannot bring each of its parts what that needs."""
+    calibrates_by_groups = any(
+        isinstance(each, CalibratedClassifierCV) and splits_by_groups(each.cv)
+        for each in _layers(model)[:-1]
+    )
+    return ranks(model) or _wants_validation(model) or calibrates_by_groups
 
 
 def splits_by_groups(cv: Any) -> bool:
@@ -68,23 +85,22 @@ def _requests(consumer: Any, method: str, name: str) -> bool:
     return False
 
 
-def _passes_arguments_on(model: Any) -> bool:
-    if isinstance(model, CalibratedClassifierCV):
-        return not isinstance(model.estimator, Pipeline)
-    is_search = not is_frozen(model) and hasattr(model, "refit") and hasattr(model, "estimator")
-    return is_search and (
-        type(model.estimator) is Pipeline or not hasattr(model.estimator, "steps")
-    )
+def _trains_on_folds(model: Any) -> bool:
+    """Whether this is a search or a calibration, which passes arguments on, cut to its folds."""
+    if is_frozen(model) or is_frozen(getattr(model, "estimator", None)):
+        return False
+    return isinstance(model, CalibratedClassifierCV) or hasattr(model, "refit")
 
 
-def _receiver(model: Any) -> Any:
-    """The model that a validation set can be handed to."""
+def _layers(model: Any) -> list[Any]:
+    """The model and those inside it, down to the one that a validation set can be handed to."""
     if isinstance(model, Pipeline):
-        return _receiver(model.steps[-1][1])
-    return _receiver(model.estimator) if _passes_arguments_on(model) else model
+        return [model, *_layers(model.steps[-1][1])]
+    return [model, *_layers(model.estimator)] if _trains_on_folds(model) else [model]
 
 
-def _check_reachable(model: Any, booster: Any) -> None:
+def _check_reachable(model: Any) -> None:
+    booster = _layers(model)[-1]
     for name, part in model.get_params().items():
         if part is not booster and needs_validation(part) and not _is_in_frozen(model, name):
             raise ValueError(
@@ -120,43 +136,79 @@ def _fit(model: Any, train: Part, validation: Part | None = None) -> None:
         for _, step in model.steps[:-1]:
             if hasattr(step, "fit_resample"):
                 X, y = step.fit_resample(train.X, train.y)
-                train = replace(train, X=X, y=y)
+                train = replace(train, X=X, y=y, groups=None)
             elif hasattr(step, "transform"):
                 train = replace(train, X=_fit_transform(step, train))
                 validation = validation and replace(validation, X=step.transform(validation.X))
         _fit(model.steps[-1][1], train, validation)
         return
-    booster = _receiver(model)
-    if not weight_arguments(booster, train.weights):
+    if not weight_arguments(_layers(model)[-1], train.weights):
         train = replace(train, weights=None)
         validation = validation and replace(validation, weights=None)
     # The arguments are for the booster, whether or not it has requested them.
     with config_context(enable_metadata_routing=False), warnings.catch_warnings():
         # LightGBM 4.7 prefers eval_y, but does not encode a classifier's labels there.
         warnings.filterwarnings("ignore", "The argument 'eval_set' is deprecated")
-        groups = _group_arguments(model, train.groups)
-        if isinstance(getattr(model, "estimator", None), Pipeline):
-            _search_pipelines(model, train, validation, groups)
+        if _trains_on_folds(model):
+            _fit_on_folds(model, train, validation)
         else:
-            model.fit(train.X, train.y, **fit_arguments(booster, train, validation), **groups)
+            arguments = fit_arguments(model, train, validation if stops_early(model) else None)
+            model.fit(train.X, train.y, **arguments, **_group_arguments(model, train.groups))
 
 
-class _Candidate(Pipeline):
-    """A pipeline inside a search, which passes the validation rows through its own steps."""
+def _fit_on_folds(model: Any, train: Part, validation: Part | None) -> None:
+    cv = model.cv
+    if splits_by_groups(cv):  # a calibration takes no groups
+        model.cv = list(cv.split(train.X, train.y, train.groups))
+    model.estimator = _Candidate(model.estimator, replace(train, X=None), validation)
+    # These weight the calibration or the scores. A search's score of a pipeline may take none.
+    takes_weights = isinstance(model, CalibratedClassifierCV) or not hasattr(
+        model.estimator, "steps"
+    )
+    weights = (
+        {"sample_weight": train.weights} if takes_weights and train.weights is not None else {}
+    )
+    model.fit(train.X, train.y, rows=np.arange(len(train.y)), **weights)
+    model.cv = cv
+    for holder in list(parts_of(model)):
+        found = {name: own for name, own in vars(holder).items() if isinstance(own, _Candidate)}
+        for name, candidate in found.items():
+            setattr(holder, name, candidate.model)
 
-    def fit(self, X: Any, y: Any, weights: Any, queries: Any, validation: Part | None) -> Self:
-        _fit(self, Part(X, y, weights, None, queries), validation)
+
+class _Candidate:
+    """Stands in for the model inside a search or a calibration, and is told its rows' positions.
+
+    Sizes of queries cannot be cut to a fold, and validation rows must pass each candidate's steps.
+    """
+
+    def __init__(self, model: Any, train: Part, validation: Part | None) -> None:
+        self.model, self.train, self.validation = model, train, validation
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):  # which unpickling looks up before there is a model
+            raise AttributeError(name)
+        return getattr(self.model, name)
+
+    def __sklearn_clone__(self) -> Self:
+        return type(self)(clone_model(self.model), self.train, self.validation)
+
+    def __sklearn_tags__(self) -> Tags:
+        return get_tags(self.model)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return is_trained(self.model)
+
+    def set_params(self, **params: Any) -> Self:
+        self.model.set_params(**params)
         return self
 
-
-def _search_pipelines(search: Any, train: Part, validation: Part | None, groups: Any) -> None:
-    pipeline = search.estimator
-    search.estimator = _Candidate(**pipeline.get_params(deep=False))
-    parts = {"weights": train.weights, "queries": train.queries, "validation": validation}
-    search.fit(train.X, train.y, **parts, **groups)
-    search.estimator = pipeline
-    if hasattr(search, "best_estimator_"):
-        search.best_estimator_ = Pipeline(**search.best_estimator_.get_params(deep=False))
+    def fit(self, X: Any, y: Any, rows: Array, sample_weight: Any = None) -> Self:
+        train, validation = self.train.take(rows), self.validation
+        if validation and not np.array_equal(y, train.y):  # the classes have been numbered
+            validation = replace(validation, y=np.unique(self.train.y).searchsorted(validation.y))
+        _fit(self.model, replace(train, X=X, y=y).by_query(), validation)
+        return self
 
 
 def _fit_transform(step: Any, train: Part) -> Any:

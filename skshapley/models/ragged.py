@@ -100,16 +100,21 @@ def _from_pipeline(pipeline: Any) -> Any:
 
 
 def _logits(pipeline: Any, labels: list[str], texts: list[str]) -> Array:
-    _check_lengths(pipeline, texts)
-    can_pad = None not in (pipeline.tokenizer.pad_token_id, pipeline.model.config.pad_token_id)
-    size = len(texts) if can_pad else 1
-    found = pipeline(texts, top_k=None, function_to_apply="none", batch_size=size)
-    # Each text's labels come sorted by score.
-    scores = ({entry["label"]: entry["score"] for entry in entries} for entries in found)
-    return np.array([[score[label] for label in labels] for score in scores])
+    """Only texts of equal length share a batch, since padding changes the scores of some models."""
+    lengths, logits = _count_tokens(pipeline, texts), np.empty((len(texts), len(labels)))
+    # A decoder without a padding token refuses any batch, and so does a pipeline.
+    has_batches = None not in (pipeline.tokenizer.pad_token_id, pipeline.model.config.pad_token_id)
+    for length in np.unique(lengths):
+        places = np.flatnonzero(lengths == length)
+        batch, size = [texts[i] for i in places], len(places) if has_batches else 1
+        found = pipeline(batch, top_k=None, function_to_apply="none", batch_size=size)
+        # Each text's labels come sorted by score.
+        scores = ({entry["label"]: entry["score"] for entry in entries} for entries in found)
+        logits[places] = [[score[label] for label in labels] for score in scores]
+    return logits
 
 
-def _check_lengths(pipeline: Any, texts: list[str]) -> None:
+def _count_tokens(pipeline: Any, texts: list[str]) -> Array:
     settings = pipeline._preprocess_params
     limits = (
         pipeline.tokenizer.model_max_length,
@@ -117,13 +122,19 @@ def _check_lengths(pipeline: Any, texts: list[str]) -> None:
         settings.get("max_length") if settings.get("truncation") is not False else None,
     )
     limit = min(each for each in limits if each is not None and each > 0)
-    for text, tokens in zip(texts, pipeline.tokenizer(texts, verbose=False).input_ids, strict=True):
-        if len(tokens) > limit:
-            raise ValueError(
-                f"The text {text!r:.60} has {len(tokens)} tokens, and the model reads {limit}. "
-                "Shorten it, or explain it in parts: with truncation, removing a word would pull "
-                "unseen words into view."
-            )
+    lengths = np.array(list(map(len, pipeline.tokenizer(texts, verbose=False).input_ids)))
+    if lengths.max() > limit:
+        raise ValueError(
+            f"The text {texts[lengths.argmax()]!r:.60} has {lengths.max()} tokens, and the model "
+            f"reads {limit}. Shorten it, or explain it in parts: with truncation, removing a word "
+            "would pull unseen words into view."
+        )
+    if not lengths.all():
+        raise ValueError(
+            "Without its words a text has no tokens, and the model cannot read that. Set mask to "
+            "a token that stands in for absent words, such as the tokenizer's unk_token."
+        )
+    return lengths
 
 
 class _Scores:

@@ -1,5 +1,6 @@
 """TextShapley against enumeration of strings that are edited here, word by word."""
 
+import copy
 import pickle
 import re
 import zlib
@@ -356,3 +357,25 @@ def test_a_transformers_pipeline_with_its_tokens_and_limits(tiny_pipeline):
         explainer.explain(["it", "it " * 7])
     with pytest.raises(TypeError, match="image_processor"):
         ImageShapley(pipeline).fit()
+
+
+@pytest.mark.parametrize(("side", "pad"), [("left", 0), ("right", 2), ("right", None)])
+def test_padding_changes_no_value_of_a_decoder(tiny_pipeline, side, pad):
+    transformers, tokenizer = pytest.importorskip("transformers"), tiny_pipeline("zy").tokenizer
+    tokenizer, sizes = copy.deepcopy(tokenizer), {"n_embd": 8, "n_layer": 1, "n_head": 1}
+    tokenizer.padding_side = side
+    config = transformers.GPT2Config(
+        vocab_size=11, initializer_range=0.5, pad_token_id=pad, **sizes
+    )
+    model = transformers.GPT2ForSequenceClassification(config).eval()
+    pipeline = transformers.TextClassificationPipeline(model=model, tokenizer=tokenizer)
+
+    def scores(texts):
+        each = (pipeline(text, top_k=None) for text in texts)
+        return np.array([{e["label"]: e["score"] for e in row}["LABEL_1"] for row in each])
+
+    found = explain(pipeline, "It was not good!")
+    assert_allclose(found.values, brute_force_shapley(game_of(scores, found), 4), atol=1e-5)
+    pipeline.tokenizer.backend_tokenizer.post_processor = None
+    with pytest.raises(ValueError, match=r"no tokens.*mask"):
+        explain(pipeline, "good")

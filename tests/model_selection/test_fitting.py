@@ -5,11 +5,12 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import clone, config_context
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.ensemble import VotingRegressor
 from sklearn.linear_model import Ridge
 from sklearn.metrics import ndcg_score, r2_score
-from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, TimeSeriesSplit
-from sklearn.pipeline import make_pipeline
+from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, ShuffleSplit, TimeSeriesSplit
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 from skshapley import (
@@ -205,3 +206,56 @@ def test_elimination_in_time_order_never_trains_on_later_rows():
 
     selector = ShapleyRFECV(LinearShapley(Forward()), cv=TimeSeriesSplit(2), rule="one_se")
     assert list(selector.fit(X, y).get_feature_names_out()) == ["a", "b"]
+
+
+def predictions(model, y, response="auto", **options):
+    explainer = InterventionalTreeShapley(model, response=response, budget=8, random_state=0)
+    return cross_val_explain(explainer, X, y, cv=2, **options).predictions
+
+
+def search(model, grid, **options):
+    return GridSearchCV(model, grid, scoring="neg_mean_squared_error", **{"cv": 2} | options)
+
+
+@pytest.mark.parametrize("library", LIBRARIES)
+@pytest.mark.parametrize("cv", [GroupKFold(2), ShuffleSplit(2, random_state=0)])
+def test_a_search_of_one_candidate_refits_that_ranker(library, cv):
+    ranker = booster(library, "Ranker", early_stopping_rounds=3)
+    searched = search(ranker, {"learning_rate": [0.5]}, cv=cv, error_score="raise")
+    found = predictions(searched, GRADES, groups=QUERIES)
+    assert_allclose(found, predictions(ranker, GRADES, groups=QUERIES), atol=1e-6)
+
+
+@pytest.mark.parametrize("library", LIBRARIES)
+def test_a_grid_can_turn_early_stopping_on(library):
+    stopping, params = booster(library, early_stopping_rounds=2), {"sample_weight": 1 + ROWS % 3}
+    expected = predictions(stopping, y, params=params)
+    for searched in (
+        search(booster(library), {"early_stopping_rounds": [2]}),
+        search(Pipeline([("model", Ridge())]), {"model": [clone(stopping)]}),
+    ):
+        assert_allclose(predictions(searched, y, params=params), expected, atol=1e-6)
+
+
+def test_the_candidates_of_a_search_reach_its_workers_and_leave_no_trace():
+    model = booster("catboost", early_stopping_rounds=2)
+    weighted = sample(weights=1.0 + ROWS % 3)
+    trained = train_on(search(model, {"learning_rate": [0.5]}, n_jobs=2), weighted)
+    assert_allclose(trained.predict(X), train_on(model, weighted).predict(X))
+    assert type(trained.estimator) is type(trained.best_estimator_) is type(model)
+
+
+@pytest.mark.parametrize("routing", [False, True])
+@pytest.mark.parametrize("rounds", [None, 2])
+def test_a_calibration_gets_its_groups_whatever_the_labels(routing, rounds):
+    model = make_pipeline(
+        StandardScaler(), booster("lightgbm", "Classifier", early_stopping_rounds=rounds)
+    )
+    model = CalibratedClassifierCV(model, cv=GroupKFold(2), ensemble=False)
+    with config_context(enable_metadata_routing=routing):
+        numbers, words = (
+            train_on(model, sample(y=labels, groups=QUERIES)).predict_proba(X)
+            for labels in (1 * (y > 0), np.where(y > 0, "yes", "no"))
+        )
+    assert_allclose(numbers, words)
+    assert np.mean(words.argmax(axis=1) == (y > 0)) > 0.85
