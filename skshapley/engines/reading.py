@@ -4,14 +4,13 @@ import copy
 from dataclasses import replace
 from typing import Any, Self
 
-import numpy as np
-
 from skshapley.engines.base import Attribution, Engine
 from skshapley.engines.families import Reading, Request
 from skshapley.engines.members import MembersEngine
-from skshapley.models.pipeline.hybrids import random_hybrids
+from skshapley.models.agreement import mixed_rows
+from skshapley.models.heads import Curve
 from skshapley.models.pipeline.mapping import Tested
-from skshapley.tables import Table, as_table
+from skshapley.tables import Table
 from skshapley.tables.base import PROBE_ROWS
 
 _REBUILT_KEPT = 4
@@ -26,7 +25,9 @@ class ReadingEngine(Engine):
         self.request, self.kept, self.maps = request, reading.kept, reading.maps
         self.tested = list({own.tested: None for _, own in self.maps if own.tested})
         self.reading = reading if self.tested else None  # to rebuild from; it may be large
-        self.is_stock = reading.is_stock
+        # Code of the user's own, or a curve, may differ from its reading on unusual rows alone.
+        has_curve = any(isinstance(head, Curve) for head in reading.composition.heads)
+        self.is_doubtful = has_curve or not reading.is_stock
         self.inner = _assemble(request, reading)
         self.base_value, self.block_rows = self.inner.base_value, self.inner.block_rows
         self.is_exact = self.inner.is_exact
@@ -34,8 +35,7 @@ class ReadingEngine(Engine):
         background = request.problem.background
         probe = background.take(background.probe_rows())
         self.inner.check(probe)
-        if self.tested or not self.is_stock:
-            self._check_hybrids(self.inner, probe)
+        self._check_hybrids(self.inner, probe)
 
     def interactions(self, n_jobs: int | None) -> Self:
         self.inner.interactions(n_jobs)  # so that a refusal comes before any work
@@ -54,7 +54,7 @@ class ReadingEngine(Engine):
 
     def confirmed(self, rows: Table) -> Engine:
         inner = self._amended(rows)
-        if not self.is_stock:
+        if self.is_doubtful:
             self._check_hybrids(inner, rows)
         return inner
 
@@ -79,17 +79,14 @@ class ReadingEngine(Engine):
         return self.request.problem.background if references is None else references[0]
 
     def _check_hybrids(self, inner: Any, rows: Table) -> None:
-        """Code of the user's own may treat unusual rows otherwise than what was read from it."""
+        """Compare the reading with the model on mixtures of these rows and the references."""
         players = self.request.problem.players
         others = self._others.take(self._others.probe_rows())
         if len(rows) > PROBE_ROWS:
             inner.check(rows)
         if self.kept:  # a kept column does not follow the players
             return
-        pool, rng = others.stack(rows.take(rows.probe_rows())), np.random.default_rng(0)
-        first, second = np.arange(len(others), len(pool)), np.arange(len(others))
-        first, second, masks = random_hybrids(first, second, len(players), PROBE_ROWS, rng)
-        inner.check(as_table(pool.pairwise_mixer()(first, second, players.column_masks(masks))))
+        inner.check(mixed_rows(rows.take(rows.probe_rows()), others, players, PROBE_ROWS))
 
 
 def _assemble(request: Request, reading: Reading) -> Any:

@@ -17,6 +17,7 @@ from skshapley.explainers.linear import LinearShapley
 from skshapley.explainers.tree import InterventionalTreeShapley
 from skshapley.games.exact import MAX_PLAYERS
 from skshapley.games.sampling.budget import enumeration_budget
+from skshapley.models.agreement import refusing_on_failure
 from skshapley.models.composition import Composition
 from skshapley.models.problem import Problem
 from skshapley.models.reading import has_raw_scale, take_apart
@@ -198,7 +199,8 @@ class AutoShapley(ExplainsInteractions, ExplainsLoss):
     def _choose_reader(self, removal: BaseRemoval) -> tuple[BaseExplainer, str]:
         if not removal.has_references and type(removal) is not Gaussian:
             raise UnsupportedModelError(f"{type(removal).__name__} removal has no shortcut.")
-        problem = self._candidate(LinearShapley)._pose()
+        with refusing_on_failure(self.estimator_):  # a fault of the request recurs on calling it
+            problem = self._candidate(LinearShapley)._pose()
         composition = take_apart(problem)
         chosen: Any = self._candidate(_reader_of(composition))
         if composition.heads and self.response == "auto":  # it has no score but its output

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.special import logit
+from scipy.special import expit, logit
 from sklearn import calibration, clone, ensemble, linear_model
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import TransformedTargetRegressor, make_column_transformer
@@ -38,6 +38,7 @@ from skshapley import (
 )
 from skshapley.engines.heads.enumerated import count_orders, covering_orders
 from skshapley.models.calibration import _TAKES_LOGITS
+from skshapley.models.heads import Curve
 from tests.oracles import interactions_of_table, marginal_shapley, marginal_tables
 
 lightgbm, xgboost = pytest.importorskip("lightgbm"), pytest.importorskip("xgboost")
@@ -240,6 +241,19 @@ def test_rows_that_no_class_claims_are_shared_evenly():
     model = linear_model.SGDClassifier("modified_huber", alpha=0.01, random_state=0).fit(table, y)
     found = LinearShapley(model, response="probability").fit(table).explain(table[5::30])
     assert_allclose(found.values, marginal_shapley(model.predict_proba, table[5::30], table))
+
+
+def test_a_head_that_is_wrong_on_mixed_rows_alone_is_refused(monkeypatch):
+    table = np.repeat(X[:, :1], 2, axis=1)  # so that no real row has a score near 0
+    table = table[np.abs(table[:, 0]) > 1]
+    model = logistic().fit(table, table[:, 0] > 0)
+    gap = np.abs(model.decision_function(table)).min() / 2
+    wrong = Curve(lambda scores: np.where(np.abs(scores) < gap, 0.5, expit(scores)))
+    monkeypatch.setattr("skshapley.models.decomposing.link_of", lambda *_: wrong)
+    with pytest.raises(UnsupportedModelError, match="does not match the model's own output"):
+        LinearShapley(model, response="probability").fit(table)
+    found = AutoShapley(model, response="probability").fit(table).transform(table[:3])
+    assert_allclose(found, marginal_shapley(output_of(model)[1], table[:3], table), atol=1e-12)
 
 
 class RestatedPipeline(Pipeline):

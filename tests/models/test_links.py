@@ -189,6 +189,16 @@ def test_flamls_defaults_take_the_frame_that_they_were_trained_on(name):
     assert_allclose(found.values, marginal_shapley(predict, frame[10:12], frame[:9]), atol=1e-6)
 
 
+class Hesitant(linear_model.LogisticRegression):
+    def predict_proba(self, X):
+        return np.where(X[:, :1] == X[:, 1:], super().predict_proba(X), 0.5)
+
+
+def test_a_link_must_hold_on_mixed_rows():
+    twins = X[:, [0, 0]]
+    assert ExactShapley(Hesitant(), response="raw").fit(twins, BAD).explain(twins[:1]).link is None
+
+
 class LogTargetPipeline(Pipeline):
     def predict(self, X):
         return np.exp(super().predict(X))

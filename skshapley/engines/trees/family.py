@@ -7,6 +7,7 @@ import numpy as np
 
 from skshapley.engines.families import Family, Request, Term
 from skshapley.engines.members import Part
+from skshapley.models.agreement import refusing_on_failure
 from skshapley.models.composition import Member
 from skshapley.models.pipeline import ColumnMapper, Preprocessing
 from skshapley.models.pipeline.running import transformed
@@ -24,7 +25,9 @@ def _read(whole: Response, members: list[Member], mapper: ColumnMapper) -> list[
     """One term for members that have the same steps and equally wide leaves."""
     alike = defaultdict(list)
     for member in members:  # models first: to refuse one takes less time than to test its steps
-        ensemble = read_trees(member.model, transformed(member.steps, mapper.sample))
+        sample = transformed(member.steps, mapper.sample)
+        with refusing_on_failure(member.model):
+            ensemble = read_trees(member.model, sample)
         weighted = projected(ensemble, member.weights)
         apart = id(member) if ensemble.combinations else None
         alike[*map(id, member.steps), weighted.value.shape[1], apart].append((member, weighted))

@@ -289,6 +289,7 @@ class BaseExplainer(Versioned, TransformerMixin, ModelWrapper, ABC):
 
     def _pose(self) -> Problem:
         background = as_table(self._background)
+        players = Players.from_groups(background, self.feature_groups)
         response = resolve_response(
             self.estimator_,
             background,
@@ -296,8 +297,8 @@ class BaseExplainer(Versioned, TransformerMixin, ModelWrapper, ABC):
             self.target,
             additive=self._reads_model,
             batch_size=self._rows_per_call(),
+            players=players,
         )
-        players = Players.from_groups(background, self.feature_groups)
         weights = self._weights / self._weights.sum()
         return Problem(response, background, weights, players, self._seed)
 
