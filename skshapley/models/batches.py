@@ -7,10 +7,19 @@ import numpy as np
 from sklearn.preprocessing import FunctionTransformer
 
 from skshapley.models.networks.calling import is_module
-from skshapley.models.pipeline.batches import alone, batch_error, rows_to_try_alone, unusual_rows
+from skshapley.models.pipeline.batches import (
+    N_ALONE,
+    alone,
+    batch_error,
+    extremes,
+    farthest_first,
+    unusual_rows,
+)
 from skshapley.models.problem import Problem
 from skshapley.models.wrappers import PREDICTING, is_stock, library_of
 from skshapley.tables import Table
+
+_EXTREME_ROWS = 32
 
 
 def check_batches(problem: Problem, rows: Table | None) -> None:
@@ -19,12 +28,16 @@ def check_batches(problem: Problem, rows: Table | None) -> None:
     if all(map(_is_trusted, [*response.steps, response.model])):
         return
     known = background.take(background.probe_rows())
-    chosen = rows_to_try_alone(known, known) if rows is None else unusual_rows(rows, known)
+    others = known.take(slice(None, None, -(-len(known) // 16)))
+    if rows is None:
+        rows, even = background, np.linspace(0, len(background) - 1, N_ALONE).astype(np.intp)
+        chosen = np.r_[farthest_first(*extremes(rows, others))[:_EXTREME_ROWS], even]
+    else:
+        chosen = farthest_first(*extremes(rows, known), 0)[:N_ALONE]
+    chosen = np.union1d(chosen, unusual_rows(rows, known))
     if not len(chosen):
         return
-    others = known.take(slice(None, None, -(-len(known) // 16)))
-    tried = (known if rows is None else rows).take(chosen)
-    batch = others.stack(tried) if rows is not None else others.stack(others.conform(tried))
+    batch = others.stack(others.conform(rows.take(chosen)))
     together = response.predict(batch)
     single = np.vstack([alone(response.predict, batch, i) for i in range(len(others), len(batch))])
     # Matrix products round differently from batch to batch, a module's in half precision.

@@ -218,7 +218,7 @@ def _compare(predict: Predict, narrow: Table, wide: Table, change: str, advice: 
     try:
         found = predict(wide)
     except Exception as error:  # the model's own, of any type
-        cause = str(error).partition("\n")[0]  # XGBoost appends a stack trace
-        raise ValueError(f"{change}, and the model refuses that ({cause}). {advice}") from error
+        cause = type(error).__name__  # its message may quote a cell of the background
+        raise ValueError(f"{change}, and the model refuses that ({cause}). {advice}") from None
     if not agree(expected, found) and agree(expected, predict(narrow)):  # else it is random
         raise ValueError(f"{change}, and that changes the predictions for other rows. {advice}")

@@ -134,10 +134,11 @@ class Table(ABC):
                 column = column.astype(object).where(column.notna(), np.nan)
             return column.to_numpy(dtype=np.float64, na_value=np.nan)
         except (TypeError, ValueError) as error:
+            cause = str(error).partition(":")[0]  # what follows is somebody's cell
             raise type(error)(
                 f"Column {self.names[j]!r} has dtype {self.column(j).dtype}, but numbers are "
-                f"needed here ({error}). Encode the column as numbers."
-            ) from error
+                f"needed here ({cause}). Encode the column as numbers."
+            ) from None
 
     def codes(self) -> Array:
         """Integers that are equal where cells are, NaN included, and ignore the order of rows."""

@@ -135,13 +135,20 @@ def decode_unknown(X):
 @pytest.mark.parametrize("kind", KINDS)
 def test_mixing_that_is_first_seen_in_explain(kind):
     pipe, rows = trained(kind, decode_unknown), ROWS.assign(debt=[2.0, 9999.0, 3.0])
-    with pytest.raises(UnsupportedModelError, match=r"(?s)decode_unknown.*'debt', 'limit'.*9999"):
+    with pytest.raises(UnsupportedModelError, match=r"(?s)decode_unknown.*'debt', 'limit'"):
         kind(pipe).fit(BACKGROUND).explain(rows)
     with pytest.raises(UnsupportedModelError, match="column_map"):
         kind(pipe, mixed_columns="keep").fit(BACKGROUND).explain(rows)
     assert_exact(kind(pipe, mixed_columns="share").fit(BACKGROUND), pipe.predict, rows)
     declared = kind(pipe, mixed_columns="keep", column_map={"debt": ["debt", "limit"]})
     assert declared.fit(BACKGROUND).explain(rows).feature_names[4:] == ["debt (derived)"]
+
+
+def test_the_error_for_one_request_shows_no_cell_of_the_background():
+    explainer = LinearShapley(trained(LinearShapley, decode_unknown), mixed_columns="raise")
+    with pytest.raises(UnsupportedModelError, match="mixes") as error:
+        explainer.fit(BACKGROUND).explain(ROWS.assign(debt=9999.0))
+    assert not any(map(str.isdigit, str(error.value)))
 
 
 def with_ratios(X):

@@ -8,11 +8,16 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.compose import ColumnTransformer, make_column_transformer
-from sklearn.linear_model import Ridge
+from sklearn.decomposition import PCA
+from sklearn.ensemble import VotingRegressor
+from sklearn.experimental import enable_iterative_imputer  # noqa: F401
+from sklearn.impute import IterativeImputer
+from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 
 from skshapley import (
+    AutoShapley,
     ExactShapley,
     InterventionalTreeShapley,
     KernelShapley,
@@ -20,6 +25,7 @@ from skshapley import (
     PathDependentTreeShapley,
     UnsupportedModelError,
 )
+from tests.oracles import marginal_shapley
 from tests.pipelines.cases import (
     BACKGROUND,
     KINDS,
@@ -108,6 +114,58 @@ def test_path_dependent_values_through_a_tested_step():
         PathDependentTreeShapley(pipe).fit(BACKGROUND)
     declared = PathDependentTreeShapley(pipe, column_map={"large": "limit"}).fit(BACKGROUND)
     assert_allclose(declared.transform(ROWS), expected, atol=1e-12)
+
+
+def codes_and_rule(rule, seed):
+    """Columns 0 to 2 are noise, and 3 to 5 are codes of which 77 never occurs. Only the rule counts."""
+    rng = np.random.default_rng(seed)
+    data = np.c_[rng.normal(size=(3300, 3)), 2 * rng.integers(100, size=(3300, 3))]
+
+    def add_flag(X):
+        return np.c_[np.asarray(X), rule(np.asarray(X))]
+
+    train = np.r_[
+        data[:50], np.c_[data[:8, :3], np.where(np.indices([2] * 3).reshape(3, 8).T, 77, 2)]
+    ]
+    pipe = make_pipeline(FunctionTransformer(add_flag), LinearRegression())
+    return pipe.fit(train, 50.0 * rule(train)), data[:300], data[300:]
+
+
+def assert_shared_exactly(pipe, background, rows, row):
+    found = LinearShapley(pipe, mixed_columns="share").fit(background).explain(rows).values[row]
+    expected = marginal_shapley(pipe.predict, rows[[row]], background)[0]
+    assert np.abs(expected).max() > 0.01
+    assert_allclose(found, expected, atol=1e-9)
+
+
+@pytest.mark.parametrize("inputs", [[3, 4], [3, 5], [4, 5], [3, 4, 5]])
+def test_a_rule_that_fires_in_one_explained_row_is_credited_to_its_inputs(inputs):
+    pipe, background, rows = codes_and_rule(lambda X: (X[:, inputs] == 77).all(axis=1), 0)
+    rows[1234, inputs] = 77
+    assert_shared_exactly(pipe, background, rows, 1234)
+
+
+@pytest.mark.parametrize(("ours", "theirs"), [(3, 4), (5, 3)])
+@pytest.mark.parametrize("n_rows", [1, 3000])
+def test_a_rule_that_fires_in_mixed_rows_alone_is_found(ours, theirs, n_rows):
+    pipe, background, rows = codes_and_rule(lambda X: (X[:, [ours, theirs]] == 77).all(axis=1), 1)
+    background, rows = np.r_[background, rows[-900:]], rows[:n_rows]
+    rows[n_rows // 2, ours] = background[123, theirs] = 77
+    assert_shared_exactly(pipe, background, rows, n_rows // 2)
+
+
+def test_a_rare_exception_to_a_rare_rule_is_found():
+    pipe, background, rows = codes_and_rule(lambda X: (X[:, 3] == 77) & (X[:, 4] != 77), 2)
+    background[5, 3] = rows[1234, 4] = 77
+    assert_shared_exactly(pipe, background, rows, 1234)
+
+
+def test_a_map_without_an_input_is_checked_on_the_whole_background():
+    pipe, background, rows = codes_and_rule(lambda X: X[:, 4] == 77, 3)
+    earlier = LinearShapley(pipe).fit(background).column_map_
+    background[7, 4] = 77
+    explainer = LinearShapley(pipe, column_map=earlier).fit(background)
+    assert_exact(explainer, pipe.predict, rows[:1], background)
 
 
 def test_a_large_offset_or_code_hides_nothing():
@@ -213,6 +271,45 @@ def test_a_called_model_is_tried_alone_on_a_gap_that_the_background_lacks(n_rows
     assert_exact(explainer, predict)
     with pytest.raises(UnsupportedModelError, match="batch"):
         explainer.explain(ROWS.assign(debt=[np.nan, 1, 2])[:n_rows])
+
+
+def outliers_to_median(X):
+    return X.assign(debt=X["debt"].mask(X["debt"] > 50, X["debt"].median()))
+
+
+def outliers_to_median_unseen(X):
+    cells = np.asarray(X)
+    return np.where(cells > 50, np.median(cells, axis=0), cells)
+
+
+@pytest.mark.parametrize("kind", [LinearShapley, AutoShapley, KernelShapley])
+@pytest.mark.parametrize("function", [outliers_to_median, outliers_to_median_unseen])
+@pytest.mark.parametrize("place", [3, 150])
+def test_a_batch_effect_on_extreme_rows_alone_is_refused(kind, function, place):
+    data = X.assign(debt=X["debt"].mask(X.index == place, 99.0))
+    with pytest.raises(UnsupportedModelError, match="batch"):
+        kind(trained(LinearShapley, function)).fit(data[:100]).explain(data[100:])
+
+
+def test_auto_does_not_call_a_model_with_a_proven_batch_effect():
+    pipe = trained(LinearShapley, outliers_to_median)
+    for model in pipe, VotingRegressor([("only", pipe)]).fit(X, y):
+        with pytest.raises(UnsupportedModelError, match="uses median across rows"):
+            AutoShapley(model).fit(X)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(
+    "step", [PCA(), IterativeImputer(), FunctionTransformer(np.diff)], ids=repr
+)
+def test_rounding_is_no_batch_effect(step, dtype):
+    data = (np.c_[X, X["debt"] + X["age"]] * [1e4, 1, 1, 1e-2, 1]).astype(dtype)
+    if isinstance(step, IterativeImputer):
+        data[::3, 1], data[::7, 3] = np.nan, np.nan
+    with warnings.catch_warnings(action="ignore"):
+        pipe = make_pipeline(step, last_step(InterventionalTreeShapley)).fit(data, y)
+    explainer = InterventionalTreeShapley(pipe, mixed_columns="share").fit(data[:100])
+    assert_allclose(explainer.explain(data[100:120]).predictions, pipe.predict(data[100:120]))
 
 
 def test_a_called_model_with_noise_gets_a_warning():

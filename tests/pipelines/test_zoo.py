@@ -41,9 +41,7 @@ def test_each_case_gets_what_it_is_owed(name):
             with pytest.raises(UnsupportedModelError, match="batch"):
                 each(case.model).fit(case.background).explain(case.rows)
     else:
-        with pytest.raises(
-            UnsupportedModelError, match=r"(?s)mixes the columns.*two rows"
-        ) as error:
+        with pytest.raises(UnsupportedModelError, match="mixes the columns") as error:
             kind(case.model).fit(case.background).explain(case.rows)
         named = str(error.value).partition(" into ")[0]
         assert any(all(repr(column) in named for column in mixed) for mixed in case.mixed)

@@ -89,7 +89,7 @@ def _unfolded(mapper: ColumnMapper, steps: list[Any]) -> Preprocessing:
     try:
         return mapper.read(steps)
     except UnsupportedModelError as error:
-        raise UnsupportedModelError(
+        raise type(error)(
             f"{error}\n(Affine steps are folded into a linear model, but {name_of(steps[-1])} is "
             "not known to be affine.)"
         ) from None

@@ -11,7 +11,14 @@ from skshapley.tables.sparse import SparseTable
 from skshapley.utils.typing import Array
 
 N_ALONE = 6
-_MANY_ROWS = 10_000  # among which more ordinary rows would tell little that fit has not seen
+
+
+class BatchEffectError(UnsupportedModelError):
+    """The model has no prediction for a row alone, so no other explainer may be tried instead."""
+
+
+def _searched_columns(rows: Table) -> range:
+    return range(0 if isinstance(rows, SparseTable) or rows.n_columns > 512 else rows.n_columns)
 
 
 def unusual_rows(rows: Table, known: Table) -> Array:
@@ -21,7 +28,7 @@ def unusual_rows(rows: Table, known: Table) -> Array:
     """
     new: list[Any] = []
     gaps: list[Any] = []
-    for j in range(0 if isinstance(rows, SparseTable) or rows.n_columns > 512 else rows.n_columns):
+    for j in _searched_columns(rows):
         column = rows.column(j)
         missing = column.isna().to_numpy()
         if missing.any():
@@ -32,13 +39,30 @@ def unusual_rows(rows: Table, known: Table) -> Array:
     return np.array(list(dict.fromkeys(new + gaps)), dtype=np.intp)[:N_ALONE]
 
 
-def rows_to_try_alone(rows: Table, known: Table) -> Array:
-    """A few positions: unusual rows, then some that are spread evenly."""
-    if len(rows) <= N_ALONE:
-        return np.arange(len(rows))
-    even = np.linspace(0, len(rows) - 1, N_ALONE if len(rows) <= _MANY_ROWS else 2).astype(np.intp)
-    chosen = dict.fromkeys([*unusual_rows(rows, known)[: N_ALONE - 1], *even])
-    return np.array(list(chosen)[:N_ALONE])
+def extremes(rows: Table, known: Table) -> tuple[Array, Array]:
+    """The rows with each column's least and greatest number, ``(2, n_columns)``.
+
+    Also how far those lie outside the range of ``known``, as a share of it.
+    """
+    positions, excess = (
+        np.zeros((2, rows.n_columns), np.intp),
+        np.full((2, rows.n_columns), -np.inf),
+    )
+    numeric = [j for j in _searched_columns(rows) if rows.column(j).dtype.kind in "fiu"]
+    for side, sign in enumerate((-1, 1) if numeric else ()):
+        ours, theirs = sign * rows.to_float(numeric), sign * known.to_float(numeric)
+        positions[side, numeric] = np.nan_to_num(ours, nan=-np.inf).argmax(axis=0)
+        top, bottom = np.fmax.reduce(theirs), np.fmin.reduce(theirs)
+        with np.errstate(all="ignore"):
+            shares = (np.fmax.reduce(ours) - top) / (top - bottom)
+        excess[side, numeric] = np.nan_to_num(shares, nan=-np.inf)
+    return positions, excess
+
+
+def farthest_first(positions: Array, excess: Array, least: float = -np.inf) -> Array:
+    """The distinct rows of ``extremes`` whose excess is above ``least``."""
+    order = np.argsort(-excess, axis=None, kind="stable")[: (excess > least).sum()]
+    return np.array(list(dict.fromkeys(positions.ravel()[order])), dtype=np.intp)
 
 
 def alone(function: Callable[[Table], Any], rows: Table, position: int) -> Any:
@@ -49,8 +73,8 @@ def alone(function: Callable[[Table], Any], rows: Table, position: int) -> Any:
         return function(rows.take(np.array([position, position])))[:1]
 
 
-def batch_error(what: str) -> UnsupportedModelError:
-    return UnsupportedModelError(
+def batch_error(what: str) -> BatchEffectError:
+    return BatchEffectError(
         f"What {what} makes of a row changes with the rest of its batch, or from call to call, so "
         "the row has no prediction of its own to explain. Learn statistics and categories in a "
         "transformer's fit, and fix any seed. KernelShapley needs that too: it passes the model "

@@ -73,6 +73,22 @@ def slack_of(cells: Any) -> Array:
     return _SLACK * np.column_stack([shares * sizes, shares])
 
 
+def with_cancellation(slack: Array, cells: Any) -> Array:
+    """The slack of columns that may be small differences of the large ones, and round as those."""
+    largest = (slack[:, 0] / slack[:, 1]).max()
+    some = dense(cells[:_TYPICAL_ROWS])
+    with np.errstate(all="ignore"):
+        is_narrow = ((some.astype(np.float32) == some) | np.isnan(some)).all()
+    floor = min(1e-6 * largest, 0.1) if is_narrow else min(1e-12 * largest, 1e-5)
+    return slack + np.array([floor, 0])
+
+
+def rare_columns(cells: Any) -> Array:
+    """Whether all but a twentieth of each column's cells are equal."""
+    cells = np.nan_to_num(dense(cells[:: -(-cells.shape[0] // _TYPICAL_ROWS)]), nan=np.inf)
+    return (cells != np.sort(cells, axis=0)[len(cells) // 2]).mean(axis=0) <= 0.05
+
+
 def differences(found: Any, expected: Any, slack: Array) -> tuple[Array, Array]:
     """The rows and columns of the cells that differ."""
     if sparse.issparse(found) and sparse.issparse(expected):

@@ -8,7 +8,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from skshapley.tables import Players, Table, as_table
 from skshapley.utils.typing import Array
+
+_MOST_LEVELS, _QUANTILES, _MODES = 256, 12, 4
 
 
 class Hybrids(NamedTuple):
@@ -56,6 +59,58 @@ def random_hybrids(rows: Array, others: Array, d: int, n: int, rng: np.random.Ge
     """Coalitions with the Shapley weights: each player is present with one uniform chance."""
     masks = rng.random((n, d), dtype=np.float32) < rng.random((n, 1), dtype=np.float32)
     return Hybrids(rng.choice(rows, n), rng.choice(others, n), masks)
+
+
+def mosaic(table: Table, sources: Array, players: Players) -> Table:
+    """Rows of which the ``i``-th takes player ``p`` from row ``sources[p, i]`` of the table."""
+    n_bits, n_rows = max(1, (len(players) - 1).bit_length()), sources.shape[1]
+    table = table.take(np.resize(sources, n_rows << n_bits))
+    for bit in range(n_bits):  # each round merges neighbouring sets of players
+        first, second = np.arange(len(table)).reshape(-1, 2, n_rows).swapaxes(0, 1).reshape(2, -1)
+        masks = np.tile(players.of_column >> bit & 1 == 0, (len(first), 1))
+        table = as_table(table.pairwise_mixer()(first, second, masks))
+    return table
+
+
+def levels_of(table: Table, players: Players) -> tuple[Table, Array]:
+    """Few rows that hold each player's distinct values, and in how many of the first rows.
+
+    A player with too many of them, or with none twice, shows its quantiles and commonest values.
+    """
+    if len(table) <= _QUANTILES + _MODES:
+        return table, np.full(len(players), len(table))
+    codes, chosen = table.codes(), []
+    for columns in players.columns:
+        own = codes[:, columns[0]] if len(columns) == 1 else codes[:, columns]
+        _, first, counts = np.unique(own, axis=0, return_index=True, return_counts=True)
+        is_continuous = counts.max() == 1 and table.column(columns[0]).dtype.kind in "fMm"
+        if is_continuous or len(first) > _MOST_LEVELS:
+            even = np.linspace(0, len(first) - 1, _QUANTILES).astype(np.intp)
+            first = first[np.union1d(np.r_[even, 1], np.argsort(-counts)[:_MODES])]  # gaps are 0
+        chosen.append(first)
+    sizes = np.array(list(map(len, chosen)))
+    return mosaic(table, np.array([np.resize(c, sizes.max()) for c in chosen]), players), sizes
+
+
+def plan_levels(ours: Array, theirs: Array, suspects: list[int]) -> Hybrids:
+    """Each level of a suspect with each level of any other player, for two ``levels_of``.
+
+    ``ours`` and ``theirs`` count the levels. Our rows follow theirs in the pool.
+    """
+    d, second = len(ours), np.arange(theirs.max())
+    first, masks = len(second) + np.arange(ours.max()), separating_masks(d)
+
+    def crossed(first: Array, second: Array, masks: Array) -> Hybrids:
+        return Hybrids.crossed(first.repeat(len(second)), np.tile(second, len(first)), masks)
+
+    n_singly = ours[suspects].sum() * len(second) + theirs[suspects].sum() * len(first)
+    if len(first) * len(second) * len(masks) <= n_singly:
+        return crossed(first, second, masks)
+    swaps = np.eye(d, dtype=bool)[:, None]
+    return Hybrids.joined(
+        *(crossed(first[: ours[p]], second, swaps[p]) for p in suspects),
+        *(crossed(first, second[: theirs[p]], ~swaps[p]) for p in suspects),
+    )
 
 
 @cache

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from skshapley.models.pipeline.batches import batch_error
-from skshapley.models.pipeline.cells import dense, read_cells
+from skshapley.models.pipeline.cells import dense, rare_columns, read_cells
 from skshapley.models.pipeline.declaring import Declarations, column_names
 from skshapley.models.pipeline.known import CONSTANT
 from skshapley.models.pipeline.mapping import IF_KNOWN, Kept, MapOptions, Preprocessing, Tested
@@ -128,19 +128,21 @@ class ColumnMapper:
         options, probe = self.options or MapOptions(), self._probe(steps, columns, origins)
         reads = [declared.get(j, own) for j, own in zip(columns.tolist(), probe.reads, strict=True)]
         probe = replace(probe, reads=tuple(reads))
-        start = Tested(probe, [names[j] for j in columns], is_declared, is_searched, options)
+        rare = rare_columns(probe.cells(transformed(steps, self.sample)))
+        start = Tested(probe, [names[j] for j in columns], is_declared, rare, is_searched, options)
         if options.mixed == "raise" and (mixed := [p for p, r in enumerate(reads) if len(r) > 1]):
             raise UnsupportedModelError(
                 f"column_map declares that {start.names[mixed[0]]!r} mixes the columns "
                 f"{listing(probe.players.names[p] for p in sorted(reads[mixed[0]]))}. {WAYS_OUT}"
             )
         rows = telling_rows(probe, background) if is_searched else self.sample
-        probe.check_batches(rows, self.sample)
+        probe.check_batches(rows if is_searched else background, self.sample)
         budget = max(_IN_FIT, options.budget or 0) if is_searched else _DECLARED_IN_FIT
         probe = probe.confirmed(rows, rows, budget)
-        if is_searched and len(background) > _SAMPLE_ROWS:
+        # A column without a player must be the same in every row of the background.
+        if (is_searched or not all(probe.reads)) and len(background) > _SAMPLE_ROWS:
             probe = start.learned(probe, in_fit=True).probe  # so that a refusal comes quickly
-            probe = probe.confirmed(background, self.sample, _IN_FIT)
+            probe = probe.confirmed(background, self.sample, _IN_FIT if is_searched else budget)
         return start.learned(probe, in_fit=True)
 
     def _keep(self, tested: Tested) -> dict[int, int]:

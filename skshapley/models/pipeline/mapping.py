@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from skshapley.models.pipeline.hybrids import separating_masks
 from skshapley.models.pipeline.mixing import WAYS_OUT, check_shared, mixing_error
 from skshapley.models.pipeline.probing import Probe
 from skshapley.models.pipeline.running import transformed
@@ -33,6 +34,7 @@ class Tested:
     probe: Probe
     names: list[str]  # of the probe's columns, as are the next two
     declared: Array
+    rare: Array  # whether it seldom or never changed in fit
     is_searched: bool  # whether any column's players rest on trial alone
     options: MapOptions
 
@@ -41,7 +43,12 @@ class Tested:
         usual = min(_PER_ROW * len(rows), _PER_CALL) if self.is_searched else IF_KNOWN
         if len(rows) > 1:
             self.probe.check_batches(rows, references.take(references.probe_rows()))
-        probe = self.probe.confirmed(rows, references, self.options.budget or usual)
+        budget = self.options.budget or usual
+        probe = self.probe.confirmed(rows, references, budget)
+        per_pair = max(16, 2 * len(rows) * len(separating_masks(len(probe.players))))
+        # Unless the user asked for less than usual, or all pairs were tried.
+        if self.is_searched and usual <= budget < len(references) * per_pair:
+            probe = probe.searched(rows, references, self.rare)
         return self if probe is self.probe else self.learned(probe, in_fit=False)
 
     def learned(self, probe: Probe, *, in_fit: bool) -> Self:

@@ -26,7 +26,7 @@ WAYS_OUT = (
 def mixing_error(
     probe: Probe, place: int, player: int, name: str, advice: str
 ) -> UnsupportedModelError:
-    """Name the step, and show the two rows that prove that a column also reads ``player``."""
+    """Name the step in which a column also reads ``player``. Its witness is other people's data."""
     probe.check_witnesses(place)
     names, reads = probe.players.names, sorted(probe.reads[place])
     witness = probe.witnesses[place, player]
@@ -34,13 +34,9 @@ def mixing_error(
     other = next((each for each in others if each is not None), None)
     step = None if other is None else _culprit(probe.steps, witness.rows.stack(other.rows).native)
     subject = f"One of {probe.title}" if step is None else f"The step {name_of(step)}"
-    columns = [j for p in [player, *reads][:8] for j in probe.players.columns[p]]
-    shown = witness.rows.to_pandas().iloc[:, sorted(set(columns))].to_string(index=False)
     return UnsupportedModelError(
         f"{subject} mixes the columns {listing(names[p] for p in reads)} into {name!r}, and this "
-        f"explainer is exact only if it knows the one feature behind each column. {advice}\n"
-        f"These two rows differ only in {names[player]!r}, and give {name!r} the values "
-        f"{witness.values[0]:.6g} and {witness.values[1]:.6g}:\n{shown}"
+        f"explainer is exact only if it knows the one feature behind each column. {advice}"
     )
 
 

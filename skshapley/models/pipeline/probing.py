@@ -12,9 +12,30 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy import sparse
 
-from skshapley.models.pipeline.batches import alone, batch_error, rows_to_try_alone
-from skshapley.models.pipeline.cells import dense, differences, read_cells, slack_of, take_rows
-from skshapley.models.pipeline.hybrids import Hybrids, plan_hybrids, walks_to
+from skshapley.models.pipeline.batches import (
+    N_ALONE,
+    alone,
+    batch_error,
+    extremes,
+    farthest_first,
+    unusual_rows,
+)
+from skshapley.models.pipeline.cells import (
+    dense,
+    differences,
+    read_cells,
+    slack_of,
+    take_rows,
+    with_cancellation,
+)
+from skshapley.models.pipeline.hybrids import (
+    Hybrids,
+    levels_of,
+    mosaic,
+    plan_hybrids,
+    plan_levels,
+    walks_to,
+)
 from skshapley.models.pipeline.running import transformed
 from skshapley.models.pipeline.tracing import name_of
 from skshapley.models.unsupported import UnsupportedModelError
@@ -28,6 +49,7 @@ MAX_PLAYERS = 2000  # following one mismatch takes twice as many rows
 
 _CELLS_PER_CALL = 1 << 23
 _WALKS_PER_ROUND = 128
+_SEARCHED_COLUMNS = 256  # of a table whose distinct values are listed
 
 
 class Witness(NamedTuple):
@@ -35,6 +57,7 @@ class Witness(NamedTuple):
 
     rows: Table
     values: Array
+    slack: Array  # of all the probe's columns
 
 
 @dataclass(frozen=True)
@@ -59,28 +82,44 @@ class Probe:
         return read_cells(output, self.columns)
 
     def check_batches(self, rows: Table, known: Table) -> None:
-        """Raise unless some rows come out alike forwards, reversed and alone."""
-        chosen = rows_to_try_alone(rows, known)
-        batch = rows.take(np.r_[chosen, rows.probe_rows()[::4]])
-        together = self._run(batch)
-        tried = [self._run(batch.take(np.arange(len(batch))[::-1]))[::-1]]
-        tried += [alone(self._run, batch, place) for place in range(len(chosen))]
-        self._compare(tried[0], together, together)
-        self._compare(
-            np.vstack([dense(each) for each in tried[1:]]), together[: len(chosen)], together
-        )
+        """Raise unless the rows most likely to differ come out alike alone and in a batch.
+
+        Those are unusual rows, and two that hold the extremes of all columns.
+        """
+        positions, excess = extremes(rows, known)
+        far, chosen = farthest_first(positions, excess), np.arange(len(rows))
+        if len(rows) > N_ALONE:
+            even = np.linspace(0, len(rows) - 1, 2 if len(far) else N_ALONE).astype(np.intp)
+            chosen = [*unusual_rows(rows, known)[: N_ALONE - 3], *far[:1], *even]
+            chosen = np.array(list(dict.fromkeys(chosen)))[: N_ALONE - 2 * bool(len(far))]
+        tried = rows.take(chosen)
+        if len(far) and len(rows) > N_ALONE:
+            leading = [columns[0] for columns in self.players.columns]
+            tried = tried.stack(mosaic(rows, positions[:, leading].T, self.players))
+        few = tried.stack(rows.take(np.r_[far, 0]))
+        together = self._run(few.stack(rows.take(rows.probe_rows()[::4])))
+        backwards = self._run(few.take(np.arange(len(few))[::-1]))[::-1]
+        slack = with_cancellation(slack_of(together), together)
+        self._compare(backwards, together[: len(few)], slack)
+        singly = np.vstack([dense(alone(self._run, tried, i)) for i in range(len(tried))])
+        self._compare(singly, together[: len(tried)], slack)
 
     def _run(self, rows: Table) -> Any:
         return self.cells(transformed(self.steps, rows))
 
-    def _compare(self, found: Any, expected: Any, typical: Any) -> None:
-        if len(differences(found, expected, slack_of(typical))[0]):
+    def _compare(self, found: Any, expected: Any, slack: Array) -> None:
+        if len(differences(found, expected, slack)[0]):
             raise batch_error(self.title)
+
+    @property
+    def _rows_per_call(self) -> int:
+        widths = len(self.players.of_column), min(self.like.n_columns, 1024)
+        return max(64, _CELLS_PER_CALL // max(widths))
 
     def confirmed(self, rows: Table, others: Table, budget: int) -> Self:
         """Try hybrids of ``rows`` and ``others``. Returns this, or a probe that knows more."""
         probe, d, rng = self, len(self.players), np.random.default_rng(0)
-        most = max(64, _CELLS_PER_CALL // max(rows.n_columns, min(self.like.n_columns, 1024)))
+        most = self._rows_per_call
         blocks = row_blocks(len(rows), max(1, most // (2 + d.bit_length() * 2)))
         for block in blocks:
             own = rows if len(blocks) == 1 else rows.take(block)
@@ -93,25 +132,45 @@ class Probe:
             probe = probe._settled(pool, plan_hybrids(first, second, d, share, rng), own)
         return probe
 
-    def _settled(self, pool: Table, hybrids: Hybrids, own: Table) -> Self:
+    def searched(self, rows: Table, others: Table, rare: Array) -> Self:
+        """Try the distinct values of the inputs of ``rare`` columns with those of all players.
+
+        A rule that seldom fires may need one rare cell from each side. Any player may be an input
+        of a column that has never changed.
+        """
+        d, probe = len(self.players), self
+        reads = [self.reads[place] or range(d) for place in np.flatnonzero(rare)]
+        if not reads or d == 1 or not _has_levels(rows):
+            return self
+        (ours, n_ours), (theirs, n_theirs) = (levels_of(t, self.players) for t in (rows, others))
+        hybrids = plan_levels(n_ours, n_theirs, sorted(set().union(*reads)))
+        pool = theirs.stack(ours)
+        for block in row_blocks(len(hybrids.first), self._rows_per_call):
+            probe = probe._settled(pool, hybrids.take(block))
+        return probe
+
+    def _settled(self, pool: Table, hybrids: Hybrids, own: Table | None = None) -> Self:
         """Follow mismatches until these hybrids show none. ``own`` are the pool's last rows."""
         probe, d = self, len(self.players)
         everyone = np.arange(len(pool))
-        whole = Hybrids(everyone, everyone, np.ones((len(pool), d), dtype=bool))
-        both = Hybrids.joined(whole, hybrids)
-        both = both._replace(masks=np.asfortranarray(both.masks))  # they are read by player
-        cells, hybrids = self._mixed_cells(pool, both), both.take(slice(len(pool), None))
-        parents, found = cells[: len(pool)], cells[len(pool) :]
+        # A whole row counts as a hybrid too: a rule on several of its cells may fire in no other.
+        whole = Hybrids(everyone, 0 * everyone, np.ones((len(pool), d), dtype=bool))
+        hybrids = Hybrids.joined(whole, hybrids)
+        hybrids = hybrids._replace(masks=np.asfortranarray(hybrids.masks))  # read by player
+        found = self._mixed_cells(pool, hybrids)
+        parents = found[: len(pool)]
         slack = slack_of(parents)
-        if len(own) == 1:  # the engine needs it alone anyway
-            self._compare(alone(self._run, own, 0), parents[-1:], parents)
+        if own is not None and len(own) == 1:  # the engine needs it alone anyway
+            self._compare(alone(self._run, own, 0), parents[-1:], with_cancellation(slack, parents))
         while True:
             wrong, columns = probe._mismatches(pool, hybrids, parents, found, slack)
             if not len(wrong):
                 return probe
             columns, first = np.unique(columns, return_index=True)
             most = int(np.clip(_CELLS_PER_CALL // (2 * d * pool.n_columns), 1, _WALKS_PER_ROUND))
-            probe = probe._followed(pool, hybrids.take(wrong[first[:most]]), columns[:most], slack)
+            probe = probe._followed(
+                pool, hybrids.take(wrong[first[:most]]), columns[:most], parents
+            )
 
     def _mix(self, pool: Table, hybrids: Hybrids) -> Any:
         first, second, masks = hybrids
@@ -130,22 +189,24 @@ class Probe:
         wrong, steps = [(np.arange(0), np.arange(0))], hybrids.first - hybrids.second
         for reads, listed in by_reads.items():
             places = np.array(listed)
+            allowed = slack[places]
             if len(reads) <= 1:
                 is_first = hybrids.masks[:, min(reads)] if reads else False
                 expected = take_rows(parents[:, places], hybrids.second + steps * is_first)
             elif self.follows_mixed:
                 only = hybrids.masks & np.isin(np.arange(len(self.players)), list(reads))
                 expected = self._mixed_cells(pool, hybrids._replace(masks=only))[:, places]
+                allowed = with_cancellation(allowed, parents[:, places])
             else:
                 continue
-            rows, columns = differences(found[:, places], expected, slack[places])
+            rows, columns = differences(found[:, places], expected, allowed)
             wrong.append((rows, places[columns]))
         rows, columns = map(np.concatenate, zip(*wrong, strict=True))
         return rows, columns
 
-    def _followed(self, pool: Table, hybrids: Hybrids, columns: Array, slack: Array) -> Self:
+    def _followed(self, pool: Table, hybrids: Hybrids, columns: Array, parents: Any) -> Self:
         """Walk to each wrong hybrid one player at a time, and note what each step changes."""
-        d = len(self.players)
+        d, slack = len(self.players), slack_of(parents)
         if d > MAX_PLAYERS:
             raise UnsupportedModelError(
                 f"Finding which of {d:,} features {self.title} read is past the limit of "
@@ -159,6 +220,7 @@ class Probe:
         steps, places = differences(cells[ends[:, 0]], cells[ends[:, 1]], slack)
         _, first = np.unique(places * d + players[steps], return_index=True)
         reads, witnesses = list(self.reads), dict(self.witnesses)
+        slack = with_cancellation(slack, parents)
         rows = (
             as_table(self._mix(pool, stops.take(ends[steps[first]].ravel())))
             if len(first)
@@ -168,8 +230,8 @@ class Probe:
             player = int(players[step])
             if player not in reads[place]:
                 reads[place] |= {player}
-                values = dense(cells[ends[step]])[:, place]
-                witnesses[place, player] = Witness(rows.take(slice(2 * i, 2 * i + 2)), values)
+                values, pair = dense(cells[ends[step]])[:, place], slice(2 * i, 2 * i + 2)
+                witnesses[place, player] = Witness(rows.take(pair), values, slack)
         if tuple(reads) == self.reads:  # no player is to blame
             raise batch_error(self.title)
         return replace(self, reads=tuple(reads), witnesses=witnesses)
@@ -179,14 +241,17 @@ class Probe:
         for player in sorted(self.reads[place])[:3]:
             if witness := self.witnesses.get((place, player)):
                 found = np.vstack([dense(alone(self._run, witness.rows, i)) for i in range(2)])
-                expected = witness.values[:, None]
-                self._compare(found[:, [place]], expected, expected)
+                self._compare(found[:, [place]], witness.values[:, None], witness.slack[[place]])
+
+
+def _has_levels(table: Table) -> bool:
+    return not sparse.issparse(table.native) and table.n_columns <= _SEARCHED_COLUMNS
 
 
 def telling_rows(probe: Probe, background: Table) -> Table:
     """Rows spread evenly, rows with each column's extremes, levels and gaps, and added gaps."""
     chosen = [np.linspace(0, len(background) - 1, min(64, len(background))).astype(np.intp)]
-    if sparse.issparse(background.native) or background.n_columns > 256:
+    if not _has_levels(background):
         return background.take(chosen[0])
     for codes in background.codes().T:
         first = np.unique(codes, return_index=True)[1]

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.preprocessing import FunctionTransformer
 
+from skshapley.models.pipeline.batches import BatchEffectError
 from skshapley.models.pipeline.known import CONSTANT, source_columns
 from skshapley.models.pipeline.structure import branches_of, flatten, is_stock, run_step, width_of
 from skshapley.models.pipeline.symbolic import trace_code
 from skshapley.models.pipeline.tracked import ReadsOtherRows
-from skshapley.models.unsupported import UnsupportedModelError
 from skshapley.utils.typing import Array
 
 # Added to the player of a column that reads no other, but may read the rest of the batch.
@@ -53,7 +53,7 @@ def _trace_step(step: Any, X: Any, origins: Array, output: Any, doubts: list[Any
     try:
         traced = trace_code(step, X, origins, output) if is_custom else None
     except ReadsOtherRows as error:
-        raise UnsupportedModelError(
+        raise BatchEffectError(
             f"{name_of(step)} uses {error} across rows, so a row's prediction depends on the rest "
             "of its batch. Learn such statistics in a transformer's fit. KernelShapley needs that "
             "too: it passes the model batches of its own."

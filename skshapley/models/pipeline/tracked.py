@@ -107,7 +107,7 @@ class Tracked:
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         if function in _CELLWISE_FUNCTIONS:
             return self._cellwise(function, *args, **kwargs)
-        if function.__name__ in _ACROSS_ROWS:
+        if function.__name__ in _ACROSS_ROWS and function is not np.diff:  # which goes along rows
             return _statistic(function.__name__, *args, **kwargs)
         if function not in (np.column_stack, np.hstack):
             raise Untraceable
