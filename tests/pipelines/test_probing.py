@@ -117,7 +117,7 @@ def test_path_dependent_values_through_a_tested_step():
 
 
 def codes_and_rule(rule, seed):
-    """Columns 0 to 2 are noise, and 3 to 5 are codes of which 77 never occurs. Only the rule counts."""
+    """A model of a rule alone. Columns 0 to 2 are noise, and 3 to 5 are even codes."""
     rng = np.random.default_rng(seed)
     data = np.c_[rng.normal(size=(3300, 3)), 2 * rng.integers(100, size=(3300, 3))]
 

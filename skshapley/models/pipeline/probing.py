@@ -239,7 +239,8 @@ class Probe:
     def check_witnesses(self, place: int) -> None:
         """Raise if what looked like a dependence of this column is gone when rows go alone."""
         for player in sorted(self.reads[place])[:3]:
-            if witness := self.witnesses.get((place, player)):
+            witness = self.witnesses.get((place, player))
+            if witness and witness.rows.to_pandas().notna().any(axis=1).all():
                 found = np.vstack([dense(alone(self._run, witness.rows, i)) for i in range(2)])
                 self._compare(found[:, [place]], witness.values[:, None], witness.slack[[place]])
 
@@ -264,7 +265,8 @@ def telling_rows(probe: Probe, background: Table) -> Table:
     for columns in [whole, *([j] for j in whole[:16])] if whole else []:
         frame = rows.take(np.array([0, len(rows) - 1])).to_pandas().copy()
         with suppress(Exception):  # steps may reject a gap where training had none
-            frame.iloc[:, columns] = np.nan
+            # Never in all columns: IterativeImputer treats a batch of nothing but gaps otherwise.
+            frame.iloc[0, columns[::2]] = frame.iloc[1, columns[1::2] or columns] = np.nan
             with_gaps = rows.stack(rows.conform(as_table(frame)))
             probe.cells(transformed(probe.steps, with_gaps.take(slice(-8, None))))
             rows = with_gaps
