@@ -128,7 +128,7 @@ def codes_and_rule(rule, seed):
         data[:50], np.c_[data[:8, :3], np.where(np.indices([2] * 3).reshape(3, 8).T, 77, 2)]
     ]
     pipe = make_pipeline(FunctionTransformer(add_flag), LinearRegression())
-    return pipe.fit(train, 50.0 * rule(train)), data[:300], data[300:]
+    return pipe.fit(train, 1 + 50.0 * rule(train)), data[:300], data[300:]
 
 
 def assert_shared_exactly(pipe, background, rows, row):

@@ -81,8 +81,10 @@ def levels_of(table: Table, players: Players) -> tuple[Table, Array]:
         return table, np.full(len(players), len(table))
     codes, chosen = table.codes(), []
     for columns in players.columns:
-        own = codes[:, columns[0]] if len(columns) == 1 else codes[:, columns]
-        _, first, counts = np.unique(own, axis=0, return_index=True, return_counts=True)
+        axis = 0 if len(columns) > 1 else None  # which is much quicker
+        _, first, counts = np.unique(
+            codes[:, columns], axis=axis, return_index=True, return_counts=True
+        )
         is_continuous = counts.max() == 1 and table.column(columns[0]).dtype.kind in "fMm"
         if is_continuous or len(first) > _MOST_LEVELS:
             even = np.linspace(0, len(first) - 1, _QUANTILES).astype(np.intp)
