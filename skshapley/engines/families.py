@@ -100,9 +100,7 @@ def read_model(
     except UnsupportedModelError as error:
         if members[0].model is problem.response.model:
             raise
-        raise UnsupportedModelError(
-            f"In this {type(problem.response.model).__name__}: {error}"
-        ) from None
+        raise type(error)(f"In this {type(problem.response.model).__name__}: {error}") from None
     mapper.declarations.check_all_used()
     scores = member_response(problem.response, members, composition.offset)
     models = [problem.response.model, *(member.model for member in members)]

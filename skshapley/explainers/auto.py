@@ -19,6 +19,7 @@ from skshapley.games.exact import MAX_PLAYERS
 from skshapley.games.sampling.budget import enumeration_budget
 from skshapley.models.agreement import refusing_on_failure
 from skshapley.models.composition import Composition
+from skshapley.models.pipeline.batches import BatchEffectError
 from skshapley.models.problem import Problem
 from skshapley.models.reading import has_raw_scale, take_apart
 from skshapley.models.scales import default_scale
@@ -179,6 +180,8 @@ class AutoShapley(ExplainsInteractions, ExplainsLoss):
         removal = resolve_removal(self.removal)
         try:
             return self._choose_reader(removal)
+        except BatchEffectError:
+            raise
         except UnsupportedModelError as error:
             obstacle = re.split(r"\.\s|, and this explainer", str(error))[0].rstrip(".")
         chosen = self._choose_agnostic()

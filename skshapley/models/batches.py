@@ -33,7 +33,9 @@ def check_batches(problem: Problem, rows: Table | None) -> None:
         rows, even = background, np.linspace(0, len(background) - 1, N_ALONE).astype(np.intp)
         chosen = np.r_[farthest_first(*extremes(rows, others))[:_EXTREME_ROWS], even]
     else:
-        chosen = farthest_first(*extremes(rows, known), 0)[:N_ALONE]
+        # Every row is outside the range of a few, and a bare model may charge for each call.
+        n_extreme = N_ALONE if response.steps or len(known) > _EXTREME_ROWS else 0
+        chosen = farthest_first(*extremes(rows, known), 0)[:n_extreme]
     chosen = np.union1d(chosen, unusual_rows(rows, known))
     if not len(chosen):
         return
@@ -58,6 +60,8 @@ def check_batches(problem: Problem, rows: Table | None) -> None:
 
 def _is_trusted(part: Any) -> bool:
     """Whether only scikit-learn's and the boosting libraries' own code runs."""
+    if getattr(part, "_has_checked_parts", False):  # a difference of models, which may be rounding
+        return True
     if not hasattr(part, "get_params") or library_of(part) in ("xgboost", "lightgbm", "catboost"):
         return library_of(part) in ("xgboost", "lightgbm", "catboost") and is_stock(part)
     inside = [part, getattr(part, "estimator", None), *part.get_params(deep=True).values()]

@@ -312,6 +312,15 @@ def test_rounding_is_no_batch_effect(step, dtype):
     assert_allclose(explainer.explain(data[100:120]).predictions, pipe.predict(data[100:120]))
 
 
+def test_weak_inputs_that_add_up_are_no_batch_effect():
+    wide = np.random.default_rng(0).random((100, 40))
+    pipe = trained(
+        LinearShapley, lambda X: X + 4e-7 * np.asarray(X).sum(axis=1)[:, None], wide, y[:100]
+    )
+    with pytest.raises(UnsupportedModelError, match="mixes the columns"):
+        LinearShapley(pipe, mixed_columns="raise").fit(wide)
+
+
 def test_a_called_model_with_noise_gets_a_warning():
     noise = np.random.default_rng(0)
     with pytest.warns(UserWarning, match="from call to call"):

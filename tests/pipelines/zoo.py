@@ -184,7 +184,7 @@ def loans(*, dates: bool = False, seed: int = 0) -> Loans:
             "debt": [23400.5, 15100.25, 3200.0],
             "utilization": [0.81, np.nan, 0.12],
             "age": [41, 23, 67],
-            "purpose": ["boat", "cards", None],
+            "purpose": ["boat", "cards", np.nan],
             "region": ["south", "isles", "east"],
             "owner": [False, True, False],
             "opened": pd.to_datetime(["2023-11-05", "2019-03-30", "2021-12-31"]),

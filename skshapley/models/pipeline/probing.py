@@ -217,7 +217,13 @@ class Probe:
         stops, players = Hybrids.joined(*walks), np.concatenate(movers)
         ends = np.concatenate([each + i * (2 * d + 1) for i, each in enumerate(pairs)])
         cells = self._mixed_cells(pool, stops)
-        steps, places = differences(cells[ends[:, 0]], cells[ends[:, 1]], slack)
+        finer = slack.copy()
+        finer[columns] /= 2 * d  # several weak inputs may have added up to the mismatch
+        for allowed in slack, finer:
+            steps, places = differences(cells[ends[:, 0]], cells[ends[:, 1]], allowed)
+            found = np.unique(places * d + players[steps]).tolist()
+            if any(each % d not in self.reads[each // d] for each in found):
+                break
         _, first = np.unique(places * d + players[steps], return_index=True)
         reads, witnesses = list(self.reads), dict(self.witnesses)
         slack = with_cancellation(slack, parents)
