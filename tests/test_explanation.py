@@ -541,3 +541,38 @@ def test_outputs_take_the_labels_of_a_returned_frame(response):
         assert_allclose(one.predictions, survival(X)[0])
     with pytest.raises(ValueError, match="no output 2: use one of 3, 1, 0"):
         e.for_output(2)
+
+
+@pytest.mark.parametrize("container", ["pandas", "polars"])
+def test_the_dtypes_of_a_batch_do_not_reach_its_table(container):
+    frame = pytest.importorskip(container).DataFrame
+    for name, cells in [("number", [1.0, 2.0]), ("text", ["x", "y"])]:
+        background = frame({"a": [1, 2], name: cells})
+        fitted = ExactShapley(lambda X: np.asarray(X["a"])).fit(background)
+        expected = fitted.explain(background).top().dtypes
+        for gap in (None, np.nan)[: 1 + (container == "pandas")]:
+            batch = frame({"a": [1], name: [gap]})
+            for rows in (batch, batch[:0], {"a": 1, name: gap}, []):
+                assert fitted.explain(rows).top().dtypes.equals(expected)
+
+
+def test_a_stored_explainer_keeps_the_numbers_of_its_outputs():
+    def frame(X):
+        return pd.DataFrame({1: model(X), 0: -model(X)})
+
+    state = explainer(frame, target=0).__getstate__()
+    del state["_numbered"]
+    stored = object.__new__(ExactShapley)
+    stored.__setstate__(state)
+    assert_allclose(stored.explain(X).predictions, model(X))
+    assert_allclose(stored.fit(X).explain(X).predictions, -model(X))
+
+
+def test_the_loss_of_a_returned_frame_goes_by_label_or_else_by_position():
+    def frame(X):
+        return pd.DataFrame({"yes": expit(model(X)), "no": expit(-model(X))})
+
+    fitted, shares = explainer(frame).fit(X), frame(X).to_numpy()
+    for y in (["no", "yes", "no"], [1, 0, 1]):
+        assert_allclose(fitted.explain_loss(X, y).predictions, -np.log(shares[range(3), [1, 0, 1]]))
+    assert_allclose(fitted.explain_loss(X, shares).predictions, 0, atol=1e-12)

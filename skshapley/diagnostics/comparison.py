@@ -43,7 +43,8 @@ def compare_models(explainer_a: Any, explainer_b: Any, X: Any) -> Explanation:
     Returns
     -------
     Explanation
-        Its values, base values and predictions are those of b minus those of a.
+        Its values, base values and predictions are those of b minus those of a. Scores before a
+        softmax are first centred over the classes, since a common shift changes no probability.
 
     Examples
     --------
@@ -61,11 +62,19 @@ def compare_models(explainer_a: Any, explainer_b: Any, X: Any) -> Explanation:
     if mismatch := _other_players(a, b) or _other_output(a, b) or _other_game(a, b):
         raise ValueError(f"Cannot compare explainers with different {mismatch}")
     response, sampler = b.problem.response, _joint_sampler(a, b)
+    is_centred = _has_softmax(a.problem, b.problem)
+    if is_centred and response.output_names is None:
+        raise ValueError(
+            "One class's score before a softmax is only defined up to a shift, so it does not "
+            "compare between models. Explain response='probability', or leave target at None and "
+            "call for_output() on the result."
+        )
     if sampler is not None and _is_same_model(a, b):  # which no sample could prove
         once = b.explain(X)
         found = replace(_subtract(once, once), std_errors=np.zeros_like(once.values))
     elif sampler is None:
         found = _subtract(b.explain(X), a.explain(X))
+        found = _centred(found) if is_centred else found
     else:
         sampler.fit(b.problem.background.native, sample_weight=b.problem.weights)
         found = sampler.explain(X)
@@ -77,7 +86,7 @@ def compare_models(explainer_a: Any, explainer_b: Any, X: Any) -> Explanation:
         response=response.scale,
         link=None,
         background=b.describe_background(),
-        unit=f"change in {response.unit}",
+        unit=f"change in {'centred ' * is_centred}{response.unit}",
     )
 
 
@@ -181,11 +190,29 @@ class _Gap:
 
     a: Problem
     b: Problem
+    # Their rounding, which differs between batches, can be all of a small gap.
+    _has_checked_parts = True
 
     def __call__(self, X: Any) -> Array:
         rows = as_table(X)
         a, b = (p.response.predict(p.background.conform(rows)) for p in (self.a, self.b))
-        return b - a
+        return _less_mean(b - a) if _has_softmax(self.a, self.b) else b - a
+
+
+def _has_softmax(*problems: Problem) -> bool:
+    return any(getattr(each.response.link, "name", None) == "softmax" for each in problems)
+
+
+def _less_mean(scores: Array) -> Array:
+    return scores - scores.mean(axis=-1, keepdims=True)
+
+
+def _centred(change: Explanation) -> Explanation:
+    names, errors = ("values", "base_values", "predictions"), change.std_errors
+    if errors is not None:  # a bound, whatever the dependence between classes
+        errors = (1 - 2 / errors.shape[-1]) * errors + errors.mean(axis=-1, keepdims=True)
+    centred: dict[str, Any] = {name: _less_mean(getattr(change, name)) for name in names}
+    return replace(change, std_errors=errors, **centred)
 
 
 def _joint_sampler(a: Fit, b: Fit) -> BaseExplainer | None:

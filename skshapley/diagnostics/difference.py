@@ -15,6 +15,7 @@ from skshapley.engines.reading import ReadingEngine
 from skshapley.explainers.base.explainer import check_explainer
 from skshapley.explainers.base.fit import Fit, fit_of
 from skshapley.explainers.base.sampling import BaseSamplingExplainer
+from skshapley.explanation.axes import output_position
 from skshapley.models.training import is_trained
 from skshapley.plot.diagnostics import plot_difference
 from skshapley.removal import Marginal
@@ -81,11 +82,9 @@ class Difference(Versioned):
 
     def for_output(self, output: Any) -> "Difference":
         """The difference in one of several outputs."""
-        names = [] if self.values.ndim == 1 else self.values.columns.tolist()
-        if output not in names:
-            choices = f"use one of {listing(names)}" if names else "it has a single output"
-            raise ValueError(f"This difference has no output {output!r}: {choices}.")
-        place = names.index(output)
+        place = output_position(
+            self.values.columns.tolist() if self.values.ndim == 2 else [], output
+        )
         return replace(
             self,
             values=self.values.iloc[:, place].rename("value"),

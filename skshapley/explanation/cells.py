@@ -93,7 +93,7 @@ def typed_like(background: Table, rows: Table) -> Table:
             background.conform(rows).copy() if len(rows) else background.take(slice(0)).detached()
         )
     frame = rows.native.copy()
-    for j in np.flatnonzero(np.not_equal(wanted, found)):
+    for j in np.flatnonzero(np.not_equal(wanted, found)).tolist():
         frame.isetitem(j, rows.to_float([j])[:, 0] if wanted[j] else rows.column(j).astype(object))
     return PandasTable(frame)
 

@@ -33,7 +33,7 @@ def add(left: E, right: Explanation, sign: int) -> E:
         name: array + sign * getattr(right, name)
         for name, array in arrays(left, (*CONTRIBUTIONS, *LEVELS)).items()
     }
-    (unit, factor, weight), (_, other_factor, other_weight) = map(multiple_of, (left, right))
+    (unit, factor, weight), (_, other_factor, other_weight) = multiple_of(left), multiple_of(right)
     weight += sign * other_weight
     factor = factor if abs(factor) == abs(other_factor) else weight or factor
     has_same_folds = np.array_equal(np.asarray(left.folds), np.asarray(right.folds))

@@ -45,6 +45,13 @@ def line_up(response: Response, y: Any) -> Array:
     if pd.isna(y).any() or (y.dtype.kind in "fc" and np.isinf(y).any()):
         raise ValueError("y contains NaN or infinity. Drop those rows.")
     outputs = response.output_names or [response.target]
+    if classes_of(response.model) is None and outputs not in ([None], response.columns.tolist()):
+        # The labels of a returned frame are classes if y holds them, and else stand for positions.
+        hits = y.astype(object) == np.array(outputs, dtype=object) if y.shape[1] == 1 else None
+        is_every_class = response.n_outputs == response.n_all_outputs
+        if hits is not None and (hits.any(axis=1).all() if is_every_class else hits.any()):
+            return hits.astype(np.float64)
+        outputs = response.columns.tolist()
     columns = _columns(response.model, outputs, y)
     try:
         return np.column_stack([columns[name] for name in outputs]).astype(np.float64)

@@ -1,12 +1,15 @@
 """Differences between groups of rows and between models."""
 
 import pickle
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.compose import make_column_transformer
+from sklearn.datasets import load_iris
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.ensemble import (
     GradientBoostingClassifier,
     GradientBoostingRegressor,
@@ -225,3 +228,20 @@ def test_two_samplers_sample_the_difference():
 def test_a_mismatch_is_named(other, data, message):
     with pytest.raises(ValueError, match=message):
         compare_models(InterventionalTreeShapley(BOOSTED).fit(A), other.fit(**{"X": A} | data), B)
+
+
+@pytest.mark.parametrize(
+    "kind", [AutoShapley, partial(PermutationShapley, response="raw", budget=99)]
+)
+def test_a_shift_of_all_scores_before_a_softmax_is_no_difference(kind):
+    rows, labels = load_iris(return_X_y=True)
+    a, b = (LinearDiscriminantAnalysis(solver=s).fit(rows, labels) for s in ("svd", "lsqr"))
+    assert np.abs(a.decision_function(rows) - b.decision_function(rows)).min() > 1
+    change = compare_models(kind(a).fit(rows), kind(b).fit(rows), rows[::30])
+    assert_allclose(change.values, 0, atol=1e-6)
+    b = LogisticRegression(max_iter=300).fit(rows, labels)
+    change = compare_models(kind(a).fit(rows), kind(b).fit(rows), rows[60:63])
+    log_ratios = b.predict_log_proba(rows[60:63]) - a.predict_log_proba(rows[60:63])
+    assert_allclose(np.diff(change.predictions), np.diff(log_ratios))
+    with pytest.raises(ValueError, match="up to a shift"):
+        compare_models(kind(a, target=1).fit(rows), kind(b, target=1).fit(rows), rows[:1])

@@ -58,6 +58,9 @@ class BaseExplainer(Versioned, TransformerMixin, ModelWrapper, ABC):
     _reads_model: ClassVar[bool] = False
     _is_amortized: ClassVar[bool] = False  # whether it trains a network that gives the values
     _derived = ("_built", "_importances")
+    # A stored explainer knows the columns of a frame that its model returns by their positions.
+    _added: ClassVar[dict[str, Any]] = {"_numbered": True}
+    _numbered = False
 
     def _learn(self, problem: Problem) -> None:
         """Check parameters and set the fitted attributes that cannot be derived again."""
@@ -141,6 +144,7 @@ class BaseExplainer(Versioned, TransformerMixin, ModelWrapper, ABC):
 
     def _fit_background(self) -> Self:
         """The rest of ``fit``, once the model, background and seed are in place."""
+        self._numbered = False
         # What the engine is rebuilt from, whatever set_params does after this fit.
         self._fit_params = self.get_params(deep=False) | {"estimator": None}
         for name in self._fit_params.keys() & {"feature_groups", "column_map"}:
@@ -297,6 +301,7 @@ class BaseExplainer(Versioned, TransformerMixin, ModelWrapper, ABC):
             self.target,
             additive=self._reads_model,
             batch_size=self._rows_per_call(),
+            numbered=self._numbered,
             players=players,
         )
         weights = self._weights / self._weights.sum()

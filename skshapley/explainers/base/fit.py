@@ -12,6 +12,7 @@ from sklearn.utils.validation import validate_data
 
 from skshapley.engines.base import Attribution, Engine
 from skshapley.explanation import Explanation
+from skshapley.explanation.cells import typed_like
 from skshapley.models.batches import check_batches
 from skshapley.models.inputs import check_model_columns, check_same_sparsity
 from skshapley.models.pipeline.running import transformed
@@ -139,11 +140,16 @@ class Fit:
     def _with_kept_columns(self, rows: Table) -> tuple[Any, list[list[int]] | None]:
         """The ``data`` and ``feature_columns`` of an explanation of these rows."""
         players, kept = self.problem.players, self.engine.kept
+        own_rows = typed_like(self.problem.background, rows)
         if not kept:
-            return rows.copy().native, players.columns if players.has_groups else None
-        data, conformed = rows.to_pandas().copy(), self.problem.background.conform(rows)
+            return own_rows.native, players.columns if players.has_groups else None
+        data, conformed = own_rows.to_pandas(), self.problem.background.conform(rows)
         for own in kept:
-            column = transformed(own.steps, conformed).column(own.column).array if len(rows) else []
+            column = (
+                transformed(own.steps, conformed).column(own.column).array
+                if len(rows)
+                else np.empty(0)
+            )
             data[own.name] = column
         added = [[j] for j in range(rows.n_columns, data.shape[1])]
         return data, players.columns + added if players.has_groups else None

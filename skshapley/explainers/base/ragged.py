@@ -66,6 +66,8 @@ class BaseRaggedExplainer(Versioned, ModelWrapper, ABC, Generic[P]):
     _piece: ClassVar[str]  # as in "12 words"
     _stand_in: ClassVar[str]  # the parameter that says what replaces an absent piece
 
+    _added: ClassVar[dict[str, Any]] = {"_numbered": True}  # as in BaseExplainer
+
     @abstractmethod
     def _check_removal(self) -> None:
         """Check the subclass's own parameters."""
@@ -118,6 +120,7 @@ class BaseRaggedExplainer(Versioned, ModelWrapper, ABC, Generic[P]):
         if X is None and y is not None:
             raise ValueError(f"y was given without X. Pass the {self._input}s too, or neither.")
         y, self._seed = aligned(y, X, "y"), draw_seed(self.random_state)
+        self._numbered = False
         # What explain uses, whatever happens to the parameters after this fit.
         self._fit_params = {
             name: value if callable(value) else copy.deepcopy(value)
@@ -145,7 +148,7 @@ class BaseRaggedExplainer(Versioned, ModelWrapper, ABC, Generic[P]):
         model, first = adapted(self.estimator_), feed(tasks[0].pieces.whole())
         # An adapted model remembers its answer to this batch; an estimator may overwrite it.
         probe = copy.deepcopy(first) if model is self.estimator_ else first
-        response = response_on(model, probe, self.response, self.target)
+        response = response_on(model, probe, self.response, self.target, numbered=self._numbered)
         response = replace(response, method=partial(self._finite, response))
         predictions = [response(first), *(response(feed(t.pieces.whole())) for t in tasks[1:])]
         self._check_outputs(response, predictions[0][0])
