@@ -83,17 +83,20 @@ def _check_readings(
 ) -> None:
     """Raise if the model tells the cast column from something else that it may have meant."""
     target, cast = background.column_type(j), conformed.cells(j)
-    reading = _own_zone(given, cast) or _unrounded(given, cast) or _other_codes(cast, target)
-    if reading is None or not reading.affected.any():
-        return
-    chosen, probe = np.flatnonzero(reading.affected)[:PROBE_ROWS], background.probe_rows()
-    # In background rows too, as the column may matter only beside other values.
-    repeated = np.resize(chosen, max(len(chosen), len(probe)))
-    hosts = background.take(np.resize(probe, len(repeated)))
-    for table, rows in ((conformed.take(chosen), chosen), (hosts, repeated)):
-        ours, theirs = (table.with_column(j, cells.iloc[rows]) for cells in (cast, reading.cells))
-        if tells_apart(predict, ours, theirs):
-            raise ValueError(f"Column {target.label!r} {reading.trouble}")
+    readings = _own_zone(given, cast), _unrounded(given, cast), _other_codes(cast, target)
+    for reading in (*readings, _own_codes(given, cast, target)):
+        if reading is None or not reading.affected.any():
+            continue
+        chosen, probe = np.flatnonzero(reading.affected)[:PROBE_ROWS], background.probe_rows()
+        # In background rows too, as the column may matter only beside other values.
+        repeated = np.resize(chosen, max(len(chosen), len(probe)))
+        hosts = background.take(np.resize(probe, len(repeated)))
+        for table, rows in ((conformed.take(chosen), chosen), (hosts, repeated)):
+            ours, theirs = (
+                table.with_column(j, cells.iloc[rows]) for cells in (cast, reading.cells)
+            )
+            if tells_apart(predict, ours, theirs):
+                raise ValueError(f"Column {target.label!r} {reading.trouble}")
 
 
 def _own_zone(given: pd.Series, cast: pd.Series) -> _Reading | None:
@@ -123,6 +126,19 @@ def _unrounded(given: pd.Series, cast: pd.Series) -> _Reading | None:
     integers = pd.Series(np.where(large, given.astype(object), 0).tolist())
     trouble = f"holds integers that a float would round, and the model tells them apart. {_MEND}"
     return _Reading(large, integers, trouble)
+
+
+def _own_codes(given: pd.Series, cast: pd.Series, target: ColumnType) -> _Reading | None:
+    """A background that lacks some of the rows' categories may not have the codes of training."""
+    if not all(isinstance(own.dtype, pd.CategoricalDtype) for own in (given, target)):
+        return None
+    lacking = [label for label in given.cat.categories if label not in target.dtype.categories]
+    moved = given.cat.codes.to_numpy() != cast.cat.codes.to_numpy()
+    trouble = (
+        f"lists the categories {listing(lacking)}, which the background lacks, and the model reads "
+        "their codes. Give both the categories of the training frame, in the same order."
+    )
+    return _Reading(moved, given, trouble) if lacking else None
 
 
 def _other_codes(cast: pd.Series, target: ColumnType) -> _Reading | None:

@@ -338,3 +338,20 @@ def test_a_gap_that_the_background_lacks_reaches_the_model_as_it_was_given():
 
     X = pd.DataFrame({"job": pd.Series(["a", "b", np.nan], dtype=object)})
     assert_allclose(ExactShapley(model).fit(X[:2]).explain(X[2:]).predictions, [0])
+
+
+def test_a_background_that_lacks_a_category_does_not_change_the_codes_of_a_row():
+    X = frame(list("abcd"), "category")
+    lacking = frame(list("bcd"), "category")
+    with pytest.raises(ValueError, match=r"'code' lists the categories.*'a'.*training frame"):
+        ExactShapley(lambda rows: rows["code"].cat.codes).fit(lacking).explain(X[1:2])
+    by_label = ExactShapley(lambda rows: rows["code"] == "b").fit(lacking)
+    assert_allclose(totals(by_label, X[1:2]), 1)
+
+
+def test_integers_wider_than_numpys():
+    pl = pytest.importorskip("polars")
+    X = polars(frame([3, 1, 2]))
+    model, wide = LinearRegression().fit(X, [1, 5, 2]), X.cast({"code": pl.Int128})
+    for kind in (ExactShapley, LinearShapley):
+        assert_allclose(totals(kind(model).fit(wide), wide), model.predict(X))
