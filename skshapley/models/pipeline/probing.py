@@ -90,8 +90,8 @@ class Probe:
         far, chosen = farthest_first(positions, excess), np.arange(len(rows))
         if len(rows) > N_ALONE:
             even = np.linspace(0, len(rows) - 1, 2 if len(far) else N_ALONE).astype(np.intp)
-            chosen = [*unusual_rows(rows, known)[: N_ALONE - 3], *far[:1], *even]
-            chosen = np.array(list(dict.fromkeys(chosen)))[: N_ALONE - 2 * bool(len(far))]
+            wanted = [*unusual_rows(rows, known)[: N_ALONE - 3], *far[:1], *even]
+            chosen = np.array(list(dict.fromkeys(wanted)))[: N_ALONE - 2 * bool(len(far))]
         tried = rows.take(chosen)
         if len(far) and len(rows) > N_ALONE:
             leading = [columns[0] for columns in self.players.columns]
