@@ -1,96 +1,29 @@
 """Recursive feature elimination."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
 from functools import partial
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.metrics import check_scoring, ndcg_score
-from sklearn.utils import Tags, get_tags
-from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from skshapley.explainers.base.explainer import BaseExplainer
 from skshapley.feature_selection.base import BaseSelector
 from skshapley.feature_selection.importance import (
     IMPORTANCES,
     held_out_importances,
     training_importances,
 )
-from skshapley.feature_selection.subsets import (
-    BoundToColumns,
-    filler_row,
-    hold_constant,
-    restrict_explainer,
-    take_columns,
-)
-from skshapley.model_selection.fitting import ranks, train_on
+from skshapley.feature_selection.subsets import Subsets
+from skshapley.model_selection.fitting import ranks
 from skshapley.model_selection.folds import make_splits
 from skshapley.model_selection.sample import Sample, Split, members_of
 from skshapley.models.training import is_trained
-from skshapley.tables import Players, Table, as_table
+from skshapley.tables import Players
 from skshapley.utils.parallel import run_tasks
 from skshapley.utils.typing import Array
 from skshapley.utils.validation import aligned, check_count, check_option
-
-
-def _reduce(table: Table, kept_columns: Array, filler: Table | None) -> Table:
-    """Drop the other columns or, given a filler row, hold them constant."""
-    if filler is None:
-        return take_columns(table, np.flatnonzero(kept_columns))
-    return hold_constant(table, np.flatnonzero(~kept_columns), filler)
-
-
-@dataclass
-class _Elimination:
-    """Eliminates features by looking at one sample, and at nothing else."""
-
-    explainer: BaseExplainer
-    sample: Sample
-    players: Players
-    importance: str
-    inner_cv: Any
-    filler: Table | None
-
-    def restrict(self, kept: Array) -> tuple[BaseExplainer, Sample]:
-        """The explainer and the sample, both reduced to the ``kept`` features."""
-        explainer, table = self.explainer, self.sample.table
-        if self.filler is None:
-            explainer = restrict_explainer(explainer, table, self.players, kept)
-        return explainer, replace(self.sample, table=self.reduce(table, kept))
-
-    def reduce(self, table: Table, kept: Array) -> Table:
-        return _reduce(table, kept[self.players.of_column], self.filler)
-
-    def path(self, sizes: list[int]) -> Iterator[Array]:
-        """Yield which features are left at each size; the first size is all of them."""
-        kept = np.ones(len(self.players), dtype=bool)
-        yield kept
-        for size in sizes[1:]:
-            weakest_first = np.flatnonzero(kept)[self._order(kept)]
-            kept = np.isin(np.arange(len(kept)), weakest_first[-size:])
-            yield kept
-
-    def _order(self, kept: Array) -> Array:
-        explainer, sample = self.restrict(kept)
-        if self.importance == "mean_abs":
-            values, used, _ = training_importances(explainer, sample)
-        else:
-            splits = make_splits(explainer, sample, self.inner_cv)
-            values, used, _ = held_out_importances(explainer, sample, splits, self.importance)
-        if self.filler is not None:
-            values, used = values[kept], used[kept]
-        # Unused features go before harmful ones, or a model could be left with no input at all.
-        return np.lexsort((values, used))
-
-
-def _model_has(method: str) -> Callable[[Any], bool]:
-    def check(self: Any) -> bool:
-        return hasattr(getattr(self, "estimator_", self.explainer.estimator), method)
-
-    return check
 
 
 class ShapleyRFECV(BaseSelector):
@@ -99,15 +32,11 @@ class ShapleyRFECV(BaseSelector):
     Each fold eliminates on its own training rows, so its test rows never affect which features
     it scores. The chosen number of features is then found again on all rows.
 
-    A ``ColumnTransformer`` in the model is rewritten to leave out eliminated columns, whether it
-    selects by name, position, slice or mask. Where the model refers to columns in a way that
-    cannot be rewritten (a function, ``categorical_features``, monotonic constraints), eliminated
-    columns stay in place and are held constant; ``elimination_`` tells which was done.
-
     Parameters
     ----------
-    explainer : explainer
-        Of an untrained model. A group in ``feature_groups`` is one feature.
+    explainer : estimator or explainer
+        An untrained model, which is explained by :class:`AutoShapley`, or an explainer of one. A
+        group in ``feature_groups`` is one feature.
     step : int or float, default=1
         Features to drop at a time; a fraction below 1 is of the features that remain.
     min_features_to_select : int, default=1
@@ -143,8 +72,8 @@ class ShapleyRFECV(BaseSelector):
         ``n_features`` in rising order, with ``mean_test_score``, ``std_test_score`` and
         ``split{i}_test_score``.
     estimator_ : estimator
-        The model, trained on all rows without the eliminated features. ``predict`` and ``score``
-        of this selector take all columns and pass them on as it expects them.
+        The model, retrained on all rows with the selected features. ``predict`` and ``score`` of
+        this selector take all columns and pass them on as it expects them.
     elimination_ : {"drop", "constant"}
         Whether ``estimator_`` takes only the selected columns, or all with the others constant.
     n_features_in_ : int
@@ -156,9 +85,9 @@ class ShapleyRFECV(BaseSelector):
     --------
     >>> from sklearn.datasets import make_regression
     >>> from sklearn.linear_model import Ridge
-    >>> from skshapley import LinearShapley, ShapleyRFECV
+    >>> from skshapley import ShapleyRFECV
     >>> X, y = make_regression(n_features=6, n_informative=2, shuffle=False, random_state=0)
-    >>> ShapleyRFECV(LinearShapley(Ridge()), cv=3).fit(X, y).get_support(indices=True)
+    >>> ShapleyRFECV(Ridge(), cv=3).fit(X, y).get_support(indices=True)
     array([0, 1])
     """
 
@@ -192,7 +121,7 @@ class ShapleyRFECV(BaseSelector):
     def _scorer(self) -> Any:
         if isinstance(self.scoring, list | tuple | set | dict):
             raise ValueError("scoring holds several metrics, but one must choose. Pass just one.")
-        model = self.explainer.estimator
+        model = self._explainer.estimator
         if is_trained(model) or (self.scoring is None and ranks(model)):
             return None
         return check_scoring(model, self.scoring)
@@ -217,20 +146,14 @@ class ShapleyRFECV(BaseSelector):
         check_option(self.importance, "importance", IMPORTANCES)
         check_option(self.rule, "rule", ("best", "one_se"))
         sample, players, metadata = self._begin_fit(X, y, params)
-        if is_trained(self.explainer.estimator):
+        if is_trained(self._explainer.estimator):
             raise ValueError(
                 "ShapleyRFECV retrains the model on fewer and fewer features, and this one is "
                 "already trained. Pass sklearn.clone(model), or use ShapleySelector."
             )
         sizes = self._sizes(len(players))
-        splits = make_splits(self.explainer, sample, self.cv, metadata.split)
+        splits = make_splits(self._explainer, sample, self.cv, metadata.split)
         sample = sample.ordered_as(splits)
-        try:
-            restrict_explainer(self.explainer, sample.table, players, np.ones(len(players), bool))
-            self.elimination_ = "drop"
-        except BoundToColumns:
-            self.elimination_ = "constant"
-
         for_scorer = {name: aligned(given, X, name) for name, given in metadata.score.items()}
 
         def score_split(split: Split) -> list[float]:
@@ -249,7 +172,9 @@ class ShapleyRFECV(BaseSelector):
             "std_test_score": scores.std(axis=0),
         } | {f"split{i}_test_score": row for i, row in enumerate(scores)}
         self.n_features_ = sizes[::-1][_first_good_enough(scores, self.rule)]
-        self._refit(self._elimination(sample, players), [s for s in sizes if s >= self.n_features_])
+        self._refit(
+            Subsets(self._explainer, sample, players), [s for s in sizes if s >= self.n_features_]
+        )
         return self
 
     def _sizes(self, n_features: int) -> list[int]:
@@ -265,14 +190,28 @@ class ShapleyRFECV(BaseSelector):
             sizes.append(max(fewest, sizes[-1] - dropped))
         return sizes
 
-    def _elimination(self, sample: Sample, players: Players) -> _Elimination:
-        filler = filler_row(sample.table) if self.elimination_ == "constant" else None
-        return _Elimination(self.explainer, sample, players, self.importance, self.inner_cv, filler)
+    def _path(self, subsets: Subsets, sizes: list[int]) -> Iterator[Array]:
+        """Yield which features are left at each size; the first size is all of them."""
+        kept = np.ones(len(subsets.players), dtype=bool)
+        yield kept
+        for size in sizes[1:]:
+            explainer, sample = subsets.restrict(kept)
+            if self.importance == "mean_abs":
+                values, used, _ = training_importances(explainer, sample)
+            else:
+                splits = make_splits(explainer, sample, self.inner_cv)
+                values, used, _ = held_out_importances(explainer, sample, splits, self.importance)
+            if subsets.filler is not None:
+                values, used = values[kept], used[kept]
+            # Unused features go before harmful ones, or a model could be left with no input at all.
+            weakest_first = np.flatnonzero(kept)[np.lexsort((values, used))]
+            kept = np.isin(np.arange(len(kept)), weakest_first[-size:])
+            yield kept
 
     def _score_path(
         self, sample: Sample, split: Split, players: Players, sizes: list[int], params: Any
     ) -> list[float]:
-        elimination = self._elimination(sample.take(split.train), players)
+        subsets = Subsets(self._explainer, sample.take(split.train), players)
         test = sample.take(split.test)
         scorer = self._scorer() or partial(_mean_ndcg, queries=test.queries)
         params = {
@@ -281,64 +220,21 @@ class ShapleyRFECV(BaseSelector):
         }
         return [
             scorer(
-                _train(*elimination.restrict(kept)),
-                elimination.reduce(test.table, kept).copy().native,
+                subsets.train(kept),
+                subsets.reduce(test.table, kept).copy().native,
                 test.y,
                 **params,
             )
-            for kept in elimination.path(sizes)
+            for kept in self._path(subsets, sizes)
         ]
 
-    def _refit(self, elimination: _Elimination, sizes: list[int]) -> None:
-        steps = elimination.path(sizes)
+    def _refit(self, subsets: Subsets, sizes: list[int]) -> None:
+        steps = self._path(subsets, sizes)
         path = list(
             run_tasks(np.copy, steps, len(sizes), verbose=self.verbose, description="Refit")
         )
-        of_column = elimination.players.of_column
-        self.estimator_ = _train(*elimination.restrict(path[-1]))
-        self._filler = None if elimination.filler is None else elimination.filler.native
-        self.ranking_ = (1 + len(path) - np.sum(path, axis=0))[of_column]
-        self.support_ = path[-1][of_column]
-
-    def _for_model(self, X: Any) -> Any:
-        table = self._read(X)
-        filler = None if self._filler is None else as_table(self._filler)
-        return _reduce(table, self.support_, filler).copy().native
-
-    @property
-    def classes_(self) -> Array:
-        """The classes of ``estimator_``."""
-        return self.estimator_.classes_
-
-    @available_if(_model_has("predict"))
-    def predict(self, X: Any) -> Any:
-        """Predict with ``estimator_`` from rows that have all columns."""
-        rows = self._for_model(X)
-        return self.estimator_.predict(rows)
-
-    @available_if(_model_has("predict_proba"))
-    def predict_proba(self, X: Any) -> Any:
-        """Class probabilities of ``estimator_`` for rows that have all columns."""
-        rows = self._for_model(X)
-        return self.estimator_.predict_proba(rows)
-
-    @available_if(_model_has("decision_function"))
-    def decision_function(self, X: Any) -> Any:
-        """The decision function of ``estimator_`` for rows that have all columns."""
-        rows = self._for_model(X)
-        return self.estimator_.decision_function(rows)
-
-    @available_if(_model_has("score"))
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The ``score`` of ``estimator_`` on rows that have all columns."""
-        rows = self._for_model(X)
-        y, sample_weight = aligned(y, X, "y"), aligned(sample_weight, X, "sample_weight")
-        params = {} if sample_weight is None else {"sample_weight": sample_weight}
-        return self.estimator_.score(rows, y, **params)
-
-    def get_metadata_routing(self) -> Any:
-        """Route the metadata of ``fit``, and keep what ``score`` itself requests."""
-        return super().get_metadata_routing().add_self_request(self)
+        self.ranking_ = (1 + len(path) - np.sum(path, axis=0))[subsets.players.of_column]
+        self._keep(path[-1], subsets.sample, subsets.players)
 
     def plot(self, *, ax: Any = None) -> Any:
         """Draw the held-out score against the number of features.
@@ -359,20 +255,6 @@ class ShapleyRFECV(BaseSelector):
         scores = np.array([row for name, row in results.items() if name.startswith("split")])
         name = self.scoring if isinstance(self.scoring, str) else "score"
         return plot_elimination(results["n_features"], scores, self.n_features_, name, ax=ax)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        model = getattr(self.explainer, "estimator", None)
-        if hasattr(model, "__sklearn_tags__"):
-            inner = get_tags(model)
-            tags.estimator_type = inner.estimator_type
-            tags.classifier_tags, tags.regressor_tags = inner.classifier_tags, inner.regressor_tags
-            tags.target_tags.multi_output = inner.target_tags.multi_output
-        return tags
-
-
-def _train(explainer: BaseExplainer, sample: Sample) -> Any:
-    return train_on(explainer.estimator, sample)
 
 
 def _first_good_enough(scores: Array, rule: str) -> int:

@@ -13,7 +13,6 @@ from scipy.optimize import minimize
 
 from skshapley.explainers.base.explainer import BaseExplainer
 from skshapley.explainers.base.fit import fit_of
-from skshapley.explanation import Explanation
 from skshapley.models.estimands import Estimand
 from skshapley.models.heads import Exp, Head, Identity, Sigmoid, Softmax
 from skshapley.models.losses import (
@@ -25,6 +24,7 @@ from skshapley.models.losses import (
 )
 from skshapley.models.response import Response
 from skshapley.models.scales import classes_of
+from skshapley.tables import Table
 from skshapley.utils.typing import Array
 
 # Labels are moved this far towards their mean, so that separable classes get a finite slope.
@@ -113,14 +113,25 @@ class Outcome(NamedTuple):
         return factors.get(type(self.link), 0) / self.targets.shape[1]
 
 
-def per_output(explanation: Explanation) -> tuple[Array, Array, Array]:
-    """Values, base values and predictions, always with an axis of outputs."""
-    n_rows, n_features = explanation.values.shape[:2]
+def explain_inputs(fitted: BaseExplainer, rows: Table) -> tuple[Array, Array, Array]:
+    """Values, base values and predictions, always with an axis of outputs.
+
+    Only inputs can be selected, so they share the value of a column of ``mixed_columns="keep"``.
+    """
+    explanation, fit = fitted.explain(rows.native), fit_of(fitted)
+    values = explanation.values.reshape(*explanation.values.shape[:2], -1)
+    own, mixed = np.split(values, [len(fit.problem.players)], axis=1)
+    for place, kept in enumerate(fit.engine.kept):
+        own[:, sorted(kept.inputs)] += mixed[:, [place]] / len(kept.inputs)
     return (
-        explanation.values.reshape(n_rows, n_features, -1),
-        explanation.base_values.reshape(n_rows, -1),
-        explanation.predictions.reshape(n_rows, -1),
+        own,
+        explanation.base_values.reshape(len(rows), -1),
+        explanation.predictions.reshape(len(rows), -1),
     )
+
+
+def input_values(fitted: BaseExplainer, rows: Table) -> Array:
+    return explain_inputs(fitted, rows)[0]
 
 
 def read_outcome(fitted: BaseExplainer, y: Any) -> Outcome:

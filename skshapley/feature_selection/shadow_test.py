@@ -18,7 +18,8 @@ from skshapley.explainers.base.explainer import BaseExplainer
 from skshapley.explainers.base.fit import fit_of
 from skshapley.feature_selection.outcome import (
     Calibration,
-    per_output,
+    explain_inputs,
+    input_values,
     read_outcome,
     relevance_within_queries,
 )
@@ -133,10 +134,6 @@ class _Recomputed:
         return out
 
 
-def _values_of_explainer(fitted: BaseExplainer, rows: Table) -> Array:
-    return per_output(fitted.explain(rows.native))[0]
-
-
 def _values_of_part(part: Any, background: Table, rows: Table) -> Any:
     return part.spread(background.conform(rows)).values
 
@@ -144,6 +141,8 @@ def _values_of_part(part: Any, background: Table, rows: Table) -> Any:
 def _shortcuts(fitted: BaseExplainer, rows: Table, sources: Array) -> list[Any]:
     """What finds the changes in each part of a model that is read as an exact sum; else nothing."""
     fit, found = fit_of(fitted), []
+    if fit.engine.kept:  # a shadow then changes columns that are not its own
+        return []
     background, players = fit.problem.background, fit.problem.players
     conformed = background.conform(rows)
     for term in fit.engine.confirmed(conformed).exact_terms():
@@ -171,27 +170,20 @@ class FoldTest:
         established: Array,
         calibration: Calibration,
     ) -> None:
-        rows, places = (
-            test.take(positions.ravel()),
-            np.arange(positions.size).reshape(positions.shape),
-        )
-        sources = np.array(
-            [np.roll(places, t, axis=1).ravel() for t in range(1, positions.shape[1])]
-        )
+        rows = test.take(positions.ravel())
+        places: Array = np.arange(positions.size).reshape(positions.shape)
+        sources = np.array([np.roll(places, t, axis=1).ravel() for t in range(1, places.shape[1])])
         self.established, self.n_shifts = established, positions.shape[1]
         self.block_of_row = np.repeat(blocks, self.n_shifts)
         self.calibration = calibration
         self.weights = np.ones(len(rows)) if rows.weights is None else rows.weights
-        self.values, base_values, self.predictions = per_output(fitted.explain(rows.table.native))
+        self.values, base_values, self.predictions = explain_inputs(fitted, rows.table)
         self.explained = base_values + self.values[:, established].sum(axis=1)
         if rows.queries is None:
             self.outcome = read_outcome(fitted, rows.y)
         else:
             self.outcome = relevance_within_queries(rows.y, rows.queries)
-        explain, columns = (
-            partial(_values_of_explainer, fitted),
-            fit_of(fitted).problem.players.columns,
-        )
+        explain, columns = partial(input_values, fitted), fit_of(fitted).problem.players.columns
         self.parts = _shortcuts(fitted, rows.table, sources) or [
             _Recomputed(explain, rows.table, self.values, sources, dict(enumerate(columns)))
         ]

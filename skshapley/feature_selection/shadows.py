@@ -9,7 +9,6 @@ from scipy.special import ndtr, ndtri
 
 from skshapley.explainers.base.explainer import BaseExplainer
 from skshapley.feature_selection.base import BaseSelector
-from skshapley.feature_selection.importance import fit_for_selection
 from skshapley.feature_selection.outcome import Calibration
 from skshapley.feature_selection.shadow_test import (
     CORRECTIONS,
@@ -19,7 +18,7 @@ from skshapley.feature_selection.shadow_test import (
     forward_only,
     make_blocks,
 )
-from skshapley.model_selection.folds import class_labels, make_splits
+from skshapley.model_selection.folds import class_labels, fit_clone, make_splits
 from skshapley.model_selection.sample import Sample, Split
 from skshapley.models.training import is_frozen, is_trained
 from skshapley.tables import Players
@@ -51,8 +50,9 @@ class ShapleyShadowSelector(BaseSelector):
 
     Parameters
     ----------
-    explainer : explainer
-        Of an untrained model, or of a frozen one that was trained on other rows. A group in
+    explainer : estimator or explainer
+        An untrained model, which is explained by :class:`AutoShapley`, or an explainer of one. A
+        frozen model must have been trained on other rows, and gives no ``estimator_``. A group in
         ``feature_groups`` is one feature, shuffled and kept as a whole.
     alpha : float, default=0.05
         The error rate to allow.
@@ -80,6 +80,11 @@ class ShapleyShadowSelector(BaseSelector):
         The same, after ``correction``.
     support_ : ndarray of bool of shape (n_columns,)
         The columns whose adjusted p-value is at most ``alpha``.
+    estimator_ : estimator
+        The model, retrained on all rows with the selected features. ``predict`` and ``score`` of
+        this selector take all columns and pass them on as it expects them.
+    elimination_ : {"drop", "constant"}
+        Whether ``estimator_`` takes only the selected columns, or all with the others constant.
     n_features_in_ : int
         The number of columns seen in ``fit``.
     feature_names_in_ : ndarray of str
@@ -89,9 +94,9 @@ class ShapleyShadowSelector(BaseSelector):
     --------
     >>> from sklearn.datasets import make_regression
     >>> from sklearn.linear_model import Ridge
-    >>> from skshapley import LinearShapley, ShapleyShadowSelector
+    >>> from skshapley import ShapleyShadowSelector
     >>> X, y = make_regression(400, 8, n_informative=3, noise=10, shuffle=False, random_state=0)
-    >>> selector = ShapleyShadowSelector(LinearShapley(Ridge()), random_state=0).fit(X, y)
+    >>> selector = ShapleyShadowSelector(Ridge(), random_state=0).fit(X, y)
     >>> selector.get_support(indices=True)
     array([0, 1, 2])
     """
@@ -137,9 +142,9 @@ class ShapleyShadowSelector(BaseSelector):
         sample, players, metadata = self._begin_fit(X, y, params)
         self._check_parameters()
         rng = np.random.default_rng(draw_seed(self.random_state))
-        splits = make_splits(self.explainer, sample, self.cv, metadata.split, draw_seed(rng))
+        splits = make_splits(self._explainer, sample, self.cv, metadata.split, draw_seed(rng))
         sample = sample.ordered_as(splits)
-        splits, classes = forward_only(splits), class_labels(self.explainer, sample)
+        splits, classes = forward_only(splits), class_labels(self._explainer, sample)
         if classes is not None and sample.y is not None:
             # The first training sets are small, and many models cannot do without a class.
             complete = [s for s in splits if len(np.unique(sample.y[s.train])) == len(classes)]
@@ -148,14 +153,14 @@ class ShapleyShadowSelector(BaseSelector):
         adjusted = adjust(pvalues, self.correction)
         self.pvalues_ = pvalues[players.of_column]
         self.adjusted_pvalues_ = adjusted[players.of_column]
-        self.support_ = self.adjusted_pvalues_ <= self.alpha
+        self._keep(adjusted <= self.alpha, sample, players)
         return self
 
     def _check_parameters(self) -> None:
         check_number(self.alpha, "alpha", below=1)
         check_option(self.correction, "correction", CORRECTIONS)
         check_count(self.n_shadows, "n_shadows")
-        model = self.explainer.estimator
+        model = self._explainer.estimator
         if is_trained(model) and not is_frozen(model):
             raise ValueError(
                 f"The {type(model).__name__} is already trained, and on rows that it has seen, "
@@ -169,7 +174,7 @@ class ShapleyShadowSelector(BaseSelector):
         """Add up the folds' independent z-scores (Stouffer), with more weight for more rows."""
 
         def fit(split: Split) -> BaseExplainer:
-            return fit_for_selection(self.explainer, sample.take(split.train))
+            return fit_clone(self._explainer, sample.take(split.train))
 
         groups = np.arange(len(sample)) if sample.groups is None else sample.groups
         designs = [make_blocks(groups[split.test], self.n_shadows + 1, rng) for split in splits]

@@ -4,6 +4,7 @@ A model is rewritten to take only those columns. Where it cannot be, the others 
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
@@ -12,13 +13,17 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn import clone
-from sklearn.base import OneToOneFeatureMixin
+from sklearn.base import OneToOneFeatureMixin, is_classifier
 from sklearn.compose import ColumnTransformer, make_column_selector
+from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.preprocessing import FunctionTransformer, TargetEncoder
 
 from skshapley.explainers.base.explainer import BaseExplainer
+from skshapley.model_selection.fitting import train_on
+from skshapley.model_selection.sample import Sample
+from skshapley.models.wrappers import unwrap
 from skshapley.tables import Players, Table
 from skshapley.utils.typing import Array
 
@@ -40,6 +45,37 @@ _COUNTS_COLUMNS = frozenset({"k", "max_features", "n_components", "n_features_to
 
 class BoundToColumns(Exception):
     """Some part of the model refers to columns in a way that cannot be rewritten."""
+
+
+class Subsets:
+    """An untrained explainer and its sample, for any subset of the features."""
+
+    def __init__(self, explainer: BaseExplainer, sample: Sample, players: Players) -> None:
+        self.explainer, self.sample, self.players = explainer, sample, players
+        self.filler = None
+        try:
+            restrict_explainer(explainer, sample.table, players, np.ones(len(players), bool))
+        except BoundToColumns:
+            self.filler = filler_row(sample.table)
+
+    def restrict(self, kept: Array) -> tuple[BaseExplainer, Sample]:
+        """The explainer and the sample, both reduced to the ``kept`` features."""
+        explainer, table = self.explainer, self.sample.table
+        if self.filler is None:
+            explainer = restrict_explainer(explainer, table, self.players, kept)
+        return explainer, replace(self.sample, table=self.reduce(table, kept))
+
+    def reduce(self, table: Table, kept: Array) -> Table:
+        return reduce_table(table, kept[self.players.of_column], self.filler)
+
+    def train(self, kept: Array) -> Any:
+        """The model of the ``kept`` features; without any, a constant."""
+        if not kept.any():
+            classifies = is_classifier(unwrap(self.explainer.estimator)[1])
+            constant = DummyClassifier() if classifies else DummyRegressor()
+            return constant.fit(np.zeros((len(self.sample), 1)), self.sample.y, self.sample.weights)
+        explainer, sample = self.restrict(kept)
+        return train_on(explainer.estimator, sample)
 
 
 def restrict_explainer(
@@ -196,13 +232,26 @@ def replace_columns(table: Table, columns: Array, new: Table) -> Table:
 
 
 def filler_row(table: Table) -> Table:
-    """One row with each column's first value that is not missing; imputers drop empty columns."""
+    """One row of each column's median cell: nobody's record, and no gap for an imputer to drop."""
     if sparse.issparse(table.native):
-        return table.take(np.array([0]))
-    firsts = [table.column(j).notna().to_numpy().argmax() for j in range(table.n_columns)]
-    return _side_by_side(
-        [take_columns(table.take(np.array([i])), np.array([j])) for j, i in enumerate(firsts)]
+        return type(table)(type(table.native)((1, table.n_columns), dtype=table.native.dtype))
+    cells = []
+    for j in range(table.n_columns):
+        column = table.column(j).reset_index(drop=True).dropna()
+        ordered = column if pd.api.types.is_numeric_dtype(column) else column.astype(str)
+        row = ordered.sort_values().index[len(column) // 2] if len(column) else 0
+        cells.append(take_columns(table, np.array([j])).take(np.array([row])))
+    filler = _side_by_side(cells).native
+    return type(table)(
+        filler.reset_index(drop=True) if isinstance(filler, pd.DataFrame) else filler
     )
+
+
+def reduce_table(table: Table, kept_columns: Array, filler: Table | None) -> Table:
+    """Drop the other columns or, given a filler row, hold them constant."""
+    if filler is None:
+        return take_columns(table, np.flatnonzero(kept_columns))
+    return hold_constant(table, np.flatnonzero(~kept_columns), filler)
 
 
 def hold_constant(table: Table, columns: Array, filler: Table) -> Table:

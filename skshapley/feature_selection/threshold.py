@@ -20,10 +20,11 @@ class ShapleySelector(BaseSelector):
 
     Parameters
     ----------
-    explainer : explainer
-        Of an untrained model, which is trained in each fold. A trained model is used as it is,
-        with all rows as the background and no folds; its loss is honest only on rows that it was
-        not trained on. A group in ``feature_groups`` is one feature, kept or dropped whole.
+    explainer : estimator or explainer
+        An untrained model, which is explained by :class:`AutoShapley`, or an explainer of one. A
+        trained model is used as it is, with all rows as the background, no folds and no
+        ``estimator_``; its loss is honest only on rows that it was not trained on. A group in
+        ``feature_groups`` is one feature, kept or dropped whole.
     max_features : int or callable, optional
         The most features to keep, or a function of ``X`` that returns that number.
     threshold : float or str, optional
@@ -34,8 +35,9 @@ class ShapleySelector(BaseSelector):
         ``"loss"`` is how much the loss of held-out predictions rises when a feature's Shapley
         value is taken out of them. They are recalibrated first, so class weights, resampling and
         overconfidence do not move it. It is near or below zero for noise that the model has
-        fitted, and is refused for a model that does not predict ``y``. ``"mean_abs"`` is the mean
-        absolute value, which measures how much the model uses a feature, rightly or not.
+        fitted, and is refused for a model that does not predict ``y``. Of near-copies, the
+        strongest is credited with what they share. ``"mean_abs"`` is the mean absolute value,
+        which measures how much the model uses a feature, rightly or not.
     cv : int, splitter or iterable of splits, default=5
         A number of folds is stratified for classifiers, and keeps ``groups`` whole.
     n_jobs : int, optional
@@ -54,6 +56,11 @@ class ShapleySelector(BaseSelector):
         The threshold that was applied.
     support_ : ndarray of bool of shape (n_columns,)
         The selected columns.
+    estimator_ : estimator
+        The model, retrained on all rows with the selected features. ``predict`` and ``score`` of
+        this selector take all columns and pass them on as it expects them.
+    elimination_ : {"drop", "constant"}
+        Whether ``estimator_`` takes only the selected columns, or all with the others constant.
     n_features_in_ : int
         The number of columns seen in ``fit``.
     feature_names_in_ : ndarray of str
@@ -63,9 +70,9 @@ class ShapleySelector(BaseSelector):
     --------
     >>> from sklearn.datasets import load_diabetes
     >>> from sklearn.linear_model import Ridge
-    >>> from skshapley import LinearShapley, ShapleySelector
+    >>> from skshapley import ShapleySelector
     >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
-    >>> selector = ShapleySelector(LinearShapley(Ridge()), max_features=3).fit(X, y)
+    >>> selector = ShapleySelector(Ridge(), max_features=3).fit(X, y)
     >>> list(selector.transform(X))
     ['bmi', 'bp', 's5']
     """
@@ -116,15 +123,16 @@ class ShapleySelector(BaseSelector):
         most = self.max_features(X) if callable(self.max_features) else self.max_features
         most = len(players) if most is None else check_count(most, "max_features")
         self._threshold(np.zeros(1))  # fail before a long training run
-        if not is_trained(self.explainer.estimator):
-            splits = make_splits(self.explainer, sample, self.cv, metadata.split)
+        if not is_trained(self._explainer.estimator):
+            splits = make_splits(self._explainer, sample, self.cv, metadata.split)
         else:
             splits = [Split(np.arange(len(sample)), np.arange(len(sample)))]
             if self.importance == "loss":
-                warn_if_trained(self.explainer, "its loss is not held out if it saw these rows")
+                warn_if_trained(self._explainer, "its loss is not held out if it saw these rows")
+        sample = sample.ordered_as(splits)
         importances = held_out_importances(
-            self.explainer,
-            sample.ordered_as(splits),
+            self._explainer,
+            sample,
             splits,
             self.importance,
             n_jobs=self.n_jobs,
@@ -134,7 +142,7 @@ class ShapleySelector(BaseSelector):
         self.feature_importances_ = importances.values[players.of_column]
         choices = [self._choose(fold, most) for fold in importances.by_fold]
         self.selection_frequency_ = np.mean(choices, axis=0)[players.of_column]
-        self.support_ = self._choose(importances.values, most)[players.of_column]
+        self._keep(self._choose(importances.values, most), sample, players)
         return self
 
     def _choose(self, importances: Array, most: int) -> Array:

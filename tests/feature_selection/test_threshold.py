@@ -9,9 +9,10 @@ from scipy.optimize import minimize
 from scipy.special import expit, softmax
 from sklearn import config_context
 from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.ensemble import RandomForestRegressor
 from sklearn.feature_selection import RFE, SelectFromModel
 from sklearn.frozen import FrozenEstimator
-from sklearn.linear_model import LogisticRegression, PoissonRegressor, Ridge
+from sklearn.linear_model import LinearRegression, LogisticRegression, PoissonRegressor, Ridge
 from sklearn.metrics import (
     log_loss,
     make_scorer,
@@ -87,6 +88,39 @@ def test_values_that_are_too_many_to_keep_are_computed_again(monkeypatch):
     monkeypatch.setattr(importance, "_VALUES_KEPT", 0)
     monkeypatch.setattr(importance, "_VALUES_PER_BLOCK", 30)
     assert_allclose(ShapleySelector(EXPLAINER).fit(X, y).feature_importances_, expected)
+
+
+@pytest.mark.parametrize(
+    "model", [Ridge(), RandomForestRegressor(20, max_depth=6, max_features=0.3, random_state=0)]
+)
+def test_near_copies_neither_all_fall_out_nor_take_every_place(model):
+    draw = np.random.default_rng(0)
+    causes = draw.normal(size=(400, 3))
+    target = causes @ [2, 1.3, 1.3] + draw.normal(size=400)
+    copies = causes[:, :1] + 0.02 * draw.normal(size=(400, 8))
+    rows = np.c_[copies, causes[:, 1:], draw.normal(size=(400, 3))]
+    selector = ShapleySelector(model, max_features=3, cv=3).fit(rows, target)
+    assert selector.feature_importances_.argmax() < 8
+    assert_array_equal(selector.get_support(indices=True)[1:], [8, 9])
+
+
+def test_of_two_equal_columns_one_gets_the_importance_of_both():
+    single = ShapleySelector(LinearRegression()).fit(X, y).feature_importances_
+    double = ShapleySelector(LinearRegression()).fit(np.c_[X, X[:, 0]], y).feature_importances_
+    assert_allclose(np.sort(double[[0, 4]]), [0, single[0]], atol=1e-6)
+
+
+def test_a_relabelled_category_is_a_copy():
+    level = np.digitize(X[:, 0], [-0.5, 0.5])
+    frame = pd.DataFrame({"one": np.array(list("bac"))[level], "two": np.array(list("xyz"))[level]})
+    selector = ShapleySelector(make_pipeline(OneHotEncoder(), Ridge())).fit(frame, y)
+    assert selector.get_support().sum() == 1
+
+
+def test_the_halves_of_an_interaction_are_no_copies():
+    rows = np.sign(X)
+    selector = ShapleySelector(DecisionTreeRegressor(random_state=0), threshold=0.1)
+    assert_array_equal(selector.fit(rows, rows[:, 0] * rows[:, 1]).support_, [1, 1, 0, 0])
 
 
 def test_folds_of_one_row_are_enough():
