@@ -248,7 +248,7 @@ class ShapleyRFECV(BaseSelector):
         -------
         matplotlib Axes
         """
-        from skshapley.plot.elimination import plot_elimination
+        from skshapley.plot.diagnostics import plot_elimination
 
         check_is_fitted(self)
         results = self.cv_results_

@@ -1,14 +1,17 @@
 """Dependence plots: one feature's values against its data, and those of a pair."""
 
-from typing import Any
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from skshapley.plot import style
+from skshapley.plot import labels
 from skshapley.plot.beeswarm import MOST_POINTS, colour_by, dots, error_bars, has_colour_bar
+from skshapley.plot.colours import GRID, NEUTRAL, PALETTE, Colours, matplotlib
+from skshapley.plot.panel import Panel, measure
 from skshapley.plot.view import ERROR_LABEL, View, rank, swarm, thin, thinning_note
-from skshapley.tables import as_table
 from skshapley.tables.cohorts import (
     categories,
     cohorts,
@@ -16,114 +19,137 @@ from skshapley.tables.cohorts import (
     is_measured,
     numbers,
     quantiles,
+    strongest_categories,
 )
+from skshapley.utils import wording
 from skshapley.utils.typing import Array
 from skshapley.utils.validation import check_number, listing
-from skshapley.utils.wording import Z_95
 
 _MARKERS = "o^s"
 _MOST_CATEGORIES = 20
 _HISTOGRAM_SHARE = 0.13  # of the height of the Axes
-_MOST_ROWS = 5000
-_MOST_CANDIDATES = 50
-_ROWS_PER_BAND = 25
+# The search for the feature that another interacts with.
+_MOST_ROWS, _MOST_CANDIDATES, _ROWS_PER_BAND = 5000, 50, 25
+
+
+class _Column(NamedTuple):
+    """What a feature is plotted against."""
+
+    data: pd.Series
+    title: str
+    write: Callable[[Any], str]
 
 
 def scatter(
-    view: View, feature: Any, color: Any, column: Any, alpha: float | None, hist: bool, ax: Any
+    view: View,
+    feature: Any,
+    color: Any,
+    cmap: Any,
+    column: Any,
+    alpha: float | None,
+    hist: bool,
+    ax: Any,
 ) -> Any:
     j = view.position(feature)
-    data, title = _column_of(view, j, column)
-    most = len(style.PALETTE) * len(_MARKERS) if color is None else 1
-    view.require_outputs(most, "scatter plot" if color is None else "coloured scatter plot")
+    against, is_text = _column_of(view, j, column), isinstance(color, str)
+    is_feature = isinstance(color, int | np.integer) or (
+        is_text and (color in view.names or not matplotlib("colors").is_color_like(color))
+    )
+    colours = Colours(None if is_feature else color, cmap)
+    most = 1 if is_feature else len(PALETTE) * len(_MARKERS)
+    view.require_outputs(most, "coloured " * is_feature + "scatter plot")
     if alpha is not None and check_number(alpha, "alpha") > 1:
         raise ValueError(f"alpha must be above 0 and at most 1; got {alpha!r}.")
-    if isinstance(color, str) and color == "auto" and color not in view.names:
-        partner = strongest_partner(view, j, data)
+    if is_text and color == "auto" and color not in view.names:
+        partner = _strongest_partner(view, j, against.data)
     else:
-        partner = None if color is None else view.position(color)
-    shades = None if partner is None else view.explanation.feature_data(partner)
-    ax = style.axes(ax)
-    _effect(ax, data, title, view.values[:, j], view.margins[:, j], shades, view, alpha, hist)
-    ax.set_ylabel(view.value_label)
-    return ax
+        partner = view.position(color) if is_feature else None
+    panel = Panel(ax)
+    values, margins = view.values[:, j], view.margins[:, j]
+    xlabel = _effect(panel, view, against, values, margins, partner, colours, alpha, hist)
+    return panel.finish(xlabel, view.value_label)
 
 
-def pair(view: View, first: Any, second: Any, ax: Any) -> Any:
+def pair(view: View, first: Any, second: Any, colours: Colours, ax: Any) -> Any:
     a, b = view.position(first), view.position(second)
     if a == b:
         raise ValueError(f"A pair needs two features; got {view.names[a]!r} twice. Use scatter.")
     view.require_outputs(1, "plot of a pair")
-    e, ax = view.explanation, style.axes(ax)
+    e, panel = view.explanation, Panel(ax)
     if not e.has_interactions:
-        return _joint_effect(ax, view, a, b)
+        return _joint_effect(panel, view, a, b, colours)
     # The matrix holds half of the interaction on each side of its diagonal.
     values = 2 * e.values[:, a, b].reshape(-1, 1)
     errors = np.zeros_like(values) if e.std_errors is None else e.std_errors[:, a, b].reshape(-1, 1)
-    data, title = _column_of(view, a, None)
-    _effect(ax, data, title, values, 2 * Z_95 * errors, e.feature_data(b), view, None, True)
-    ax.set_ylabel(f"Interaction with {style.label(view.names[b])}\n({view.scale})")
-    return ax
+    margins = 2 * wording.Z_95 * errors
+    xlabel = _effect(panel, view, _column_of(view, a), values, margins, b, colours, None, True)
+    return panel.finish(
+        xlabel, f"Interaction with {wording.shorten(view.names[b])}\n({view.scale})"
+    )
 
 
 def _effect(
-    ax: Any,
-    data: pd.Series,
-    title: str,
+    panel: Panel,
+    view: View,
+    against: _Column,
     values: Array,
     margins: Array,
-    shades: pd.Series | None,
-    view: View,
+    partner: int | None,
+    colours: Colours,
     alpha: float | None,
     hist: bool,
-) -> None:
-    """Values ``(n_rows, n_outputs)`` against a column, coloured by another or by output."""
-    every = _place(ax.xaxis, data)
+) -> str:
+    """Values ``(n_rows, n_outputs)``, coloured by another feature or by output. Gives x's title."""
+    ax, data = panel.ax, against.data
+    every, names = _place(ax.xaxis, against, values[:, 0])
     rows = thin(np.vstack([every, values.T]), MOST_POINTS)
     x, values, margins = every[rows], values[rows], margins[rows]
-    if not is_measured(data):
-        for own in [x == code for code in np.unique(x)]:
-            x[own] += 0.36 * swarm(values[own, 0], np.ptp(values), 50)
-    options, entries = dots(len(x), 1, alpha or _opacity(len(x))), {}
-    if shades is not None:
-        entries = colour_by(ax, x, values[:, 0], shades.iloc[rows], options)
+    for own in [x == code for code in np.unique(x)] if names else ():
+        x[own] += 0.36 * swarm(values[own, 0], np.ptp(values), 50)
+    options, entries, title = dots(len(x), 1, panel, alpha or _opacity(len(x))), [], None
+    if partner is not None:
+        shades = view.explanation.feature_data(partner).iloc[rows]
+        entries = colour_by(panel, x, values[:, 0], shades, view.writer(partner), colours, options)
+        title = None if has_colour_bar(shades) else wording.shorten(shades.name)
     else:
-        for k, name in enumerate(view.output_labels):
-            turn, hue = divmod(k, len(style.PALETTE))
-            look = options | {"c": style.PALETTE[hue], "marker": _MARKERS[turn]}
-            drawn = ax.scatter(x, values[:, k], **look)
-            entries |= {} if view.outputs is None else {name: drawn}
+        for k, hue in enumerate(colours.series(view.n_outputs)):
+            drawn = ax.scatter(
+                x, values[:, k], c=hue, marker=_MARKERS[k // len(PALETTE)], **options
+            )
+            entries += [] if view.outputs is None else [(view.output_labels[k], drawn)]
     if margins.any():
-        repeated = x.repeat(view.n_outputs)
-        entries[ERROR_LABEL] = error_bars(ax, repeated, values.ravel(), yerr=margins.ravel())
-    ax.axhline(0, color=style.NEUTRAL, linewidth=0.8, zorder=1)
-    ax.grid(axis="y", color=style.GRID)
+        bars = error_bars(ax, x.repeat(view.n_outputs), values.ravel(), yerr=margins.ravel())
+        entries.append((ERROR_LABEL, bars))
+    ax.axhline(0, color=NEUTRAL, linewidth=0.8, zorder=1)
+    ax.grid(axis="y", color=GRID)
     if hist:
         _histogram(ax, every, data)
-    ax.set_xlabel(title + thinning_note(len(rows), len(data)))
-    is_named = shades is not None and not has_colour_bar(shades.iloc[rows])
-    style.legend(ax, entries, style.label(shades.name) if shades is not None and is_named else None)
+    panel.legend(entries, title)
+    _label_x(panel, names)
+    return against.title + thinning_note(len(rows), len(data))
 
 
-def _joint_effect(ax: Any, view: View, a: int, b: int) -> Any:
+def _joint_effect(panel: Panel, view: View, a: int, b: int, colours: Colours) -> Any:
     """The rows at their two features' data, coloured by the sum of their two values."""
-    total = view.values[:, [a, b], 0].sum(axis=1)
-    rows, places, titles = thin(total[None], MOST_POINTS), [], []
-    rng = np.random.default_rng(0)
-    for axis, feature in [(ax.xaxis, a), (ax.yaxis, b)]:
-        data, title = _column_of(view, feature, None)
-        spread = 0 if is_measured(data) else rng.uniform(-0.33, 0.33, len(rows))
-        places.append(_place(axis, data)[rows] + spread)
-        titles.append(title)
+    ax, total = panel.ax, view.values[:, [a, b], 0].sum(axis=1)
+    rows, rng = thin(total[None], MOST_POINTS), np.random.default_rng(0)
+    across, up = _column_of(view, a), _column_of(view, b)
+    x, columns = _place(ax.xaxis, across, view.values[:, a, 0])
+    y, lines = _place(ax.yaxis, up, view.values[:, b, 0])
+    jitter = rng.uniform(-0.33, 0.33, (2, len(rows))) * [[bool(columns)], [bool(lines)]]
     limit = np.quantile(np.abs(total), 0.99, method="higher") or np.abs(total).max() or 1
-    look = dots(len(rows), 1.2) | {"linewidths": 0.2, "edgecolors": style.NEUTRAL}
-    drawn = ax.scatter(
-        *places, c=total[rows], cmap=style.diverging(), vmin=-limit, vmax=limit, **look
-    )
-    ax.set(xlabel=titles[0] + thinning_note(len(rows), len(total)), ylabel=titles[1])
+    look = dots(len(rows), 1.2, panel) | {"linewidths": 0.2, "edgecolors": NEUTRAL}
+    look |= {"cmap": colours.diverging(), "vmin": -limit, "vmax": limit}
+    drawn = ax.scatter(x[rows] + jitter[0], y[rows] + jitter[1], c=total[rows], **look)
     extend = "both" if limit < np.abs(total).max() else "neither"
-    style.colour_bar(ax, drawn, f"Sum of both features' values\n({view.scale})", extend)
-    return ax
+    panel.below += 0.2 * panel.height * bool(columns)  # for upright names
+    panel.colour_bar(drawn, f"Sum of both features' values\n({view.scale})", extend)
+    if lines:
+        panel.label_lines(labels.distinct(lines, 22))
+        panel.left += 1.5 * panel.font
+    panel.below -= 0.2 * panel.height * bool(columns)
+    _label_x(panel, columns)
+    return panel.finish(across.title + thinning_note(len(rows), len(total)), up.title)
 
 
 def _opacity(n_points: int) -> float:
@@ -148,51 +174,56 @@ def _histogram(ax: Any, x: Array, data: pd.Series) -> None:
     ax.set(xlim=limits, ylim=(high - (high - low) / (1 - _HISTOGRAM_SHARE), high))
 
 
-def _column_of(view: View, feature: int, column: Any) -> tuple[pd.Series, str]:
-    """The data to plot a feature against, and its label."""
-    table, groups = as_table(view.explanation.data), view.explanation.feature_columns
-    members = {table.names[j]: j for j in ([feature] if groups is None else groups[feature])}
-    name = style.label(view.names[feature], 60)
+def _column_of(view: View, feature: int, column: Any = None) -> _Column:
+    members, name = view.members(feature), wording.shorten(view.names[feature], 60)
     if column is not None and str(column) not in members:
         raise ValueError(
             f"column={column!r} is not part of the feature {view.names[feature]!r}. "
             f"Use one of {listing(members)}."
         )
-    if len(members) == 1:
-        return view.explanation.feature_data(feature), name
-    if column is None:
-        together = view.explanation.feature_data(feature)
-        if len(categories(together)[1]) <= _MOST_CATEGORIES:
-            return together, name
+    if column is None or len(members) == 1:
+        data = view.explanation.feature_data(feature)
+        if len(members) == 1 or len(categories(data)[1]) <= _MOST_CATEGORIES:
+            return _Column(data, name, view.writer(feature))
         column = next(iter(members))
-    return table.column(members[str(column)]), f"{style.label(column)} (one column of {name})"
+    title = f"{wording.shorten(column)} (one column of {name})"
+    data = view.table.column(members[str(column)])
+    return _Column(data, title, partial(labels.cell, column=column))
 
 
-def _place(axis: Any, data: pd.Series) -> Array:
-    """Each row's position on an axis, which gets the ticks to match."""
-    if is_measured(data):
-        return _place_numbers(axis, data)
-    codes, levels = common_categories(data, _MOST_CATEGORIES)
-    names = style.labels(levels, 22)
-    is_crowded = axis.axis_name == "x" and len(names) * max(map(len, names)) > 60
-    tilt = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if is_crowded else {}
-    axis.set_ticks(np.arange(len(names)), names, **tilt)
+def _place(axis: Any, column: _Column, values: Array) -> tuple[Array, list[str]]:
+    """Each row's position on an axis, and the names of the positions if they are categories."""
+    if is_measured(column.data):
+        return _place_numbers(axis, column.data), []
+    codes, names, _ = strongest_categories(column.data, values, _MOST_CATEGORIES, column.write)
     _set_limits(axis, -0.6, len(names) - 0.4)
-    return codes.astype(np.float64)
+    return codes.astype(np.float64), names
+
+
+def _label_x(panel: Panel, names: list[str]) -> None:
+    """Name the categories, or thin out ticks that were fixed beside a strip of missing values."""
+    axis = panel.ax.xaxis
+    if names:
+        panel.label_columns(labels.distinct(names, 40))
+    elif len(strips := axis.get_minorticklocs()) and len(ticks := axis.get_majorticklocs()) > 1:
+        needed = measure("missing", panel.font) / panel.inner[0] * np.ptp(panel.ax.get_xlim())
+        every = int(np.ceil(1.2 * needed / (ticks[1] - ticks[0])))
+        ticks = ticks[np.abs(ticks).argmin() % every :: every]
+        axis.set_ticks(ticks[ticks < strips[0] - needed])
 
 
 def _place_numbers(axis: Any, data: pd.Series) -> Array:
     """Positions on a number line, with strips beside it for missing and infinite values."""
     x = numbers(data).copy()
     if data.dtype.kind == "M":
-        x += style.matplotlib("dates").date2num(np.datetime64(0, "us"))
+        x += matplotlib("dates").date2num(np.datetime64(0, "us"))
     finite = np.isfinite(x)
     low, high = x[finite].min(), x[finite].max()
     span = high - low or 1
-    ticker = style.matplotlib("ticker")
+    ticker = matplotlib("ticker")
     if data.dtype.kind == "M":
-        dates = style.matplotlib("dates")
-        axis.set_major_locator(dates.AutoDateLocator())
+        dates = matplotlib("dates")
+        axis.set_major_locator(dates.AutoDateLocator(minticks=2, maxticks=6))
         axis.set_major_formatter(dates.ConciseDateFormatter(axis.get_major_locator()))
     elif data.dtype.kind == "m":
         axis.set_major_formatter(ticker.StrMethodFormatter("{x:g} d"))
@@ -210,7 +241,7 @@ def _place_numbers(axis: Any, data: pd.Series) -> Array:
     shade = axis.axes.axvspan if axis.axis_name == "x" else axis.axes.axhspan
     for middle, rows in zip(middles, strips.values(), strict=True):
         x[rows] = middle + 0.025 * span * np.random.default_rng(0).uniform(-1, 1, rows.sum())
-        shade(middle - 0.05 * span, middle + 0.05 * span, color=style.GRID, lw=0, zorder=0)
+        shade(middle - 0.05 * span, middle + 0.05 * span, color=GRID, lw=0, zorder=0)
     axis.set_ticks(middles, list(strips), minor=True)
     _set_limits(axis, low - 0.04 * span, middles[-1] + 0.06 * span)
     return x
@@ -220,7 +251,7 @@ def _set_limits(axis: Any, low: float, high: float) -> None:
     axis.axes.set(**{f"{axis.axis_name}lim": (low, high)})
 
 
-def strongest_partner(view: View, feature: int, data: pd.Series) -> int | None:
+def _strongest_partner(view: View, feature: int, data: pd.Series) -> int | None:
     """The feature that best accounts for the spread among rows with like ``data``, if any does."""
     e = view.explanation
     if e.has_interactions:

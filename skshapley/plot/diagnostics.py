@@ -1,4 +1,4 @@
-"""The plots of workflows: differences between groups, SAGE values and stability."""
+"""The plots of workflows: differences between groups, SAGE values, stability and elimination."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skshapley.plot import style
-from skshapley.plot.bar import draw_bars
-from skshapley.plot.view import rank
-from skshapley.plot.waterfall import draw_path
+from skshapley.plot.bar import Bars, around, draw_bars
+from skshapley.plot.colours import GRID, INK, NEUTRAL, PALETTE, POSITIVE, Colours, matplotlib
+from skshapley.plot.panel import Panel
+from skshapley.plot.view import ERROR_LABEL, rank
+from skshapley.plot.waterfall import Steps, draw_path
+from skshapley.utils import wording
 from skshapley.utils.typing import Array
-from skshapley.utils.wording import other_features
 
 
 def plot_difference(
@@ -24,37 +25,34 @@ def plot_difference(
     ax: Any,
 ) -> Any:
     """A waterfall from the first mean to the second."""
-    labels, steps, margins = _bars(values.index, values.to_numpy(), std_errors, max_features)
+    texts, steps, margins = _largest(values.index, values.to_numpy(), std_errors, max_features)
     gap = means[1] - means[0] - steps.sum()
-    if (
-        abs(gap) > 1e-3 * np.abs(steps).max() + 1e-6 * np.abs(means).max()
-    ):  # not every method adds up
-        labels, steps, margins = [*labels, "not attributed"], np.r_[steps, gap], np.r_[margins, 0]
-    first, second = (f"mean of {style.label(name, 24)}:" for name in names)
-    ax = draw_path(labels, steps, margins, means[0], end_names=(first, second), ax=ax)
-    ax.set_xlabel(style.escape(f"Mean {unit}"))
-    return ax
+    rounding = 1e-3 * np.abs(steps).max() + 1e-6 * np.abs(means).max()
+    if abs(gap) > rounding:  # not every method adds up
+        texts, steps = [*texts, "not attributed"], np.vstack([steps, gap])
+    first, second = (f"mean of {wording.shorten(name, 24)}:" for name in names)
+    panel = draw_path(Steps(texts, (), steps, margins), means[0], (first, second), Colours(), ax)
+    return panel.finish(f"Mean {unit}")
 
 
 def plot_sage(
     names: Sequence[str], values: Array, errors: Array, unit: str, max_features: int | None, ax: Any
 ) -> Any:
     """A signed bar for each feature."""
-    ax = draw_bars(*_bars(names, values, errors, max_features), ax)
-    ax.set_xlabel(style.escape(f"Fall in the {unit}"))
-    return ax
+    texts, sizes, margins = _largest(names, values, errors, max_features)
+    bars = Bars(texts, sizes, around(sizes[: len(margins)], margins))
+    return draw_bars(bars, Colours(), ax, ERROR_LABEL).finish(f"Fall in the {unit}")
 
 
-def _bars(
+def _largest(
     names: Any, values: Array, errors: Any, max_features: int | None
 ) -> tuple[list[str], Array, Array]:
     """Labels, sizes and margins of the largest values, and of the sum of the others."""
     shown, rest = rank(np.abs(values), max_features)
-    labels = style.labels(names[j] for j in shown)
-    sizes, margins = values[shown], 1.96 * np.asarray(errors)[shown]
-    if not len(rest):
-        return labels, sizes, margins
-    return [*labels, other_features(len(rest))], np.r_[sizes, values[rest].sum()], np.r_[margins, 0]
+    texts, sizes = [str(names[j]) for j in shown], values[shown]
+    if len(rest):
+        texts, sizes = [*texts, wording.other_features(len(rest))], np.r_[sizes, values[rest].sum()]
+    return texts, sizes[:, None], wording.Z_95 * np.asarray(errors)[shown, None]
 
 
 def plot_stability(
@@ -70,45 +68,63 @@ def plot_stability(
 ) -> Any:
     """A bar for each feature's mean importance, and a dot for each row of ``importances``."""
     means = importances.mean(axis=0)
-    shown = np.argsort(-means, kind="stable")[:max_features]
-    ax = style.axes(ax, n_rows=len(shown) + 2)
-    rows = np.arange(len(shown))
-    offsets = np.linspace(-0.25, 0.25, len(importances))[:, None]
-    entries = {
-        "mean": ax.barh(rows, means[shown], height=0.7, color=style.PALETTE[4], alpha=0.45),
-        "one split": ax.scatter(
-            importances[:, shown], rows + offsets, s=11, color=style.PALETTE[0], lw=0, zorder=3
-        ),
-    }
+    shown = rank(means, max_features)[0]
+    texts, rows = [str(names[j]) for j in shown], np.arange(len(shown))
+    panel = Panel.beside(ax, texts, len(shown) + 2)
+    ax, offsets = panel.ax, np.linspace(-0.25, 0.25, len(importances))[:, None]
+    dots = {"s": 1.1 * panel.font, "color": PALETTE[0], "lw": 0, "zorder": 3}
+    entries = [
+        ("mean", ax.barh(rows, means[shown], height=0.7, color=PALETTE[4], alpha=0.45)),
+        ("one split", ax.scatter(importances[:, shown], rows + offsets, **dots)),
+    ]
     if (sampling_errors[shown] > 0).any():
-        entries["sampling error of one value"] = ax.errorbar(
-            means[shown], rows, xerr=sampling_errors[shown], fmt="none", color=style.INK, zorder=4
-        )
-    style.label_rows(ax, style.labels(names[j] for j in shown))
+        look = {"fmt": "none", "color": INK, "zorder": 4}
+        errors = ax.errorbar(means[shown], rows, xerr=sampling_errors[shown], **look)
+        entries.append(("sampling error of one value", errors))
+    panel.right += 4 * panel.font
+    panel.legend(entries)
+    panel.below += 1.5 * panel.font  # for the title, which takes as much above
+    panel.label_lines(texts)
     ranks = ax.secondary_yaxis("right")
     ranks.set_yticks(rows, [f"{a}" if a == b else f"{a}–{b}" for a, b in rank_ranges[shown]])
-    ranks.tick_params(length=0, labelsize="small")
+    ranks.tick_params(length=0, labelsize=min(panel.small, panel.line / 1.1))
     ranks.spines["right"].set_visible(False)
-    ranks.set_ylabel("Range of ranks")
-    hidden = f"; top {len(shown)} of {len(names)} features" if len(shown) < len(names) else ""
-    ax.set_xlabel(f"Mean |Shapley value| ({style.scale_name(*scale)}){hidden}")
+    ranks.set_ylabel("Range of ranks", size=panel.font)
     ax.set_xlim(left=0)
-    ax.set_title(title, loc="left", fontsize="medium", pad=22)
-    style.legend(ax, entries)
-    return ax
+    hidden = f"; top {len(shown)} of {len(names)} features" if len(shown) < len(names) else ""
+    unit = scale[2] or wording.scale_of_response(*scale[:2])
+    return panel.finish(f"Mean |Shapley value| ({wording.shorten(unit, 60)}){hidden}", title=title)
 
 
 def plot_row_agreement(identical: Array, top_k: int, *, title: str = "", ax: Any = None) -> Any:
     """A histogram of how often two splits give a row the same top features."""
-    ax = style.axes(ax, size=(7, 3.2))
-    weights = np.full(len(identical), 1 / len(identical))
+    panel = Panel(ax, (7, 3.2))
+    ax, weights = panel.ax, np.full(len(identical), 1 / len(identical))
     # Centred on tenths, which are the possible shares with five splits.
     edges = np.linspace(-0.05, 1.05, 12)
-    ax.hist(identical, edges, weights=weights, color=style.PALETTE[0], rwidth=0.85)
+    ax.hist(identical, edges, weights=weights, color=PALETTE[0], rwidth=0.85)
     for axis in (ax.xaxis, ax.yaxis):
-        axis.set_major_formatter(style.matplotlib("ticker").PercentFormatter(1, decimals=0))
-    ax.grid(axis="y", color=style.GRID)
-    ax.set_xlabel(f"Pairs of splits that give a row the same top {top_k} features")
-    ax.set_ylabel("Share of rows")
-    ax.set_title(title, loc="left", fontsize="medium")
-    return ax
+        axis.set_major_formatter(matplotlib("ticker").PercentFormatter(1, decimals=0))
+    ax.grid(axis="y", color=GRID)
+    xlabel = f"Pairs of splits that give a row the same top {top_k} features"
+    return panel.finish(xlabel, "Share of rows", title)
+
+
+def plot_elimination(
+    n_features: Array, scores: Array, chosen: int, score_name: str, *, ax: Any = None
+) -> Any:
+    """A line for each fold, a row of ``scores``, with their mean and the chosen size."""
+    panel = Panel(ax)
+    ax, mean, spread = panel.ax, scores.mean(axis=0), scores.std(axis=0)
+    look = {"marker": "o" if len(n_features) <= 40 else None, "markersize": 4, "zorder": 3}
+    band = {"color": PALETTE[0], "alpha": 0.15, "lw": 0}
+    entries = {
+        "mean": ax.plot(n_features, mean, color=PALETTE[0], **look)[0],
+        "± standard deviation": ax.fill_between(n_features, *around(mean, spread), **band),
+        "one fold": ax.plot(n_features, scores.T, color=NEUTRAL, lw=0.6)[0],
+        f"chosen: {chosen}": ax.axvline(chosen, color=POSITIVE, linestyle="--"),
+    }
+    ax.xaxis.set_major_locator(matplotlib("ticker").MaxNLocator(integer=True))
+    ax.grid(axis="y", color=GRID)
+    panel.legend(list(entries.items()))
+    return panel.finish("Number of features", f"Held-out {wording.shorten(score_name)}")

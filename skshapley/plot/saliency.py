@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from skshapley.plot import style
+from skshapley.plot.colours import NEGATIVE, POSITIVE, Colours, matplotlib
+from skshapley.plot.panel import Panel, points, wrapped
 from skshapley.utils.typing import Array
 
 _OPACITY = 0.7  # of the largest value; text and image stay visible through it
@@ -41,14 +42,14 @@ def highlighted_html(text: str, spans: Array, values: Array, std_errors: Array |
             parts.append(escape(run))
             continue
         value, error = values[word], 0 if std_errors is None else std_errors[word]
-        colour = style.POSITIVE if value > 0 else style.NEGATIVE
+        colour = POSITIVE if value > 0 else NEGATIVE
         opacity = round(255 * _OPACITY * abs(value) / limit)
         title = f"{value:+.3g}" + (f" ± {error:.2g}" if error else "")
         look = f"background: {colour}{opacity:02X}; border-radius: 3px; padding: 1px 0"
         parts.append(f'<span title="{title}" style="{look}">{escape(run)}</span>')
     key = " ".join(
         f'<span style="color: {colour}">■</span> {verb}'
-        for colour, verb in ((style.POSITIVE, "raises"), (style.NEGATIVE, "lowers"))
+        for colour, verb in ((POSITIVE, "raises"), (NEGATIVE, "lowers"))
     )
     return (
         f'<div dir="auto" style="white-space: pre-wrap; line-height: 1.8">{"".join(parts)}</div>'
@@ -74,18 +75,24 @@ def html_page(figures: list[str]) -> str:
     )
 
 
-def _colours(values: Array) -> Any:
+def _colours(values: Array, cmap: Any) -> Any:
     """Maps values to the colour of their sign, the more opaque the larger they are."""
-    colors, limit = style.matplotlib("colors"), _limit(values)
-    ends = [(style.NEGATIVE, _OPACITY), (style.NEGATIVE, 0), (style.POSITIVE, 0)]
-    stops = [colors.to_rgba(*end) for end in (*ends, (style.POSITIVE, _OPACITY))]
+    colors, limit = matplotlib("colors"), _limit(values)
+    ends = [(NEGATIVE, _OPACITY), (NEGATIVE, 0), (POSITIVE, 0)]
+    stops = [colors.to_rgba(*end) for end in (*ends, (POSITIVE, _OPACITY))]
     places = list(zip((0, 0.5, 0.5, 1), stops, strict=True))
+    if cmap is not None:
+        places = np.c_[
+            Colours(cmap=cmap).diverging()(np.linspace(0, 1, 255))[:, :3], [_OPACITY] * 255
+        ].tolist()
     cmap = colors.LinearSegmentedColormap.from_list("tints", places, N=255)
-    return style.matplotlib("cm").ScalarMappable(colors.Normalize(-limit, limit), cmap)
+    return matplotlib("cm").ScalarMappable(colors.Normalize(-limit, limit), cmap)
 
 
 def _title(ax: Any, caption: tuple[str, str]) -> None:
-    ax.set_title("\n".join(caption), loc="left", fontsize="medium", parse_math=False)
+    size = Panel(ax).font
+    text = wrapped("\n".join(caption), size, points(ax)[0])
+    ax.set_title(text, loc="left", fontsize=size, parse_math=False)
 
 
 class _Placed(NamedTuple):
@@ -126,24 +133,27 @@ def _fitted(text: str, spans: Array, width: float, height: float) -> tuple[list[
         size *= 0.9
 
 
-def highlight(text: str, spans: Array, values: Array, caption: tuple[str, str], ax: Any) -> Any:
+def highlight(
+    text: str, spans: Array, values: Array, caption: tuple[str, str], ax: Any, cmap: Any = None
+) -> Any:
     """Draw the text with coloured words. Coordinates are points from the top left."""
+    colours = _colours(values, cmap)
     if ax is None:
         placed, size = _fitted(text, spans, _WIDTH, 4000)
         needed = (placed[-1].line + 1 if placed else 1) * _LINE * size + _FOOTER + 1
         full = np.array([_WIDTH + 20, needed + 48])
-        figure = style.matplotlib("pyplot").figure(figsize=full / 72, layout="none")
+        figure = matplotlib("pyplot").figure(figsize=full / 72, layout="none")
         ax = figure.add_axes((10 / full[0], 6 / full[1], _WIDTH / full[0], needed / full[1]))
-    width, height = ax.bbox.size * 72 / ax.figure.dpi
+    width, height = points(ax)
     placed, size = _fitted(text, spans, width, height - _FOOTER)
-    colours, step = _colours(values), _ADVANCE * size
-    fonts = ["DejaVu Sans Mono", *style.matplotlib("pyplot").rcParams["font.family"]]
+    step = _ADVANCE * size
+    fonts = ["DejaVu Sans Mono", *matplotlib("pyplot").rcParams["font.family"]]
     for chunk in placed:
         x, y = chunk.column * step, (chunk.line + 0.5) * _LINE * size
         if chunk.word is not None:
             box = (x, y - 0.7 * size), chunk.width * step, 1.4 * size
             colour = colours.to_rgba(values[chunk.word])
-            ax.add_patch(style.matplotlib("patches").Rectangle(*box, facecolor=colour, lw=0))
+            ax.add_patch(matplotlib("patches").Rectangle(*box, facecolor=colour, lw=0))
         if not chunk.text.isspace():
             # Centred, since a layout engine may still widen the Axes and with it the boxes.
             middle = x + chunk.width * step / 2, y + 0.3 * size
@@ -158,16 +168,21 @@ def highlight(text: str, spans: Array, values: Array, caption: tuple[str, str], 
 
 
 def overlay(
-    pixels: Array, segments: Array, values: Array, caption: tuple[str, str], ax: Any
+    pixels: Array,
+    segments: Array,
+    values: Array,
+    caption: tuple[str, str],
+    ax: Any,
+    cmap: Any = None,
 ) -> Any:
     """Draw the segments' values over an image ``(height, width, channels)``."""
-    ax = style.axes(ax, size=(6.4, float(np.clip(5.2 * len(pixels) / pixels.shape[1], 2, 7)) + 0.6))
+    colours = _colours(values, cmap)
+    ax = Panel(ax, (6.4, float(np.clip(5.2 * len(pixels) / pixels.shape[1], 2, 7)) + 0.6)).ax
     grey = np.ma.masked_invalid(pixels[..., : 3 if pixels.shape[2] == 4 else None].mean(axis=2))
     # Faded, so that the colours read alike over dark and light parts.
     ax.imshow(grey, cmap="gray", alpha=0.55)
-    colours = _colours(values)
     ax.imshow(values[segments], cmap=colours.cmap, norm=colours.norm, interpolation="nearest")
-    borders = style.matplotlib("collections").LineCollection(
+    borders = matplotlib("collections").LineCollection(
         _borders(segments), colors="white", linewidths=0.5, alpha=0.7
     )
     ax.add_collection(borders, autolim=False)

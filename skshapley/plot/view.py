@@ -1,18 +1,22 @@
 """An explanation arranged for drawing: checked, ranked and labelled."""
 
+from collections.abc import Callable, Iterable
+from functools import cached_property, partial
 from numbers import Integral
 from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 import pandas as pd
 
-from skshapley.plot import style
+from skshapley.plot import labels
+from skshapley.tables import Table, as_table
 from skshapley.utils import wording
 from skshapley.utils.typing import Array
 from skshapley.utils.validation import check_count, listing
 from skshapley.utils.wording import Z_95
 
 ERROR_LABEL = f"±{Z_95} standard errors"
+_LONGEST_CELL = 80
 
 
 class Explained(Protocol):
@@ -29,6 +33,7 @@ class Explained(Protocol):
     feature_columns: list[list[int]] | None
     output_names: list[Any] | None
     target: Any
+    response: str
     quantity: str
     link: str | None
     background: str | None
@@ -51,10 +56,12 @@ class Explained(Protocol):
 class Lines(NamedTuple):
     """The labelled lines of a plot with a point or cell per explained row."""
 
-    labels: list[str]
-    features: list[int | None]  # None for the sum of those left out
+    names: list[str]
+    suffixes: list[str]
+    features: list[int]  # of the first lines; any further one is the sum of those left out
     values: Array  # (n_lines, n_rows)
     margins: Array  # like values
+    note: str  # on what is left out and not summed
 
 
 class View:
@@ -72,9 +79,10 @@ class View:
         self.values = plain.values.reshape(shape)
         errors = np.zeros_like(plain.values) if plain.std_errors is None else plain.std_errors
         self.margins = Z_95 * errors.reshape(shape)
-        self.scale = style.label(wording.scale_of(explanation), 60)
-        self.value_name = style.escape(wording.value_name(explanation))
+        self.scale = wording.shorten(labels.scale(explanation), 80)
+        self.value_name = wording.value_name(explanation)
         self.total_name = wording.total_name(explanation)
+        self.is_loss = explanation.quantity == "loss"
 
     @property
     def value_label(self) -> str:
@@ -86,7 +94,11 @@ class View:
 
     @property
     def output_labels(self) -> list[str]:
-        return style.labels(self.outputs or [""], 18)
+        return labels.distinct(self.outputs or [""], 18)
+
+    @cached_property
+    def table(self) -> Table:
+        return as_table(self.explanation.data)
 
     def position(self, feature: Any) -> int:
         """Find a feature by name, else by position."""
@@ -106,45 +118,61 @@ class View:
                 f"{len(self.outputs)}. Pass output= one of {listing(self.outputs)}."
             )
 
-    def rest(self, features: Array, rows: Any = slice(None)) -> tuple[str, Array] | None:
+    def members(self, feature: int) -> dict[str, int]:
+        """The names and positions of the columns behind a feature."""
+        groups, names = self.explanation.feature_columns, self.table.names
+        return {names[j]: j for j in ([feature] if groups is None else groups[feature])}
+
+    def writer(self, feature: int) -> Callable[[Any], str]:
+        """What turns a cell of this feature into text. A group's is spelled out."""
+        if self.explanation.feature_columns and len(members := self.members(feature)) > 1:
+            return partial(labels.group, list(members))
+        return partial(labels.cell, column=self.names[feature])
+
+    def suffixes(self, feature: int, cells: Iterable[Any]) -> list[str]:
+        """What follows the feature's name, to say that it has each of these cells."""
+        groups, write = self.explanation.feature_columns, self.writer(feature)
+        joint = ": " if groups and len(groups[feature]) > 1 else " = "
+        return [joint + wording.shorten(write(cell), _LONGEST_CELL) for cell in cells]
+
+    def row_labels(self, row: int, features: Array) -> tuple[list[str], list[str]]:
+        """The names of some features, and as suffixes their data in one row."""
+        one = self.explanation[row]
+        suffixes = [self.suffixes(j, one.feature_data(j))[0] for j in features]
+        return [self.names[j] for j in features], suffixes
+
+    def rest(self, features: Array, rows: Any = slice(None)) -> list[tuple[str, Array]]:
         """The label and sum ``(n_rows, n_outputs)`` of these features and those indexed away."""
         e = self.explanation
         number = len(features) + len(e.omitted_features or ())
         total = self.values[rows][:, features].sum(axis=1)
         if e.omitted_values is not None:
             total += e.omitted_values[rows].reshape(total.shape)
-        return (wording.other_features(number), total) if number else None
-
-    def row_labels(self, row: int, features: Array) -> list[tuple[str, str]]:
-        """The names of some features, and their data in one row."""
-        one = self.explanation[row]
-        cells = (style.label(wording.cell_text(one.feature_data(j).iloc[0]), 22) for j in features)
-        return list(zip(style.labels((self.names[j] for j in features), 28), cells, strict=True))
+        return [(wording.other_features(number), total)] if number else []
 
     def lines(self, max_features: int | None) -> Lines:
         """The strongest features or, with several outputs, pairs of feature and output."""
         values, margins = (a.reshape(len(a), -1).T for a in (self.values, self.margins))
         shown, rest = rank(np.abs(values).mean(axis=1), max_features)
         features, outputs = np.divmod(shown, self.n_outputs)
-        distinct, place = np.unique(features, return_inverse=True)
-        names = style.labels(self.names[j] for j in distinct)
-        labels = [names[i] for i in place]
+        names, suffixes, note = [self.names[j] for j in features], [], ""
+        values, margins = values[shown], margins[shown]
         if self.outputs is not None:  # a sum across outputs would mean nothing
-            suffixes = self.output_labels
-            labels = [f"{a} → {suffixes[k]}" for a, k in zip(labels, outputs, strict=True)]
-        elif others := self.rest(rest):
-            return Lines(
-                [*labels, others[0]],
-                [*features.tolist(), None],
-                np.vstack([values[shown], others[1].T]),
-                np.vstack([margins[shown], np.zeros(len(self.values))]),
-            )
-        return Lines(labels, features.tolist(), values[shown], margins[shown])
+            suffixes = [f" → {self.output_labels[k]}" for k in outputs]
+            total = len(self.names) + len(self.explanation.omitted_features or ())
+            if len(shown) < total * self.n_outputs:
+                note = f"\nTop {len(shown)} of {total * self.n_outputs} feature → output pairs"
+        for name, summed in self.rest(rest) if self.outputs is None else ():
+            names.append(name)
+            values, margins = np.vstack([values, summed.T]), np.vstack([margins, 0 * summed.T])
+        return Lines(names, suffixes, features.tolist(), values, margins, note)
 
-    def note_left_out(self, ax: Any, lines: Lines) -> None:
-        total = (len(self.names) + len(self.explanation.omitted_features or ())) * self.n_outputs
-        if self.outputs is not None and len(lines.labels) < total:
-            ax.set_ylabel(f"Top {len(lines.labels)} of {total} feature → output pairs")
+
+def reach(shown: Any, others: Any, factor: float = 2) -> tuple[float, float]:
+    """The ends of an axis. Sums of other features count only while they leave the rest visible."""
+    every = np.r_[np.ravel(shown), np.ravel(others)]
+    kept = shown if np.ptp(every) > factor * np.ptp(shown) > 0 else every
+    return float(np.min(kept)), float(np.max(kept))
 
 
 def rank(strength: Array, max_features: int | None) -> tuple[Array, Array]:

@@ -1,254 +1,346 @@
-"""From the base value to the prediction: the waterfall, force and decision plots."""
+"""From the base value to the prediction: the waterfall, force and decision plots, and curves."""
 
-import re
-import textwrap
 from collections.abc import Sequence
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from skshapley.plot import style
-from skshapley.plot.bar import MOST_SERIES, error_bars, height, places
-from skshapley.plot.view import ERROR_LABEL, View, rank, thin, thinning_note
+from skshapley.plot import labels
+from skshapley.plot.bar import (
+    MOST_SERIES,
+    around,
+    height,
+    off_the_scale,
+    panel_of_lines,
+    places,
+    whiskers,
+)
+from skshapley.plot.colours import CLEARING, GRID, INK, NEUTRAL, Colours
+from skshapley.plot.panel import Panel, escape, measure, n_characters, on_every_draw, points
+from skshapley.plot.view import ERROR_LABEL, View, rank, reach, thin, thinning_note
 from skshapley.utils import wording
 from skshapley.utils.typing import Array
+from skshapley.utils.validation import listing
 
 _MOST_PATHS = 1000
-# Heights within the band of one output, which runs downwards from 0 to 1.
-_BAR, _FUNNEL, _HALF_BAR = 0.3, 0.52, 0.06
-_LINE = 16
+_WIDEST_REST = 4  # times the features' path, beyond which the sum of the others leaves the axis
+# Heights within a force plot's band of one output, which runs downwards from 0 to 1.
+_BAR, _FUNNEL, _HALF_BAR = 0.29, 0.46, 0.05
 
 
-def closing_steps(view: View, rest: Array, rows: Array) -> tuple[list[str], Array]:
+class Steps(NamedTuple):
+    """A path ``(n_labels, n_series)``: steps of features, and then those that close the gap."""
+
+    names: list[str]
+    suffixes: Sequence[str]
+    values: Array
+    margins: Array  # (n_features, n_series)
+
+
+def _closing(view: View, rest: Array, rows: Array) -> tuple[list[str], Array]:
     """What the features shown leave of the way: labels, and ``(n_rows, n_labels, n_outputs)``."""
-    found = [others] if (others := view.rest(rest, rows)) else []
+    found = view.rest(rest, rows)
     if (gap := view.explanation[rows]._unattributed()) is not None:
         found.append(("not attributed", gap.reshape(len(rows), -1)))
     steps = np.reshape([step for _, step in found], (len(found), len(rows), view.n_outputs))
     return [label for label, _ in found], steps.transpose(1, 0, 2)
 
 
-def row_title(view: View, row: int) -> str:
-    name = style.label(wording.row_text(view.explanation.index[row]), 24)
-    return f"{wording.sentence(view.scale)}, row {name}"
+def _steps(view: View, row: int, max_features: int | None, outputs: Any = slice(None)) -> Steps:
+    values, margins = view.values[row][:, outputs], view.margins[row][:, outputs]
+    shown, rest = rank(np.abs(values).mean(axis=1), max_features)
+    names, suffixes = view.row_labels(row, shown)
+    closing, last = _closing(view, rest, np.array([row]))
+    values = np.vstack([values[shown], last[0][:, outputs]])
+    return Steps(names + closing, suffixes + [""] * len(closing), values, margins[shown])
 
 
-def waterfall(view: View, row: Any, max_features: int | None, ax: Any) -> Any:
+def _row_title(view: View, row: int) -> str:
+    return f"{wording.sentence(view.scale)}, row {labels.row(view.explanation.index[row])}"
+
+
+def waterfall(view: View, row: Any, max_features: int | None, colours: Colours, ax: Any) -> Any:
     row = view.explanation._row_position(row)
     view.require_outputs(MOST_SERIES, "waterfall")
-    shown, rest = rank(np.abs(view.values[row]).mean(axis=1), max_features)
-    closing, last = closing_steps(view, rest, np.array([row]))
-    ax = draw_path(
-        [f"{name} = {cell}" for name, cell in view.row_labels(row, shown)] + closing,
-        np.vstack([view.values[row, shown], last[0]]),
-        np.vstack([view.margins[row, shown], np.zeros_like(last[0])]),
-        view.explanation.base_values[row],
-        end_names=("base value", view.total_name),
-        series=view.output_labels,
-        ax=ax,
+    steps, base = _steps(view, row, max_features), view.explanation.base_values[row]
+    ends = "base value", view.total_name
+    return draw_path(steps, base, ends, colours, ax, view.output_labels).finish(
+        _row_title(view, row)
     )
-    ax.set_xlabel(row_title(view, row))
-    return ax
 
 
 def draw_path(
-    labels: Sequence[str],
-    steps: Array,
-    margins: Array,
+    steps: Steps,
     start: Any,
-    *,
-    end_names: tuple[str, str] = ("base value", "prediction"),
+    end_names: tuple[str, str],
+    colours: Colours,
+    ax: Any,
     series: Sequence[str] = (),
-    ax: Any = None,
-) -> Any:
-    """A waterfall of steps ``(n_labels,)``, or several ``(n_labels, n_series)``, from below."""
-    steps, margins = (np.reshape(array, (len(labels), -1)) for array in (steps, margins))
-    start, k = np.ravel(start), steps.shape[1]
-    ends = start + steps[::-1].cumsum(axis=0)[::-1]
-
-    ax = style.axes_beside(ax, labels, n_rows=height(len(labels) + 1, k))
-    ax.use_sticky_edges = False
-    ax.locator_params(axis="x", nbins=6)
-    entries, middles = {}, places(len(labels), k)
-    for i, y in enumerate(middles):
-        step, end = steps[:, i], ends[:, i]
-        colour = style.PALETTE[i] if k > 1 else style.sign_colours(step)
-        bars = ax.barh(y, step, 0.72 / k, end - step, color=colour, zorder=2)
-        line = {"color": colour if k > 1 else style.NEUTRAL, "linewidth": 0.7, "zorder": 1}
-        ax.vlines(end[1:], y[:-1], y[1:], **line)
+) -> Panel:
+    """A waterfall for each series, from below."""
+    values, start, (n, k), d = steps.values, np.ravel(start), steps.values.shape, len(steps.margins)
+    ends, largest = start + values[::-1].cumsum(axis=0)[::-1], np.abs(values[:d]).max()
+    panel = panel_of_lines(ax, steps.names, steps.suffixes, height(n + 1, k))
+    ax, entries, middles = panel.ax, [], places(n, k)
+    for i, hue in enumerate(colours.series(k)):
+        y, step, end = middles[i], values[:, i], ends[:, i]
+        hues = hue if k > 1 else colours.signs(step)
+        bars = ax.barh(y, step, 0.72 / k, end - step, color=hues, zorder=2)
+        ax.vlines(end[1:], y[:-1], y[1:], color=hue if k > 1 else NEUTRAL, lw=0.7, zorder=1)
         if k > 1:
-            entries[f"{series[i]}: {start[i]:.3g} → {end[0]:.3g}"] = bars
-    if margins.any():
-        entries[ERROR_LABEL] = error_bars(ax, ends, middles.T, margins)
-    style.label_rows(ax, labels)
-    ax.margins(x=0.16 if k == 1 else 0.04)
-    if k == 1:
-        _annotate_path(ax, steps[:, 0], ends[:, 0], margins[:, 0], end_names)
-    style.legend(ax, entries, " → ".join(end_names) if k > 1 else None)
-    return ax
+            way = " → ".join(labels.number(x, largest) for x in (start[i], end[0]))
+            entries.append((f"{series[i]}: {way}", bars))
+    intervals = around(ends[:d], steps.margins)
+    entries += whiskers(ax, intervals, middles.T[:d], ERROR_LABEL)
+    panel.legend(entries, " → ".join(end_names) if k > 1 else None)
+    panel.label_lines(steps.names, steps.suffixes, spare=0.1 if k > 1 else 0.9)
+    begins = ends - values
+    low, high = reach([*intervals, begins[:d]], begins[d:], np.inf if k > 1 else _WIDEST_REST)
+    if k > 1:
+        panel.make_room(low, high, 4, 4)
+        return panel
+
+    texts = [labels.number(step, largest, "+") for step in values[:, 0]]
+    panel.make_room(low, high, 6, 6 + max(measure(text, panel.small) for text in texts[:d]))
+    tips = np.maximum(np.r_[intervals[1], ends[d:]], begins)[:, 0]
+    for y, (text, tip, begin) in enumerate(zip(texts, tips, begins[:, 0], strict=True)):
+        if low <= min(begin, tip) and tip <= high:
+            panel.write(text, tip, y)
+        else:
+            off_the_scale(panel, text, y, tip > high)
+    for name, x, y, stop in [(end_names[1], ends[0, 0], 0, -1), (end_names[0], start[0], n - 1, n)]:
+        ax.vlines(x, y, stop, color=INK, linewidth=1, zorder=1)
+        panel.mark(f"{name} {labels.number(x, largest)}", x, stop, fontweight="bold")
+    return panel
 
 
-def _annotate_path(
-    ax: Any, steps: Array, ends: Array, margins: Array, end_names: tuple[str, str]
+def force(view: View, row: Any, max_features: int | None, colours: Colours, ax: Any) -> Any:
+    e = view.explanation
+    row = e._row_position(row)
+    view.require_outputs(MOST_SERIES, "force plot")
+    base, prediction = e.base_values[row].ravel(), e.predictions[row].ravel()
+    paths = [_steps(view, row, max_features, [k]) for k in range(view.n_outputs)]
+    bands = [_arrows(steps, end) for steps, end in zip(paths, prediction, strict=True)]
+    width = max(8, 1.35 * max(len(band.steps) for band in bands))
+    panel = Panel(ax, (width, 0.6 + 1.9 * len(bands)))
+    ax, is_named = panel.ax, view.outputs is not None
+    names = map(escape, view.output_labels * is_named)
+    ax.set_yticks(np.arange(len(bands) * is_named) + 0.5, names, rotation=90, va="center")
+    ax.tick_params(axis="y", length=0)
+    ax.spines["left"].set_visible(False)
+    ax.set_ylim(len(bands), 0)
+    panel.left, panel.line = 2 * panel.font, 0.11 * panel.inner[1] / len(bands)
+    features = np.concatenate([band.features for band in bands])
+    others = np.concatenate([base, *(band.edges for band in bands)])
+    panel.make_room(*reach(features, others, _WIDEST_REST), 4, 4)
+    for k, band in enumerate(bands):
+        _draw_arrows(panel, band, k, colours)
+        largest = np.abs(paths[k].values[: len(paths[k].margins)]).max()
+        for name, x, y, weight in [
+            (view.total_name, prediction[k], 0.06, "bold"),
+            ("base value", base[k], 0.17, "normal"),
+        ]:
+            ax.vlines(x, k + y, k + _BAR + _HALF_BAR, color=INK, linewidth=1, zorder=3)
+            side = 1 if x >= prediction[k] else -1  # away from the other's line, if there is room
+            panel.mark(
+                f"{name} {labels.number(x, largest)}",
+                x,
+                k + y,
+                side,
+                fontweight=weight,
+                bbox=CLEARING,
+                zorder=4,
+            )
+    return panel.finish(_row_title(view, row))
+
+
+class _Arrows(NamedTuple):
+    """From left to right: those that raise, growing, and then those that lower, shrinking."""
+
+    labels: list[tuple[str, str, str]]  # the amount, name and suffix
+    steps: Array
+    edges: Array  # (n_arrows + 1,)
+    features: Array  # the two ends of the features' arrows, without those that close the gap
+
+
+def _arrows(path: Steps, end: float) -> _Arrows:
+    steps, d = path.values[:, 0], len(path.margins)
+    largest = np.abs(steps[:d]).max()
+    amounts = [labels.number(step, largest, "+") for step in steps]
+    for i in np.flatnonzero(path.margins):
+        amounts[i] += f" ± {labels.number(path.margins[i, 0], largest)}"
+    texts = list(zip(amounts, labels.distinct(path.names, 40), path.suffixes, strict=True))
+    # What is not a feature goes to the outer end of its side.
+    raising, lowering = np.flatnonzero(steps > 0)[::-1], np.flatnonzero(steps < 0)
+    order = np.r_[raising, lowering]
+    edges = end - steps[raising].sum() + np.r_[0, np.abs(steps[order]).cumsum()]
+    features = end - np.array([steps[:d].clip(min=0).sum(), steps[:d].clip(max=0).sum()])
+    return _Arrows([texts[i] for i in order], steps[order], edges, features)
+
+
+def _draw_arrows(panel: Panel, arrows: _Arrows, top: int, colours: Colours) -> None:
+    """Each arrow leads by a funnel to a label in a slot of its own."""
+    ax, limits = panel.ax, panel.ax.get_xlim()
+    slots, edges = (
+        np.linspace(limits[0], limits[1], len(arrows.steps) + 1),
+        arrows.edges.clip(*limits),
+    )
+    tip, middle = 0.008 * (limits[1] - limits[0]), top + _BAR
+    upper, lower, floor = middle - _HALF_BAR, middle + _HALF_BAR, top + _FUNNEL
+    n_raising = int((arrows.steps > 0).sum())
+    # The edge where both sides meet is straight, as are the outer ones.
+    tips = tip * np.sign(n_raising - np.arange(len(edges)))
+    tips[[0, -1]] = 0
+    tips = np.clip(tips, *np.sort([0 * edges, edges[n_raising] - edges], axis=0))
+    parts = []
+    for i, colour in enumerate(colours.signs(arrows.steps)):
+        left, right = edges[i], edges[i + 1]
+        x = [left, right, right + tips[i + 1], right, left, left + tips[i]]
+        y = [upper, upper, middle, lower, lower, middle]
+        ax.fill(x, y, facecolor=colour, edgecolor="white", linewidth=1, zorder=2)
+        funnel = [left, right, slots[i + 1], slots[i]], [lower, lower, floor, floor]
+        ax.fill(*funnel, facecolor=(colour, 0.16), edgecolor="white", linewidth=1.5, zorder=1)
+        look = {"color": INK, "transform": ax.get_yaxis_transform(), "in_layout": False}
+        text = ax.text(0, floor, "", ha="center", va="top", linespacing=1, **look)
+        parts.append((text, ax.plot([], [], **look | {"color": colour, "linewidth": 0.6})[0]))
+    if parts:
+        on_every_draw(ax, _set_force_labels, ax, parts, arrows.labels, floor, panel.small)
+
+
+def _set_force_labels(
+    ax: Any, parts: list, texts: list[tuple[str, str, str]], floor: float, largest: float
 ) -> None:
-    """Write each step beside its bar, and the path's two ends."""
-    largest = np.abs(steps).max()
-    for y, (step, end, margin) in enumerate(zip(steps, ends, margins, strict=True)):
-        style.write(ax, wording.number(step, largest, "+"), max(end + margin, end - step), y)
-    last, (left, right) = len(steps) - 1, ax.get_xlim()
-    for name, x, start, stop in [
-        (end_names[1], ends[0], 0, -0.9),
-        (end_names[0], ends[-1] - steps[-1], last, last + 0.9),
-    ]:
-        ax.vlines(x, start, stop, color=style.INK, linewidth=1, zorder=1)
-        side = 1 if x < (left + right) / 2 else -1
-        style.write(ax, f"{name} {wording.number(x, largest)}", x, stop, side, fontweight="bold")
-    ax.set_xlim(left, right)
-    ax.set_ylim(last + 1.4, -1.4)
+    """The largest type in which the labels fit: side by side, else in two tiers, else upright."""
+    (width, tall), n = points(ax), len(parts)
+    tall /= np.ptp(ax.get_ylim())  # of one band
+    slot, room = width / n, (0.97 - _FUNNEL) * tall
+    sizes = [size for size in largest * 0.9 ** np.arange(6) if size >= 4.8]
+    for is_whole, size, n_tiers in product((True, False), sizes, (1, 2)):
+        spans = np.full(n, n_tiers * slot - 4)
+        spans[[0, -1]] -= (n_tiers - 1) * slot / 2
+        n_lines = int(room / n_tiers / (1.2 * size))
+        blocks = [_block(*pair, size, n_lines, is_whole) for pair in zip(texts, spans, strict=True)]
+        if all(blocks):
+            break
+    else:
+        size, n_tiers = min(largest, slot / 1.3), 0
+        amounts = [f"{amount}  " for amount, _, _ in texts]
+        spare = room - max(measure(amount, size) for amount in amounts)
+        names = [name + suffix for _, name, suffix in texts]
+        names = labels.distinct(names, n_characters(names, size, spare))
+        blocks = list(map(str.__add__, amounts, names))
+    drop = 1.2 * size * (1.3 + max(block.count("\n") for block in blocks[::2])) / tall
+    for i, ((text, leader), block) in enumerate(zip(parts, blocks, strict=True)):
+        middle, half = (i + 0.5) / n, bool(n_tiers) * measure(block, size) / 2 / width
+        y = floor + 0.02 + drop * (n_tiers == 2 and i % 2)
+        place = np.clip(middle, half, 1 - half), y
+        text.set(text=escape(block), position=place, size=size, rotation=90 * (not n_tiers))
+        leader.set_data([middle] * 2, [floor, y - 0.02])
 
 
-def decision(view: View, max_features: int | None, ax: Any) -> Any:
+def _block(
+    label: tuple[str, str, str], width: float, size: float, n_lines: int, is_whole: bool
+) -> str:
+    """A label within this width and these lines, whole or else cut and broken; empty if none is."""
+    amount, name, suffix = label
+    head = [amount] if measure(amount, size) <= width else amount.replace(" ± ", "\n± ").split("\n")
+    n = n_characters([name + suffix], size, width)
+    for length in (80,) if is_whole else (80, 40, 28, 20, 14):
+        short, tail = wording.shorten(name, length), wording.shorten(suffix.lstrip(": "), length)
+        if is_whole and max(len(word.strip()) for word in labels.words(short) + tail.split()) > n:
+            break
+        lines = labels.wrap(short, n) + (labels.wrap(tail, n) if tail else [])
+        is_short = len(short + tail) < n and not suffix.startswith(":")
+        block = "\n".join(head + ([f"{short} {tail}"] if is_short else lines))
+        if block.count("\n") < n_lines and measure(block, size) <= width + 2:
+            return block.rstrip()
+    return ""
+
+
+def decision(view: View, max_features: int | None, colours: Colours, ax: Any) -> Any:
     view.require_outputs(MOST_SERIES, "decision plot")
     e, k = view.explanation, view.n_outputs
     shown, rest = rank(np.abs(view.values).mean(axis=(0, 2)), max_features)
     rows = thin(e.predictions.reshape(len(e), k).T, _MOST_PATHS // k)
-    closing, last = closing_steps(view, rest, rows)
-    labels = style.labels(view.names[j] for j in shown)
-    if len(e) == 1:
-        labels = [f"{name} = {cell}" for name, cell in view.row_labels(0, shown)]
-    labels += closing
+    closing, last = _closing(view, rest, rows)
+    names, suffixes = view.row_labels(0, shown)
+    names, suffixes = names + closing, suffixes * (len(e) == 1)
     base = e.base_values[rows].reshape(len(rows), 1, k)
     steps = np.concatenate([view.values[rows][:, shown], last, base], axis=1)
     x = steps[:, ::-1].cumsum(axis=1)  # (n_rows, n_labels + 1, n_outputs), from the bottom
-    y = np.arange(len(labels), -1, -1) - 0.5
+    y = np.arange(len(names), -1, -1) - 0.5
 
-    ax = style.axes_beside(ax, labels, n_rows=len(labels) + 2)
-    entries = _draw_lines(ax, view, rows, x, y)
+    panel = panel_of_lines(ax, names, suffixes, len(names) + 2)
+    ax = panel.ax
+    entries = _draw_lines(ax, view, rows, x, y, colours)
     if (base == base.flat[0]).all():
-        dashes = {"color": style.INK, "linewidth": 0.8, "linestyle": "--", "zorder": 3}
-        name = f"base value {wording.number(base.flat[0], np.abs(steps[:, :-1]).max())}"
-        entries[name] = ax.axvline(base.flat[0], **dashes)
-    ax.hlines(y, 0, 1, style.GRID, transform=ax.get_yaxis_transform(), linewidth=0.8, zorder=0)
-    style.label_rows(ax, labels)
+        name = f"base value {labels.number(base.flat[0], np.abs(steps[:, :-1]).max())}"
+        entries.append((name, ax.axvline(base.flat[0], color=INK, lw=0.8, ls="--", zorder=3)))
+    ax.hlines(y, 0, 1, GRID, transform=ax.get_yaxis_transform(), linewidth=0.8, zorder=0)
+    panel.legend(entries)
+    panel.label_lines(names, suffixes, spare=0)
     ax.grid(False)
-    ax.set_ylim(y[0], y[-1])
-    ax.set_xlabel(
+    return panel.finish(
         f"{wording.sentence(view.scale)}, from the base value up to the {view.total_name}"
         + thinning_note(len(rows), len(e))
     )
-    style.legend(ax, entries)
-    return ax
 
 
-def _draw_lines(ax: Any, view: View, rows: Array, x: Array, y: Array) -> dict[str, Any]:
+def _draw_lines(
+    ax: Any, view: View, rows: Array, x: Array, y: Array, colours: Colours
+) -> list[tuple[str, Any]]:
     """Colour by output, by row if there are few, and otherwise by where each line ends."""
     look = {
         "alpha": float(np.clip(6 / np.sqrt(x[:, 0].size), 0.3, 1)),
         "linewidth": 1.8 if len(rows) <= MOST_SERIES else 0.9,
     }
     if view.n_outputs > 1:
-        return {
-            name: ax.plot(x[:, :, i].T, y, color=style.PALETTE[i], **look)[0]
-            for i, name in enumerate(view.output_labels)
-        }
-    x, entries = x[:, :, 0], {}
+        return [
+            (view.output_labels[i], ax.plot(x[:, :, i].T, y, color=hue, **look)[0])
+            for i, hue in enumerate(colours.series(view.n_outputs))
+        ]
+    x = x[:, :, 0]
     if len(rows) <= MOST_SERIES:
-        for i, name in enumerate(
-            style.labels(map(wording.row_text, view.explanation.index[rows]), 18)
-        ):
-            end = wording.number(x[i, -1], np.abs(np.diff(x)).max())
-            entries[f"row {name}: {end}"] = ax.plot(x[i], y, color=style.PALETTE[i], **look)[0]
-        return entries
+        names = labels.distinct(map(wording.row_text, view.explanation.index[rows]), 18)
+        ends = [labels.number(end, np.abs(np.diff(x)).max()) for end in x[:, -1]]
+        return [
+            (f"row {names[i]}: {ends[i]}", ax.plot(x[i], y, color=hue, **look)[0])
+            for i, hue in enumerate(colours.series(len(rows)))
+        ]
     shades = (x[:, -1] - x[:, -1].min()) / (np.ptp(x[:, -1]) or 1)
-    for path, colour in zip(x, style.sequential()(shades), strict=True):
+    for path, colour in zip(x, colours.sequential()(shades), strict=True):
         ax.plot(path, y, color=colour, **look)
-    return entries
+    return []
 
 
-class _Arrows(NamedTuple):
-    """From left to right: those that raise, growing, and then those that lower, shrinking."""
-
-    labels: list[str]
-    steps: Array
-    edges: Array  # (n_arrows + 1,)
-
-
-def force(view: View, row: Any, max_features: int | None, ax: Any) -> Any:
-    e = view.explanation
+def curve(view: View, row: Any, max_features: int | None, colours: Colours, ax: Any) -> Any:
+    e, x = view.explanation, pd.Index(view.outputs or [])
     row = e._row_position(row)
-    view.require_outputs(MOST_SERIES, "force plot")
-    base, prediction = e.base_values[row].ravel(), e.predictions[row].ravel()
-    bands = [_arrows(view, row, k, max_features, end) for k, end in enumerate(prediction)]
-    reach = np.concatenate([base, *(band.edges for band in bands)])
-    room = 0.02 * np.ptp(reach) or 1
-    limits = reach.min() - room, reach.max() + room
-
-    width = max(8, 1.35 * max(len(band.steps) for band in bands))
-    ax = style.axes(ax, size=(width, 0.6 + 2.2 * len(bands)))
-    for k, band in enumerate(bands):
-        _draw_arrows(ax, band, k, limits)
-        largest = np.abs(band.steps).max(initial=0)
-        for name, x, y, weight in [
-            (view.total_name, prediction[k], 0.05, "bold"),
-            ("base value", base[k], 0.16, "normal"),
-        ]:
-            ax.vlines(x, k + y, k + _BAR + _HALF_BAR, color=style.INK, linewidth=1, zorder=3)
-            # The lower label turns away from the other's line, if there is room.
-            share = (x - limits[0]) / (limits[1] - limits[0])
-            side = 1 if share < 0.15 or (share < 0.85 and x >= prediction[k]) else -1
-            text = f"{name} {wording.number(x, largest)}"
-            style.write(ax, text, x, k + y, side, fontweight=weight)
-    ax.set(xlim=limits, ylim=(len(bands), 0), xlabel=row_title(view, row))
-    is_named = view.outputs is not None
-    ax.set_yticks(np.arange(len(bands) * is_named) + _BAR, view.output_labels * is_named)
-    ax.tick_params(axis="y", length=0)
-    ax.spines["left"].set_visible(False)
-    return ax
-
-
-def _arrows(view: View, row: int, output: int, max_features: int | None, end: float) -> _Arrows:
-    shown, rest = rank(np.abs(view.values[row, :, output]), max_features)
-    closing, last = closing_steps(view, rest, np.array([row]))
-    steps = np.r_[view.values[row, shown, output], last[0, :, output]]
-    margins = np.r_[view.margins[row, shown, output], np.zeros(len(closing))]
-    names = [f"{_wrap(name)}\n{_wrap(f'= {cell}')}" for name, cell in view.row_labels(row, shown)]
-    largest, labels = np.abs(steps).max(), []
-    for name, step, margin in zip([*names, *map(_wrap, closing)], steps, margins, strict=True):
-        error = f" ± {wording.number(margin, largest)}" if margin else ""
-        labels.append(f"{wording.number(step, largest, '+')}{error}\n{name}")
-    # What is not a feature goes to the outer end of its side.
-    raising, lowering = np.flatnonzero(steps > 0)[::-1], np.flatnonzero(steps < 0)
-    order = np.r_[raising, lowering]
-    edges = end - steps[raising].sum() + np.r_[0, np.abs(steps[order]).cumsum()]
-    return _Arrows([labels[i] for i in order], steps[order], edges)
-
-
-def _wrap(text: str) -> str:
-    """Break a ready label between its words, also those of snake_case and CamelCase."""
-    lines = [""]
-    for word in re.split(r"(?<=[ _./-])|(?<=[a-z])(?=[A-Z])", text.replace(r"\$", "$")):
-        if lines[-1].strip("= ") and len(lines[-1] + word.rstrip()) > _LINE:
-            lines.append("")
-        lines[-1] += word
-    return style.escape("\n".join(textwrap.fill(line, _LINE + 2) for line in lines))
-
-
-def _draw_arrows(ax: Any, arrows: _Arrows, top: int, limits: tuple[float, float]) -> None:
-    """Each arrow leads by a funnel to a label of its own width, so that none overlap."""
-    slots, edges = np.linspace(*limits, len(arrows.steps) + 1), arrows.edges
-    tip, middle = 0.008 * (limits[1] - limits[0]), top + _BAR
-    upper, lower, floor = middle - _HALF_BAR, middle + _HALF_BAR, top + _FUNNEL
-    n_raising = int((arrows.steps > 0).sum())
-    # The edge where both sides meet is straight, as are the outer ones.
-    points = tip * np.sign(n_raising - np.arange(len(edges)))
-    points[[0, -1]] = 0
-    points = np.clip(points, *np.sort([0 * edges, edges[n_raising] - edges], axis=0))
-    for i, colour in enumerate(style.sign_colours(arrows.steps)):
-        left, right = edges[i], edges[i + 1]
-        x = [left, right, right + points[i + 1], right, left, left + points[i]]
-        y = [upper, upper, middle, lower, lower, middle]
-        ax.fill(x, y, facecolor=colour, edgecolor="white", linewidth=1, zorder=2)
-        funnel = [left, right, slots[i + 1], slots[i]], [lower, lower, floor, floor]
-        ax.fill(*funnel, facecolor=(colour, 0.16), edgecolor="white", linewidth=1.5, zorder=1)
-        place = slots[i : i + 2].mean(), floor + 0.03
-        ax.text(*place, arrows.labels[i], ha="center", va="top", size="small", color=style.INK)
+    if len(x) < 2 or x.dtype.kind not in "fiu":
+        found = "a single output" if len(x) < 2 else f"the outputs {listing(x)}"
+        raise ValueError(
+            "A curve needs outputs that are numbers, such as survival times or quantile levels, "
+            f"and this explanation has {found}. Use waterfall."
+        )
+    order = x.argsort()
+    steps, x = _steps(view, row, max_features, order), x.to_numpy(dtype=float)[order]
+    d, panel = len(steps.margins), Panel(ax, (7, 4.8))
+    ax, entries, hues = panel.ax, [], colours.series(len(steps.margins))
+    names = labels.distinct(steps.names, 28)
+    for i, values in enumerate(steps.values):
+        dashes = ("-", "-.", ":")[i // MOST_SERIES % 3] if i < d else ("--", ":")[i - d]
+        look = {"marker": "o" * (len(x) <= 12), "markersize": 3, "linestyle": dashes}
+        line = ax.plot(x, values, color=hues[i] if i < d else NEUTRAL, **look)[0]
+        entries.append((names[i] + wording.shorten(f".{steps.suffixes[i]}", 28)[1:], line))
+    for i in np.flatnonzero(steps.margins.any(axis=1)).tolist():
+        ends = around(steps.values[i], steps.margins[i])
+        band = ax.fill_between(x, *ends, color=hues[i], alpha=0.18, linewidth=0)
+        entries[len(names) :] = [(ERROR_LABEL, band)]
+    ax.axhline(0, color=NEUTRAL, linewidth=0.8, zorder=1)
+    ax.grid(axis="y", color=GRID)
+    panel.legend(entries, f"Row {labels.row(e.index[row])}")
+    is_level = ((x > 0) & (x < 1)).all()
+    xlabel = "Time" if e.response == "survival" else "Quantile level" if is_level else "Output"
+    return panel.finish(xlabel, view.value_label)

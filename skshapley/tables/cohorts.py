@@ -1,5 +1,6 @@
 """A column as a reader sees it: its categories, its cohorts of rows, and its order if any."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -24,31 +25,63 @@ def categories(column: pd.Series) -> tuple[Array, list[Any]]:
     return codes, levels
 
 
-def common_categories(column: pd.Series, most: int) -> tuple[Array, list[str]]:
+def common_categories(
+    column: pd.Series, most: int, text: Callable[[Any], str] = wording.cell_text
+) -> tuple[Array, list[str]]:
     """Like :func:`categories`, as text, with the rarest merged beyond ``most`` known ones."""
     codes, levels = categories(column)
     n_known = len(levels) - int(column.isna().any())
     counts = np.bincount(codes, minlength=len(levels))[:n_known]
     kept = np.sort(np.argsort(-counts, kind="stable")[: most - (n_known > most)])
-    names = [wording.cell_text(levels[i]) for i in kept]
+    return _merged(codes, levels, kept, n_known, text)
+
+
+def strongest_categories(
+    column: pd.Series, values: Array, most: int, text: Callable[[Any], str]
+) -> tuple[Array, list[str], int]:
+    """Like :func:`common_categories`, by the size of the mean value; and how many are kept.
+
+    They are in the column's own order if it has one, and otherwise in that of their means.
+    """
+    codes, levels = categories(column)
+    n_known = len(levels) - int(column.isna().any())
+    counts = np.bincount(codes)[:n_known]
+    means = np.bincount(codes, values)[:n_known] / counts
+    kept = np.argsort(-np.abs(means), kind="stable")
+    if n_known > max(most, len(column) / 2):  # names or free text, where one row is no category
+        kept = kept[counts[kept] > 1]
+    if len(kept):  # the strongest of each direction stay, however weak one is
+        kept = pd.unique(np.r_[kept[[means[kept].argmax(), means[kept].argmin()]], kept])
+    kept = kept[: most - (n_known > most)]
+    kept = kept[np.argsort(means[kept] if ordered(column) is None else kept, kind="stable")]
+    return *_merged(codes, levels, kept, n_known, text), len(kept)
+
+
+def _merged(
+    codes: Array, levels: list[Any], kept: Array, n_known: int, text: Callable[[Any], str]
+) -> tuple[Array, list[str]]:
+    """The kept categories, then the others as one, and then the missing."""
+    names = [text(levels[i]) for i in kept]
     place = np.full(len(levels), len(kept))
     place[kept] = np.arange(len(kept))
     if len(kept) < n_known:
-        names.append(f"{n_known - len(kept):,} others")
+        names.append(f"{n_known - len(kept):,} {'others' if len(kept) else 'different values'}")
     place[n_known:] = len(names)
     return place[codes], names + levels[n_known:]
 
 
-def cohorts(column: pd.Series, most: int) -> tuple[Array, list[str]]:
+def cohorts(
+    column: pd.Series, most: int, text: Callable[[Any], str] = wording.cell_text
+) -> tuple[Array, list[str]]:
     """At most ``most`` sets of rows: the categories or, of a measured column, its quarters."""
     if column.dtype.kind not in "fiumM" or column.nunique() < most:
-        return common_categories(column, most - int(column.isna().any()))
+        return common_categories(column, most - int(column.isna().any()), text)
     codes, levels = categories(column)
     known = column.notna().to_numpy()
     edges = np.unique(np.quantile(codes[known], [0.25, 0.5, 0.75, 1], method="lower"))
     names = []
     for low, high in zip(np.r_[0, edges[:-1] + 1], edges, strict=True):
-        ends = [wording.cell_text(levels[end]) for end in (low, high)]
+        ends = [text(levels[end]) for end in (low, high)]
         names.append(ends[0] if low == high else " to ".join(ends))
     return np.searchsorted(edges, codes), names + levels[edges[-1] + 1 :]
 

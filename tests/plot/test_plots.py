@@ -108,7 +108,7 @@ def test_axes_settings_scale_and_names(plot):
 @pytest.mark.parametrize("plot", PLOTS[:4])
 @pytest.mark.parametrize("error", [0.0, None, 0.5])
 def test_error_bars_are_for_sampled_values(plot, error):
-    ax = draw(made_up(numbers(), error=error), plot)
+    ax = draw(made_up(numbers(1), error=error), plot)
     bars = [each for each in ax.containers if hasattr(each, "has_xerr")]
     assert bool(bars) == bool(error)
     for each in bars:
@@ -153,10 +153,9 @@ def test_a_group_is_plotted_against_its_combinations_or_one_column():
     X = numbers(30).assign(k=["p", "q"] * 15, m=1)
     groups = {"ab": ["a", "b"], "km": ["k", "m"]}
     explanation = ExactShapley(lambda X: X.a, feature_groups=groups).fit(X).explain(X)
-    assert [t.get_text() for t in explanation.plot.scatter("km").get_xticklabels()] == [
-        "p, 1",
-        "q, 1",
-    ]
+    ticks = [t.get_text() for t in explanation.plot.scatter("km").get_xticklabels()]
+    assert ticks == ["k = p, m = 1", "k = q, m = 1"]
+    assert "km: k = q, m = 1" in tick_labels(explanation.plot.waterfall(1))
     assert explanation.plot.scatter("ab").get_xlabel() == "a (one column of ab)"
     assert_allclose(dots(explanation.plot.scatter("ab", column="b"))[0][:, 0], X.b)
 
@@ -178,6 +177,10 @@ def test_a_group_is_plotted_against_its_combinations_or_one_column():
         (lambda e: e.plot.scatter("z"), "no feature 'z'"),
         (lambda e: e.plot.scatter("a", column="b"), "not part of"),
         (lambda e: e.plot.beeswarm(max_features=0), "max_features"),
+        (lambda e: e.plot.bar(color="nope"), "color must be"),
+        (lambda e: e.plot.heatmap(cmap="nope"), "nope"),
+        (lambda e: e.plot.scatter("a", color="nope", output=1), "no feature 'nope'"),
+        (lambda e: e.for_output(1).plot.curve(), "outputs that are numbers"),
         (lambda e: e.plot.heatmap(order="size"), "order='size'"),
         (lambda e: e[:0].plot.bar(), "no rows"),
     ],
@@ -308,11 +311,93 @@ def test_yes_and_high_get_the_high_colour(column):
     assert_allclose(ax.collections[0].get_array(), [1, 0, 1])
 
 
-def test_two_other_categories_are_named_on_their_sides():
-    explanation = made_up(pd.DataFrame({"a": ["own", "rent", "own"]}))
-    explanation.values[:, 0] = [2, -1, 3]
-    ends = {text.get_text(): text.xy[0] for text in explanation.plot.beeswarm().texts}
-    assert ends == {"rent": -1, "own": 3}
+def test_levels_are_named_in_their_colours_where_they_lie():
+    from matplotlib.colors import to_hex
+
+    effects = {"own": 3, "rent": -4, "parents": 0.5}
+    explanation = made_up(pd.DataFrame({"home": list(effects) * 4}))
+    explanation.values[:, 0] = explanation.data.home.map(effects)
+    ax = explanation.plot.beeswarm()
+    ax.figure.canvas.draw()
+    colours = dict(
+        zip(dots(ax)[0][:, 0], map(to_hex, ax.collections[0].get_facecolors()), strict=True)
+    )
+    assert len(ax.texts) == len(set(colours.values())) == 3
+    for text in ax.texts:
+        box, effect = text.get_window_extent(), effects[text.get_text()]
+        assert box.x0 <= ax.transData.transform((effect, 0))[0] <= box.x1
+        assert to_hex(text.get_bbox_patch().get_facecolor()) == colours[effect]
+
+
+def test_a_rare_strong_category_is_not_merged_away():
+    explanation = made_up(pd.DataFrame({"town": [f"t{j}" for j in range(30)] * 5 + ["rare"] * 2}))
+    explanation.values[-2:] = 1000
+    assert explanation.plot.scatter("town").get_xticklabels()[-2].get_text() == "rare"
+    assert "rare" in [text.get_text() for text in explanation.plot.beeswarm().texts]
+
+
+def test_crosses_lie_beneath_the_dots():
+    points, crosses = made_up(pd.DataFrame({"a": [1, 2, None]})).plot.beeswarm().collections
+    assert crosses.get_zorder() < points.get_zorder()
+
+
+@pytest.mark.parametrize("plot", [PLOTS[i] for i in (0, 1, 2, 5)])
+def test_the_sum_of_many_other_features_does_not_set_the_axis(plot):
+    whole = made_up(numbers(9, list("abcd")))
+    whole.values[:, 0] = 1e4
+    whole.predictions = 5 + whole.values.sum(axis=1)
+    part = whole[["b", "c", "d"]]
+    ax = draw(part, plot)
+    assert np.ptp(ax.get_xlim()) < 3 * np.ptp(part.values) and "10,000" in texts(ax)
+    assert part.plot.heatmap().images[0].get_clim()[1] <= np.abs(part.values).max()
+
+
+def test_harmful_features_are_not_netted_against_helpful_ones():
+    loss = replace(made_up(numbers(names="abcdefghi")), quantity="loss")
+    loss.values[:] = [-9, -8, -7, -6, -5, 0.4, 0.3, 0.2, 0]
+    ax = loss.plot.bar(max_features=3)
+    assert tick_labels(ax) == [*"abf", "3 other helpful features", "2 other harmful features"]
+    assert_allclose(widths(ax), [-9, -8, 0.4, -18, 0.5])
+
+
+@pytest.mark.parametrize("order", ["data", "prediction"])
+def test_the_heatmap_shows_the_dates_of_its_columns(order):
+    explanation = made_up(numbers(300).set_axis(pd.date_range("2020-01-01 09:00", periods=300)))
+    rows = explanation.predictions.argsort() if order == "prediction" else np.arange(300)
+    ax = explanation.plot.heatmap(order=order)
+    dates = [label.get_text()[-10:] for label in ax.get_xticklabels()]
+    assert len(dates) > 2
+    assert dates == list(explanation.index[rows[ax.get_xticks()]].strftime("%Y-%m-%d"))
+
+
+@pytest.mark.parametrize("plot", PLOTS)
+def test_colours_can_be_set(plot):
+    explanation, name = made_up(numbers()), plot[0]
+    if name != "heatmap":
+        assert "#123456" in texts(draw(explanation, plot, color="#123456"))
+    if name in ("bar", "waterfall", "force"):
+        explanation.values[4] = 1, -2, 3
+        shown = texts(draw(explanation[4], plot, color=["#123456", "#654321"]))
+        assert "#123456" in shown and "#654321" in shown and "#0072b2" not in shown
+    else:
+        options = {"color": "b"} if name == "scatter" else {}
+        ax = draw(explanation, plot, cmap="magma", **options)
+        if name == "decision":
+            assert plt.get_cmap("magma")(1.0) in [tuple(line.get_color()) for line in ax.lines[:-1]]
+        else:
+            assert (ax.images or ax.collections)[0].get_cmap().name == "magma"
+
+
+def test_curves_are_a_rows_values_along_its_outputs():
+    data = numbers(3).set_axis(pd.date_range("2020-01-01", periods=3))
+    explanation = replace(made_up(data, outputs=[365, 30, 90], error=0.5), response="survival")
+    ax = explanation.plot.curve(data.index[1], max_features=2)
+    values = explanation.values[1][:, [1, 2, 0]]
+    assert_allclose([line.get_xdata() for line in ax.lines[:3]], [[30, 90, 365]] * 3)
+    assert_allclose([line.get_ydata() for line in ax.lines[:3]], values[::-1])
+    assert ax.get_xlabel() == "Time" and "Row 2020-01-02" in texts(ax) and len(ax.collections) == 2
+    with pytest.raises(ValueError, match="'no', 'yes'"):
+        made_up(data, outputs=["no", "yes"]).plot.curve()
 
 
 def test_many_rows_are_thinned_for_drawing_only():

@@ -32,23 +32,62 @@ def test_the_page_says_what_it_shows(tmp_path):
     assert "error is unknown" in made_up(numbers(), error=None).to_html()
 
 
-def test_the_limit_on_rows_is_stated_where_it_applies():
-    explanation = made_up(numbers(5001, "a"))
-    page = explanation.to_html()
-    assert "first 5,000 of the 5,001 rows" in page and len(embedded(page)["labels"]) == 5000
-    assert "Only the first" not in explanation[:20].to_html(max_rows=20)
+def test_a_page_that_cannot_hold_all_rows_holds_the_extremes_of_each_output():
+    data = numbers(200).assign(who=[f"person {i}." for i in range(200)])
+    explanation = made_up(data.set_axis([f"id{i}." for i in range(200)]), outputs=["u", "v"])
+    page = explanation.to_html(max_rows=12)
+    labels = embedded(page)["labels"]
+    extremes = explanation.index[
+        explanation.predictions.argsort(axis=0)[[0, 1, 2, -3, -2, -1]].ravel()
+    ]
+    assert "holds 12 of the 200 rows" in page and len(labels) == 12 and set(extremes) <= set(labels)
+    # Nothing names a row that cannot be looked up.
+    assert {f"id{i}." for i in re.findall(r"(?:id|person )(\d+)\.", page)} == set(labels)
+    assert "This page holds" not in explanation.to_html(max_rows=None)
     assert "no rows" in explanation[:0].to_html()
 
 
-def test_reasons_are_those_of_top():
+def test_steps_and_reasons_are_those_of_top():
     explanation = made_up(numbers(names="abcdefghijklmn"))
     text = {name: f"{name} is {{data:.1f}}" for name in explanation.feature_names}
     data = embedded(explanation.to_html(text=text))
-    for side, sign in [("raising", "positive"), ("lowering", "negative")]:
-        top = explanation.top(4, sign, text=text)
-        reasons = [reason for row in data["outputs"][0][side] for reason in row]
-        assert [data["texts"][reason[0]] for reason in reasons] == list(top["reason"])
-        assert_allclose([reason[1] for reason in reasons], top["value"], rtol=1e-5)
+    for most, sign, signs in [(10, None, (1, -1)), (4, "positive", (1,)), (4, "negative", (-1,))]:
+        top = explanation.top(most, sign, text=text)
+        rows = ([s for s in row if np.sign(s[1]) in signs] for row in data["outputs"][0]["steps"])
+        steps = [step for row in rows for step in row[:most]]
+        assert [data["texts"][step[0]] for step in steps] == list(top["reason"])
+        assert_allclose([step[1] for step in steps], top["value"], rtol=1e-5)
+
+
+def test_the_charts_use_the_users_wording():
+    text = {"a": "Past arrears: {data}", "b": "Income of ${data:,.0f}", "c": "Low", "d": "Low"}
+    charts = made_up(numbers(names="abcde")).to_html(text=text).split("<script")[0]
+    for name in ["Past arrears", "Income of $…", "Low (c)", "Low (d)", "e"]:
+        assert all(f">{name}</{tag}>" in charts for tag in ("th", "span", "h3"))
+
+
+def test_the_strongest_categories_are_shown_in_order():
+    towns = [f"t{j}" for j in range(30)] * 5 + ["zenith", "abyss"] * 2
+    explanation = made_up(pd.DataFrame({"town": towns}))
+    explanation.values[-4:, 0] = [900, -500] * 2
+    names = re.findall(r"<span>([^<]+) <small>", explanation.to_html())
+    assert [names[0], *names[-2:]] == ["zenith", "abyss", "23 others"]
+
+
+def test_years_amounts_and_codes_are_written_as_people_do():
+    data = pd.DataFrame({"built": range(1950, 2010, 5), "lot": 31770.0, "zipcode": 98103})
+    page = (1e5 * made_up(data)).to_html()
+    assert {"built = 1950", "lot = 31,770", "zipcode = 98103"} <= set(embedded(page)["texts"])
+    assert ">2000<" in page and "2,000<" not in page and "M</span>" in page
+
+
+def test_groups_are_spelled_out():
+    X = pd.DataFrame({"year": 2013, "month": [11, 2], "day": 8} | {f"is_{k}": 0 for k in "abcde"})
+    groups = {"date": ["year", "month", "day"], "kind": list(X.columns[3:])}
+    X.loc[0, "is_d"] = 1
+    page = ExactShapley(lambda X: X.month, feature_groups=groups).fit(X).explain(X).to_html()
+    spelled = {"date: year = 2013, month = 11, day = 8", "kind: is_d = 1, others 0", "kind: all 0"}
+    assert spelled <= set(embedded(page)["texts"]) and "stands for year, month, day" in page
 
 
 def grouped_interactions():

@@ -1,10 +1,15 @@
 """The report as a reader meets it, in headless Chromium."""
 
 import os
+import re
 import shutil
+from dataclasses import replace
 
+import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy.special import expit, softmax
 
 from tests.plot.made_up import made_up, numbers
 
@@ -49,14 +54,15 @@ def applicants(**options):
 
 def waterfall(page):
     cells = page.locator("#waterfall .number").all_text_contents()
-    return [float(cell.split()[0].replace("−", "-")) for cell in cells]
+    return [float(re.sub("[,$%]", "", cell.split()[0]).replace("−", "-")) for cell in cells]
 
 
 def test_a_row_is_found_from_the_keyboard(visit):
     explanation = applicants()
     page = visit(explanation)
-    for _ in range(3):
+    for _ in range(17):  # two links, three headings, ten rows and the button for more
         page.keyboard.press("Tab")
+    page.keyboard.press("ControlOrMeta+a")
     page.keyboard.type("a-2\n")  # which ten earlier labels contain
     assert page.inner_text("#row-title") == "Row A-2"
     row = explanation["A-2", :]
@@ -91,7 +97,7 @@ def test_names_and_data_stay_text(visit):
     page.fill("#search", "<b")
     assert page.locator(".theirs").count() == 0
     assert page.title() == MARKUP and page.inner_text("#row-title") == f"Row {MARKUP}"
-    assert f"b = {MARKUP}" in page.inner_text("#waterfall")
+    assert f"<i class='theirs'>{MARKUP}</i>" in page.inner_text("#waterfall")
 
 
 def test_the_page_fits_a_phone_and_paper(visit):
@@ -150,3 +156,96 @@ def test_the_row_and_the_class_survive(visit, way):
     assert page.input_value("#output") == "bad" and page.input_value("#search") == "A-20"
     assert "of good" not in page.inner_text("main")
     assert waterfall(page)[-1] == pytest.approx(explanation.predictions[9, 1], abs=0.5)
+
+
+def listed(page, column):
+    return page.locator(f"#list td:nth-child({column})").all_inner_texts()
+
+
+def test_the_list_finds_the_highest_and_the_lowest_rows(visit):
+    explanation = applicants()
+    page = visit(explanation, max_rows=24)
+    ranking = list(explanation.index[np.argsort(-explanation.predictions)])
+    assert listed(page, 1) == ranking[:10]
+    page.click("#list tbody button >> nth=1")
+    page.click("#next")
+    assert page.inner_text("#row-title") == f"Row {ranking[2]}"
+    assert "number 3 of 30" in page.inner_text("#row-summary")
+    page.click("#later")
+    assert listed(page, 1) == ranking[10:12] + ranking[18:26]
+    page.click("#list th[aria-sort] button")
+    assert listed(page, 1) == ranking[::-1][:10]
+
+
+@pytest.mark.parametrize("link", ["identity", "logit", "softmax"])
+def test_probabilities_are_percentages(visit, link):
+    e = made_up(numbers(9), outputs=["u", "v"]).rescale(1 / 200, 0.5)
+    unit = {"identity": "probability", "logit": "log-odds", "softmax": "score"}[link]
+    page = visit(replace(e, unit=unit, link=link))
+    shares = {"logit": expit(e.predictions), "softmax": softmax(e.predictions, axis=1)}
+    shares = np.sort(shares.get(link, e.predictions)[:, 0])[::-1]
+    assert listed(page, 2) == [f"{share:.1%}" for share in shares]
+    assert "Probability of u" in page.inner_text("#list thead")
+    factor = 100 if link == "identity" else 1
+    assert waterfall(page)[-1] == pytest.approx(factor * e.predictions[0, 0], rel=0.002)
+
+
+def test_reasons_that_round_to_zero_are_left_out_and_rough_ones_say_so(visit):
+    explanation = made_up(numbers(1), error=0.0)
+    explanation.values[0], explanation.std_errors[0, 1] = [20, -0.5, 1e-4], 0.4
+    explanation.predictions[0] = 24.5001
+    page = visit(explanation)
+    assert page.locator("#raising li").count() == 1 and waterfall(page) == [5, 20, -0.5, 24.5]
+    assert "other way" in page.inner_text("#lowering")
+    assert "other way" not in page.inner_text("#raising")
+
+
+def test_the_choice_of_output_covers_no_heading(visit):
+    page = visit(applicants(outputs=["good", "a class with a very long name " * 3]))
+    page.set_viewport_size({"width": 320, "height": 500})
+    for button, heading in [("nav a", "#finder h2"), ("#list tbody button", "#row h2")]:
+        page.locator(button).first.click()
+        bar, box = (page.locator(part).bounding_box() for part in (".choice", heading))
+        assert bar["y"] + bar["height"] <= box["y"] < 200
+
+
+# The boxes of every number and word, since one that breaks or leaves its element has no other sign.
+FAULTS = """() => {
+    const walker = document.createTreeWalker(document.querySelector("main"), NodeFilter.SHOW_TEXT);
+    const [boxes, faults] = [[], []];
+    while (walker.nextNode()) {
+        const node = walker.currentNode;
+        for (const { 0: word, index } of node.data.matchAll(/[−+$]*\\d[\\d,.]*\\d|[^\\s\\d]+/g)) {
+            const range = new Range();
+            range.setStart(node, index);
+            range.setEnd(node, index + word.length);
+            const parts = [...range.getClientRects()];
+            if (/\\d/.test(word) && parts.length > 1) faults.push(`${word} breaks`);
+            boxes.push(...parts.map((box) => [word, box, node]));
+        }
+    }
+    boxes.forEach(([word, a, node], i) => {
+        if (a.left < 0 || a.right > innerWidth) faults.push(`${word} is off the page`);
+        for (const [other, b, itsNode] of boxes.slice(0, i)) {
+            const across = Math.min(a.right, b.right) - Math.max(a.left, b.left);
+            const down = Math.min(a.bottom, b.bottom) - Math.max(a.top, b.top);
+            if (node !== itsNode && across > 1 && down > 4) faults.push(`${word} covers ${other}`);
+        }
+    });
+    return faults;
+}"""
+
+
+@pytest.mark.parametrize("size", [1e-7, 1, 1e4, 1e9])
+def test_no_text_breaks_overlaps_or_leaves_the_page(visit, size):
+    data = numbers(60, [f"Total_Basement_Area_In_Square_Feet_{k}" for k in "abcdefghijk"]).assign(
+        lot=np.geomspace(1e3, 2e7, 60),
+        latitude=np.linspace(42.0001, 42.0009, 60),
+        sold=pd.date_range("2006-01-01", periods=60, freq="45D"),
+        seen=pd.date_range("2006-01-01", periods=60, freq="h"),
+        zoning=[f"Floating_Village_Residential_Zone_{k}" for k in "abcdefghijkl"] * 5,
+    )
+    page = visit(size * made_up(data.set_axis(data.seen), error=0.5))
+    for width in (320, 660, 820, 1280):
+        page.set_viewport_size({"width": width, "height": 800})
+        assert page.evaluate(FAULTS) == [], width

@@ -1,101 +1,253 @@
 
 "use strict";
-// Finds a row and draws it. The user's text only ever becomes textContent.
+// Lists the rows, finds one and draws it. The user's text only ever becomes textContent.
 const byId = (id) => document.getElementById(id);
 const data = JSON.parse(byId("rows").textContent);
 const lowered = data.labels.map((label) => label.toLowerCase());
+const everyRow = [...data.labels.keys()];
+const isLoss = data.total === "loss";
 const MOST_MATCHES = 8;
+const PAGE = 10;
+const WIDEST_REST = 4; // times the features' path, beyond which the others leave the scale
 let current = 0;
+// Once the reader has used the list, Previous and Next follow it.
+const list = { by: 1, direction: -1, start: 0, rows: [], isFollowed: false };
+
+const output = () => data.outputs[byId("output")?.selectedIndex ?? 0];
+const count = (number) => number.toLocaleString("en-US");
+const sentence = (text) => text[0].toUpperCase() + text.slice(1);
 
 function add(parent, tag, text = "", className = "") {
   return parent.appendChild(Object.assign(document.createElement(tag), { textContent: text, className }));
 }
 
-// With the decimals that give the row's largest step three digits.
-function formatter(largest) {
-  const digits = Math.min(20, Math.max(0, 2 - Math.floor(Math.log10(largest || 1))));
+function addButton(parent, text, act) {
+  const button = Object.assign(add(parent, "button", text), { type: "button" });
+  button.addEventListener("click", act);
+  return button;
+}
+
+// A row's steps, and its numbers with the decimals that give the largest step three digits.
+function read(row) {
+  const { steps, end, amounts, totals } = output();
+  const all = steps[row].map(([text, value, margin = 0]) => ({ name: data.texts[text], value, margin }));
+  const largest = Math.abs(all[0].value) > 1e-12 * Math.abs(end[row]) ? all[0].value : end[row];
+  const [size, suffix] = [[1e12, "tn"], [1e9, "bn"], [1e6, "M"]].find(([size]) => Math.abs(largest) >= Math.max(size, 1e7)) ?? [1, ""];
+  const digits = Math.min(20, Math.max(0, 2 - Math.floor(Math.log10(Math.abs(largest) / size || 1))));
   const options = { minimumFractionDigits: digits, maximumFractionDigits: digits };
-  return (value, signDisplay = "auto") =>
-    value === null ? "undefined" : value.toLocaleString("en-US", { ...options, signDisplay }).replace("-", "−");
+  const write = (value, [before, after], signDisplay) =>
+    value === null ? "undefined"
+    : (value / size).toLocaleString("en-US", { ...options, signDisplay })
+        .replace(/^[+-]?/, (sign) => sign.replace("-", "−") + before) + suffix + after;
+  return {
+    all,
+    shows: ({ value }) => Math.abs(value) >= 0.5 * size * 10 ** -digits,
+    total: (value) => write(value, totals, "negative"),
+    amount: (value) => write(value, amounts, "exceptZero"),
+    margin: (value) => `± ${write(Math.max(value, size * 10 ** -digits), amounts, "never")}`,
+  };
 }
 
-function inPlainTerms(link, value) {
-  const plain = (x) => x.toLocaleString("en-US", { maximumSignificantDigits: 3 });
-  if (link === "logit") return ` (a probability of ${plain(100 / (1 + Math.exp(-value)))} %)`;
-  return link === "log" ? ` (${plain(Math.exp(value))} without the logarithm)` : "";
+function addAmount(parent, tag, { value, margin }, format) {
+  const cell = add(parent, tag, format.amount(value), "number");
+  if (margin) add(cell, "small", ` ${format.margin(margin)}`);
 }
 
-function listReasons(list, reasons, format) {
-  list.replaceChildren();
-  for (const [text, value, , inDoubt] of reasons) {
-    const item = add(list, "li");
-    add(item, "span", data.texts[text]);
-    add(item, "b", format(value, "exceptZero"));
-    if (inDoubt) add(item, "small", "Too close to call, given the sampling error");
+function listReasons(holder, sign, format) {
+  const reasons = format.all.filter((step) => sign * step.value > 0 && format.shows(step));
+  holder.replaceChildren();
+  for (const reason of reasons.slice(0, data.mostReasons)) {
+    const item = add(holder, "li");
+    add(item, "span", reason.name);
+    addAmount(item, "b", reason, format);
+    if (reason.margin >= Math.abs(reason.value)) add(item, "small", "This estimate is so rough that it may push the other way.");
   }
-  if (!reasons.length) add(list, "li", "Nothing");
+  if (!reasons.length) add(holder, "li", "Nothing");
 }
 
-function drawWaterfall(steps, base, end, format) {
+// The features that show, then the others. Of a loss, those that help must not hide those that harm.
+function pathOf(row, format) {
+  const { restUp, restDown, gap } = output();
+  const largest = format.all.slice(0, data.mostSteps);
+  const features = largest.filter(format.shows);
+  const small = largest.slice(features.length).map(({ value }) => value);
+  const up = small.reduce((sum, value) => sum + Math.max(value, 0), restUp[row]);
+  const down = small.reduce((sum, value) => sum + Math.min(value, 0), restDown[row]);
+  const left = data.nFeatures - features.length;
+  const others = isLoss
+    ? [{ name: "other features that raised it", value: up }, { name: "other features that lowered it", value: down }]
+    : [{ name: left === 1 ? "1 other feature" : `sum of ${count(left)} other features`, value: up + down }];
+  return [features, [...others, { name: "not attributed", value: gap?.[row] ?? 0 }].filter(format.shows)];
+}
+
+function drawWaterfall([features, others], [base, end], notes, format) {
   let level = base;
-  const lines = steps.map(([name, value, margin = 0]) => ({ name, value, margin, from: level, to: (level += value) }));
-  const reach = [base, end, ...lines.flatMap(({ to, margin }) => [to - margin, to + margin])];
-  const low = Math.min(...reach);
-  const span = Math.max(...reach) - low || 1;
+  const lines = [...features, ...others].map((step) => ({ margin: 0, ...step, from: level, to: (level += step.value) }));
+  const ends = (some) => [base, ...some.flatMap(({ to, margin }) => [to - margin, to + margin])];
+  const width = (values) => Math.max(...values) - Math.min(...values);
+  const [near, whole] = [ends(lines.slice(0, features.length)), [end, ...ends(lines)]];
+  const reach = width(near) && width(whole) > WIDEST_REST * width(near) ? near : whole;
+  const place = (value) => (100 * (value - Math.min(...reach))) / (width(reach) || 1);
   const body = byId("waterfall").tBodies[0];
   body.replaceChildren();
 
-  function mark(track, kind, from, to) {
-    const { style } = add(track, "i", "", kind);
-    style.left = `${(100 * (Math.min(from, to) - low)) / span}%`;
-    style.width = `${(100 * Math.abs(to - from)) / span}%`;
+  function mark(track, kind, ...values) {
+    const [left, right] = values.map(place).sort((a, b) => a - b);
+    if (right < -0.01 || left > 100.01) return;
+    const { style, classList } = add(track, "i", "", kind);
+    style.left = `${Math.max(left, 0)}%`;
+    style.width = `${Math.min(right, 100) - Math.max(left, 0)}%`;
+    classList.toggle("cut-left", left < -0.01);
+    classList.toggle("cut-right", right > 100.01);
   }
-  function line(name, number, className) {
+  function line(name, className) {
     const row = add(body, "tr", "", className);
     add(row, "th", name).scope = "row";
-    const track = add(row, "td", "", "track");
-    add(row, "td", number, "number");
-    return track;
+    return [row, add(row, "td", "", "track")];
   }
-  mark(line("base value", format(base), "end"), "level", base, base);
-  for (const { name, value, margin, from, to } of lines) {
-    const track = line(name, format(value, "exceptZero") + (margin ? ` ±\u00a0${format(margin)}` : ""));
-    mark(track, "link", from, from);
-    mark(track, value > 0 ? "up" : "down", from, to);
-    if (margin) mark(track, "margin", to - margin, to + margin);
+  function total(name, value) {
+    const [row, track] = line(name, "end");
+    add(row, "td", format.total(value), "number");
+    mark(track, "level", value, value);
   }
-  mark(line(data.total, format(end), "end"), "level", end, end);
+  total(`base value${notes[0]}`, base);
+  for (const step of lines) {
+    const [row, track] = line(step.name);
+    addAmount(row, "td", step, format);
+    mark(track, step.value > 0 ? "up" : "down", step.from, step.to);
+    if (step.margin) mark(track, "margin", step.to - step.margin, step.to + step.margin);
+  }
+  total(data.total + notes[1], end);
 }
 
 function show(row) {
-  current = (row + data.labels.length) % data.labels.length;
-  const output = data.outputs[byId("output")?.selectedIndex ?? 0];
-  const [base, end, gap] = [output.base[current], output.end[current], output.gap?.[current] ?? 0];
-  const steps = output.steps[current].map(([text, ...numbers]) => [data.texts[text], ...numbers]);
-  const shown = steps.reduce((sum, [, value]) => sum + value, 0);
-  if (data.others) steps.push([data.others, end - base - gap - shown]);
-  if (output.gap) steps.push(["not attributed", gap]);
-  const largest = Math.max(...steps.map(([, value]) => Math.abs(value)));
-  const format = formatter(largest > 1e-12 * Math.abs(end) ? largest : Math.abs(end));
-
+  current = row;
+  const { subject, scale, isLinked, base, end, plainBase, plainEnd, rank } = output();
+  const format = read(row);
+  const [from, to] = isLinked
+    ? [data.texts[plainBase[row]], data.texts[plainEnd[row]]]
+    : [format.total(base[row]), format.total(end[row])];
   byId("detail").hidden = false;
-  byId("row-title").textContent = `Row ${data.labels[current]}`;
-  byId("row-summary").textContent =
-    `Its ${data.total} is ${format(end)}${inPlainTerms(output.link, end)}, against a base value of ` +
-    `${format(base)}${inPlainTerms(output.link, base)}. Scale: ${output.scale}.`;
-  listReasons(byId("raising"), output.raising[current], format);
-  listReasons(byId("lowering"), output.lowering[current], format);
-  drawWaterfall(steps, base, end, format);
+  byId("row-title").textContent = `Row ${data.labels[row]}`;
+  byId("row-summary").textContent = [
+    ...data.outcomes.map(({ title, texts }) => `${title}: ${texts[row]}.`),
+    `The ${subject} is ${to}, against a base value of ${from}.`,
+    `From the highest, this row is number ${count(rank[row])} of ${count(data.nRows)}.`,
+    !isLinked && (isLoss || scale.startsWith(subject)) ? "" : `The scale of the numbers below: ${scale}.`,
+  ].join(" ");
+  listReasons(byId("raising"), 1, format);
+  listReasons(byId("lowering"), -1, format);
+  const notes = [from, to].map((text) => (isLinked ? ` (${text})` : ""));
+  drawWaterfall(pathOf(row, format), [base[row], end[row]], notes, format);
+}
+
+function columns() {
+  const { subject, plainEnd, rank, steps } = output();
+  const reason = (row) => (steps[row][0][1] ? data.texts[steps[row][0][0]] : "");
+  return [
+    { title: "Row", key: (row) => row },
+    { title: sentence(subject), text: (row) => data.texts[plainEnd[row]], key: (row) => -rank[row], kind: "figure" },
+    ...data.outcomes.map(({ title, texts, order }, k) => (
+      { title, text: (row) => texts[row], key: (row) => order[row], kind: k < 2 ? "figure" : "figure spare" }
+    )),
+    { title: "Largest contribution", text: reason, key: reason, kind: data.outcomes.length ? "spare" : "" },
+  ];
+}
+
+function sortList() {
+  const keys = everyRow.map(columns()[list.by].key);
+  list.rows = [...everyRow].sort((a, b) => list.direction * ((keys[a] > keys[b]) - (keys[a] < keys[b])));
+  const head = byId("list").tHead;
+  head.replaceChildren();
+  const line = add(head, "tr");
+  columns().forEach(({ title, kind = "" }, k) => {
+    const cell = Object.assign(add(line, "th", "", kind), { scope: "col" });
+    if (k === list.by) cell.setAttribute("aria-sort", list.direction > 0 ? "ascending" : "descending");
+    addButton(cell, title, () => {
+      const direction = k === list.by ? -list.direction : kind.includes("figure") ? -1 : 1;
+      Object.assign(list, { by: k, direction, isFollowed: true });
+      sortList();
+      head.querySelectorAll("button")[k].focus();
+    });
+  });
+  drawList(0);
+}
+
+function drawList(start) {
+  list.start = start;
+  const [body, rows] = [byId("list").tBodies[0], list.rows.slice(start, start + PAGE)];
+  body.replaceChildren();
+  for (const row of rows) {
+    const line = add(body, "tr");
+    line.dataset.row = row;
+    Object.assign(add(add(line, "td"), "button", data.labels[row]), { type: "button" });
+    for (const { text, kind } of columns().slice(1)) add(line, "td", text(row), kind);
+    line.addEventListener("click", () => {
+      list.isFollowed = true;
+      choose(row);
+      byId("next").focus({ preventScroll: true });
+      byId("row").scrollIntoView();
+    });
+  }
+  byId("earlier").disabled = !start;
+  byId("later").disabled = start + PAGE >= list.rows.length;
+  byId("page").textContent = `${count(start + 1)} to ${count(start + rows.length)} of ${count(list.rows.length)}`;
+  markInList();
+}
+
+function markInList() {
+  for (const line of byId("list").tBodies[0].rows) {
+    line.classList.toggle("chosen", !byId("detail").hidden && +line.dataset.row === current);
+  }
+}
+
+function rowsCalled(label) {
+  const exact = everyRow.filter((row) => data.labels[row] === label);
+  return exact.length ? exact : everyRow.filter((row) => lowered[row] === label.trim().toLowerCase());
+}
+
+// Only the label itself shows a row, or another would pass for the one asked for.
+function search(typed, nth = 0) {
+  if (byId("search").value !== typed) byId("search").value = typed;
+  const [found, wanted] = [rowsCalled(typed), typed.trim().toLowerCase()];
+  const isFound = found[nth] !== undefined;
+  const like = isFound || !wanted ? [] : everyRow.filter((row) => lowered[row].includes(wanted));
+  byId("detail").hidden = true;
+  if (isFound) show(found[nth]);
+  byId("status").textContent =
+    isFound && found.length > 1 ? `Showing number ${nth + 1} of the ${count(found.length)} rows here with this label.`
+    : isFound ? `Showing row ${data.labels[current]}.`
+    : wanted ? `No row on this page has that label.${like.length ? " These contain it:" : ""}`
+    : "Type the label of a row.";
+  byId("matches").replaceChildren();
+  (found.length > 1 ? found : like).slice(0, MOST_MATCHES).forEach((row, k) => {
+    addButton(byId("matches"), data.labels[row] + (found.length > 1 ? ` (${k + 1})` : ""), () => choose(row));
+  });
+  markInList();
+}
+
+function choose(row) {
+  search(data.labels[row], rowsCalled(data.labels[row]).indexOf(row));
+  remember();
+}
+
+function step(by) {
+  const rows = list.isFollowed ? list.rows : everyRow;
+  choose(rows.at((rows.indexOf(current) + by) % rows.length));
+}
+
+function showOutput() {
+  const chosen = byId("output")?.selectedIndex ?? 0;
+  document.querySelectorAll("[data-output]").forEach((part, k) => (part.hidden = k !== chosen));
+  sortList();
+  if (!byId("detail").hidden) show(current);
 }
 
 // The address is the one record of what is shown, so Back, a reload and a link all agree.
 function remember() {
-  const state = new URLSearchParams();
-  if (!byId("detail").hidden) {
-    state.set("row", data.labels[current]);
-    const twin = rowsCalled(data.labels[current]).indexOf(current);
-    if (twin) state.set("nth", twin + 1);
-  }
+  const state = new URLSearchParams({ row: byId("search").value });
+  const twin = rowsCalled(byId("search").value).indexOf(current);
+  if (twin > 0) state.set("nth", twin + 1);
   if (byId("output")) state.set("output", byId("output").value);
   history.replaceState(null, "", `#${state}`);
 }
@@ -105,57 +257,18 @@ function restore() {
   if (byId("output")) {
     const place = [...byId("output").options].findIndex(({ value }) => value === state.get("output"));
     byId("output").selectedIndex = Math.max(0, place);
-    showOutput();
   }
-  if (state.has("row")) search(state.get("row"), (state.get("nth") ?? 1) - 1);
-  else search(data.labels[0]);
+  showOutput();
+  search(state.get("row") ?? data.labels[0], (state.get("nth") ?? 1) - 1);
+  return state.has("row");
 }
 
-function rowsCalled(label) {
-  const same = (labels, wanted) => [...labels.keys()].filter((row) => labels[row] === wanted);
-  const exact = same(data.labels, label);
-  return exact.length ? exact : same(lowered, label.trim().toLowerCase());
-}
-
-function choose(row) {
-  const place = (row + data.labels.length) % data.labels.length;
-  search(data.labels[place], rowsCalled(data.labels[place]).indexOf(place));
-  remember();
-}
-
-// Only the label itself shows a row, or another would pass for the one asked for.
-function search(typed, nth = 0) {
-  if (byId("search").value !== typed) byId("search").value = typed;
-  const [found, wanted] = [rowsCalled(typed), typed.trim().toLowerCase()];
-  const isFound = found[nth] !== undefined;
-  const like = isFound || !wanted ? [] : [...lowered.keys()].filter((row) => lowered[row].includes(wanted));
-  const offered = found.length > 1 ? found : like;
-  byId("detail").hidden = true;
-  if (isFound) show(found[nth]);
-  byId("status").textContent =
-    found.length > 1 && isFound ? `Showing number ${nth + 1} of the ${found.length} rows here with this label.`
-    : isFound ? `Showing row ${data.labels[current]}.`
-    : wanted ? `No row on this page has that label.${like.length ? " These contain it:" : ""}`
-    : "Type the label of a row.";
-  byId("matches").replaceChildren();
-  offered.slice(0, MOST_MATCHES).forEach((row, k) => {
-    const button = add(byId("matches"), "button", data.labels[row] + (found.length > 1 ? ` (${k + 1})` : ""));
-    button.type = "button";
-    button.addEventListener("click", () => choose(row));
-  });
-}
-
-function showOutput() {
-  const chosen = byId("output").selectedIndex;
-  document.querySelectorAll("[data-output]").forEach((part, k) => (part.hidden = k !== chosen));
-  if (!byId("detail").hidden) show(current);
-}
-
-byId("search").addEventListener("input", () => search(byId("search").value));
-byId("search").addEventListener("change", remember);
+byId("search").addEventListener("input", () => (search(byId("search").value), remember()));
 byId("search").form.addEventListener("submit", (event) => event.preventDefault());
-byId("previous").addEventListener("click", () => choose(current - 1));
-byId("next").addEventListener("click", () => choose(current + 1));
+byId("previous").addEventListener("click", () => step(-1));
+byId("next").addEventListener("click", () => step(1));
+byId("earlier").addEventListener("click", () => drawList(list.start - PAGE));
+byId("later").addEventListener("click", () => drawList(list.start + PAGE));
 byId("output")?.addEventListener("change", () => (showOutput(), remember()));
 for (const link of document.querySelectorAll("nav a")) {
   link.addEventListener("click", (event) => {
@@ -164,4 +277,5 @@ for (const link of document.querySelectorAll("nav a")) {
   });
 }
 addEventListener("hashchange", restore);
-restore();
+// Someone who follows a link wants its row. After a reload the browser keeps the place.
+if (restore() && current && performance.getEntriesByType("navigation")[0]?.type === "navigate") byId("row").scrollIntoView();

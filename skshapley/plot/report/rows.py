@@ -8,78 +8,116 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from skshapley.plot import labels
+from skshapley.plot.report.terms import Terms, percent, with_unit
 from skshapley.plot.view import Explained
 from skshapley.utils import wording
 from skshapley.utils.typing import Array
-from skshapley.utils.wording import Z_95
 
 _MOST_STEPS = 10
 _MOST_REASONS = 4
-_LONGEST_CELL = 80
 
 
-def rows_as_json(parts: list[Explained], n_rows: int, text: Any) -> str:
-    """The first rows of each output's explanation, safe to stand inside a script element."""
-    first = parts[0]
+def extreme_rows(parts: list[Terms], most: int | None) -> Array:
+    """Positions, in order, taken in turn from the top and the bottom of every output."""
+    orders = np.array([np.argsort(-terms.order, kind="stable") for terms in parts])
+    return np.sort(pd.unique(np.vstack([orders, orders[:, ::-1]]).T.ravel())[:most])
+
+
+def rows_as_json(parts: list[Terms], rows: Array) -> str:
+    """These rows of each output's explanation, safe to stand inside a script element."""
+    first, e = parts[0], parts[0].view.explanation
     # Each distinct text is stored once, and referred to by its number.
     texts: dict[str, int] = defaultdict(count().__next__)
-    outputs = [_output(part[:n_rows], text, texts) for part in parts]
-    n_others = max(0, len(first.feature_names) - _MOST_STEPS) + len(first.omitted_features or ())
+    outputs = [_output(terms, rows, texts) for terms in parts]
     data = {
-        "labels": [wording.row_text(label) for label in first.index[:n_rows]],
+        "labels": [wording.row_text(label) for label in e.index[rows]],
         "texts": list(texts),
-        "total": wording.total_name(first),
-        "others": wording.other_features(n_others) if n_others else None,
+        "total": first.view.total_name,
+        "nRows": len(e),
+        "nFeatures": len(e.feature_names) + len(e.omitted_features or ()),
+        "mostSteps": _MOST_STEPS,
+        "mostReasons": _MOST_REASONS,
+        "outcomes": _outcomes(e, rows, first.unit),
         "outputs": outputs,
     }
     return json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")
 
 
-def _output(e: Explained, text: Any, texts: dict[str, int]) -> dict[str, Any]:
-    gap = e._unattributed()
-    margins = np.zeros(e.values.shape) if e.std_errors is None else Z_95 * e.std_errors
-
-    def entries(most: int, sign: str | None, templates: Any) -> list[list[Any]]:
-        """For each row, a list of [text, value, margin, whether its place is in doubt]."""
-        top = e.top(most, sign, text=templates)
-        listed = (
-            np.sign(e.values) == (1 if sign == "positive" else -1) if sign else e.values < np.inf
-        )
-        rows = np.arange(len(e)).repeat(np.minimum(most, listed.sum(axis=1)))
-        features = pd.Index(e.feature_names).get_indexer(top["feature"])
-        values, certain = e.values[rows, features], top["certain"].to_numpy(dtype=bool)
-        cells = {j: e.feature_data(j).to_numpy(dtype=object) for j in set(features.tolist())}
-        worded = set(map(str, templates))
-        phrases = [
-            reason if name in worded else f"{name} = {_cell(cells[j][row])}"
-            for name, reason, j, row in zip(
-                top["feature"], top["reason"], features, rows, strict=True
-            )
-        ]
-        doubts = (~certain & (margins.max(axis=1) > 0)[rows]).astype(int).tolist()
-        numbers = _rounded(values, 6), _rounded(margins[rows, features], 2)
-        found: list[list[Any]] = [[] for _ in range(len(e))]
-        for row, phrase, *entry in zip(rows.tolist(), phrases, *numbers, doubts, strict=True):
-            found[row].append(
-                [texts[phrase], *entry] if entry[1] or entry[2] else [texts[phrase], entry[0]]
-            )
-        return found
-
+def _output(terms: Terms, rows: Array, texts: dict[str, int]) -> dict[str, Any]:
+    e, factor = terms.view.explanation[rows], terms.factor
+    gap, (base, end) = e._unattributed(), terms.levels
+    rest = np.take_along_axis(e.values, np.argsort(-np.abs(e.values))[:, _MOST_STEPS:], axis=1)
+    rest = rest if e.omitted_values is None else np.c_[rest, e.omitted_values]
     return {
-        "scale": wording.scale_of(e),
-        "link": e.link,
-        "base": _rounded(e.base_values, 13),
-        "end": _rounded(e.predictions, 13),
-        "gap": None if gap is None else _rounded(gap, 6),
-        "steps": entries(_MOST_STEPS, None, {}),
-        "raising": entries(_MOST_REASONS, "positive", text or {}),
-        "lowering": entries(_MOST_REASONS, "negative", text or {}),
+        "subject": terms.subject,
+        "scale": terms.scale,
+        "isLinked": terms.link is not None and terms.subject != terms.scale,
+        "amounts": terms.amounts,
+        "totals": terms.totals,
+        "base": _rounded(factor * e.base_values, 13),
+        "end": _rounded(factor * e.predictions, 13),
+        "plainBase": [texts[text] for text in terms.plain(base[rows])],
+        "plainEnd": [texts[text] for text in terms.plain(end[rows])],
+        "rank": (1 + np.searchsorted(np.sort(-terms.order), -terms.order[rows])).tolist(),
+        "gap": None if gap is None else _rounded(factor * gap, 6),
+        "restUp": _rounded(factor * rest.clip(min=0).sum(axis=1), 7),
+        "restDown": _rounded(factor * rest.clip(max=0).sum(axis=1), 7),
+        "steps": _steps(terms, e, texts),
     }
 
 
-def _cell(cell: Any) -> str:
-    text = wording.cell_text(cell)
-    return text if len(text) <= _LONGEST_CELL else wording.shorten(text, _LONGEST_CELL)
+def _steps(terms: Terms, e: Explained, texts: dict[str, int]) -> list[list[Any]]:
+    """For each row, [text, value, margin] of its largest steps and its reasons, largest first."""
+    reasons: dict[int, str] = {}
+    for most, sign, listed in [
+        (_MOST_STEPS, None, np.ones(e.values.shape, dtype=bool)),
+        (_MOST_REASONS, "positive", e.values > 0),
+        (_MOST_REASONS, "negative", e.values < 0),
+    ]:
+        top = e.top(most, sign, text=terms.text)
+        rows = np.arange(len(e)).repeat(np.minimum(most, listed.sum(axis=1)))
+        places = rows * len(e.feature_names) + pd.Index(e.feature_names).get_indexer(top["feature"])
+        reasons.update(zip(places.tolist(), top["reason"].tolist(), strict=True))
+    rows, features = np.divmod(list(reasons), len(e.feature_names))
+    phrases, worded = (
+        np.array(list(reasons.values()), dtype="O"),
+        set(map(str, terms.text or ())),
+    )
+    for j in np.unique(features):
+        if (name := e.feature_names[j]) not in worded:
+            cells = e.feature_data(j).iloc[rows[own := features == j]]
+            phrases[own] = [name + suffix for suffix in terms.view.suffixes(j, cells)]
+    values = terms.factor * e.values[rows, features]
+    errors = 0 * values if e.std_errors is None else terms.factor * e.std_errors[rows, features]
+    amounts, margins = _rounded(values, 6), _rounded(wording.Z_95 * errors, 3)
+    found: list[list[Any]] = [[] for _ in range(len(e))]
+    for i in np.argsort(-np.abs(values), kind="stable").tolist():
+        found[rows[i]].append([texts[phrases[i]], amounts[i], margins[i]][: 2 + bool(margins[i])])
+    return found
+
+
+def _outcomes(e: Any, rows: Array, unit: tuple[str, str]) -> list[dict[str, Any]]:
+    """For a loss, the columns that say what was true and what the model made of it."""
+    columns, is_classes = [], getattr(e, "y_proba", None) is not None
+
+    def text(cell: Any) -> str:
+        if isinstance(cell, list):
+            return ", ".join(map(text, cell))
+        is_amount = not is_classes and isinstance(cell, int | float)
+        return with_unit(labels.cell(cell).replace("-", "−"), unit) if is_amount else str(cell)
+
+    for title, cells, write in [
+        ("True", getattr(e, "y_true", None), text),
+        ("Predicted", getattr(e, "y_pred", None), text),
+        ("Probability given to the truth", getattr(e, "y_proba", None), percent),
+    ]:
+        if cells is not None:
+            is_numbers = cells.ndim == 1 and cells.dtype.kind in "fiu"
+            texts = list(map(write, cells[rows].tolist()))
+            order = pd.factorize(cells[rows] if is_numbers else np.array(texts), sort=True)[0]
+            columns.append({"title": title, "texts": texts, "order": order.tolist()})
+    return columns
 
 
 def _rounded(values: Array, digits: int) -> list[float | None]:
