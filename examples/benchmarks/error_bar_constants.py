@@ -1,4 +1,4 @@
-"""Fit the constants that widen the samplers' error bars (``Caution`` in the package).
+"""Fit the constants that widen the samplers' error bars (``VarianceInflation`` in the package).
 
     python examples/benchmarks/error_bar_constants.py [--cache DIR]
 
@@ -20,7 +20,7 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 from skshapley.games.sampling import parts
-from skshapley.games.sampling.error_bars import Caution, Spread, variances
+from skshapley.games.sampling.error_bars import Spread, VarianceInflation, variances
 
 SAMPLERS = [
     *(
@@ -51,17 +51,17 @@ def record(name, cell, options):
     return Spread(*stacked), np.array([truths[i][is_player[i]] for i in usual])[..., None]
 
 
-def coverage_and_ratio(spread, truth, caution):
+def coverage_and_ratio(spread, truth, inflation):
     """Coverage in percent, with a soft edge for the optimiser, and claimed over true error."""
-    claimed, errors = variances(spread, caution), np.abs(spread.values - truth)
+    claimed, errors = variances(spread, inflation), np.abs(spread.values - truth)
     widths = 1.96 * np.sqrt(claimed) + 1e-6 * np.abs(truth).max()
     margins = np.log(widths / (errors + 1e-300))[(spread.values != 0) | (truth != 0)]
     return 100 * expit(20 * margins).mean(), claimed.mean() / np.mean(errors**2)
 
 
 def loss(records, logs):
-    caution = Caution(*np.exp(logs))
-    covered, ratios = np.array([coverage_and_ratio(*each, caution) for each in records]).T
+    inflation = VarianceInflation(*np.exp(logs))
+    covered, ratios = np.array([coverage_and_ratio(*each, inflation) for each in records]).T
     gaps = np.where(covered < 94, 5, 1) * (covered - 94.5) ** 2
     return gaps.mean() + 3 * np.mean(np.log(ratios) ** 2)
 
@@ -75,11 +75,11 @@ def main():
     chosen = [cell for cell in cells(options.most_rows) if cell.background != "tol"]
     records = [record(name, cell, options) for cell in chosen for name in SAMPLERS]
     records = [each for each in records if each is not None]
-    start = np.log(Caution())
+    start = np.log(VarianceInflation())
     bounds, settings = [(-5, 4)] * len(start), {"eps": 1e-4, "maxfun": 150}
     best = minimize(partial(loss, records), start, bounds=bounds, options=settings)
-    print(f"{len(records)} cells; in use: {Caution()}, loss {loss(records, start):.2f}")
-    print(f"fitted: {Caution(*np.exp(best.x).round(2).tolist())}, loss {best.fun:.2f}")
+    print(f"{len(records)} cells; in use: {VarianceInflation()}, loss {loss(records, start):.2f}")
+    print(f"fitted: {VarianceInflation(*np.exp(best.x).round(2).tolist())}, loss {best.fun:.2f}")
 
 
 if __name__ == "__main__":

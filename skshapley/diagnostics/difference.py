@@ -1,21 +1,17 @@
 """Why the mean output differs between two groups of rows."""
 
-import copy
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from sklearn import clone
 
-from skshapley.engines.base import Attribution, Engine
-from skshapley.engines.reading import ReadingEngine
+from skshapley.engines.base import Attribution
 from skshapley.explainers.base.explainer import check_explainer
 from skshapley.explainers.base.fit import Fit, fit_of
-from skshapley.explainers.base.sampling import BaseSamplingExplainer
 from skshapley.explanation.axes import output_position
+from skshapley.games.sampling.monte_carlo import TINY, student_factor
 from skshapley.models.training import is_trained
 from skshapley.plot.diagnostics import plot_difference
 from skshapley.removal import Marginal
@@ -27,6 +23,9 @@ from skshapley.utils.validation import listing
 from skshapley.utils.wording import of_output
 
 _MOST_SEEDS = 128  # for the rows of a group; each one costs the engine's set-up
+# Chosen for coverage on seed 0 of examples/benchmarks/error_bar_coverage.py.
+_BORROWED_ROWS = 0.5  # per unit of squared skewness, beyond the first row
+_SKEW_WIDENING = 3
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -38,7 +37,8 @@ class Difference(Versioned):
     values : Series by feature
         They sum to ``mean_b - mean_a``. With several outputs, a frame with a column for each.
     std_errors : like ``values``
-        From the choice of rows, taken as independent, and from any sampling. NaN for a single row
+        From the choice of rows, taken as independent, and from any sampling. They are widened for
+        small or skewed groups, so that 1.96 of them make a 95 % interval. NaN for a single row
         under a method that cannot tell its error.
     mean_a, mean_b : float
         The groups' mean outputs. With several outputs, a Series.
@@ -60,8 +60,8 @@ class Difference(Versioned):
     >>> explain_difference(explainer, [[1, 0], [1, 2]], [[1, 3], [3, 5]]).summary().round(3)
              value  std_error  share
     feature
-    x1         5.0      3.354  0.625
-    x0         3.0      3.041  0.375
+    x1         5.0      8.066  0.625
+    x0         3.0      9.426  0.375
     """
 
     values: Any
@@ -194,7 +194,9 @@ class _Group(NamedTuple):
     n_rows: int
     output: Array  # (n_outputs,) the mean
     values: Array  # (n_players, n_outputs) the mean
-    variances: Array  # of that mean
+    spread: Array  # their variance between rows
+    skewness: Array  # squared, less what chance makes of it
+    noise: Array  # the variance of the mean from sampling, as far as the spread misses it
 
 
 def _read_group(fit: Fit, X: Any, name: str) -> Table:
@@ -214,9 +216,9 @@ def _summarise(fit: Fit, rows: Table, side: int) -> _Group:
     """Explain a group. Blocks of rows get their own random numbers, so that noise averages out."""
     rows, n = fit.cast_and_check(rows), len(rows)
     options: dict[str, Any] = {"n_jobs": fit.n_jobs, "verbose": fit.verbose}
-    reseeded = _reseeding(fit)
-    blocks = row_blocks(n, -(-n // _MOST_SEEDS) if reseeded else n)
-    if reseeded is None:
+    reseeded, draws = fit.engine.reseeded, fit.engine.reseeded(0) is not fit.engine
+    blocks = row_blocks(n, -(-n // _MOST_SEEDS) if draws else n)
+    if not draws:
         parts = [fit.engine.run(rows, description="explain_difference", **options)]
     else:
         seeds = np.random.default_rng([fit.problem.seed, side]).integers(
@@ -229,44 +231,50 @@ def _summarise(fit: Fit, rows: Table, side: int) -> _Group:
         parts = list(run_tasks(explain, range(len(blocks)), len(blocks), **options))
 
     values = np.concatenate([part.values for part in parts])
-    variances = values.var(axis=0, ddof=1) / n if n > 1 else np.zeros(values.shape[1:])
+    noise = np.zeros(values.shape[1:])
     if n == 1 and parts[0].std_errors is None and not fit.engine.is_exact:
-        variances += np.nan
+        noise += np.nan
     for part in parts:
         if part.std_errors is not None:
             # The spread between rows misses noise that they share, and a single row's own.
             seen = (part.std_errors**2).sum(axis=0) * (n > 1)
-            variances += np.maximum(part.std_errors.sum(axis=0) ** 2 - seen, 0) / n**2
+            noise += np.maximum(part.std_errors.sum(axis=0) ** 2 - seen, 0) / n**2
     output = np.concatenate([part.predictions for part in parts]).mean(axis=0)
-    return _Group(n, output, values.mean(axis=0), variances)
+    mean, spread = values.mean(axis=0), values.var(axis=0)
+    skewness = np.mean(((values - mean) / np.sqrt(spread + TINY)) ** 3, axis=0) ** 2
+    skewness = np.maximum(skewness * (1 + 6 / n) - 6 / (n + 5), 0)
+    return _Group(n, output, mean, spread * n / max(1, n - 1), skewness, noise)
 
 
-def _reseeding(fit: Fit) -> Callable[[int], Engine] | None:
-    """A function from a seed to a sampler's engine; None if the explainer draws nothing per row."""
-    problem, explainer = fit.problem, fit.chosen
-    if isinstance(explainer, BaseSamplingExplainer):
-        games = explainer.removal_.games(problem)
-        return lambda seed: explainer._solve_with(replace(problem, seed=seed), games)
-    engine = fit.engine
-    if isinstance(engine, ReadingEngine) and hasattr(engine.inner, "seed"):
-        return partial(_with_seed, engine)
-    return None
+def _variance_between_rows(groups: list[_Group]) -> Array | float:
+    """Welch's variance of the difference, widened so that 1.96 standard errors cover.
 
-
-def _with_seed(engine: ReadingEngine, seed: int) -> Engine:
-    twin = copy.copy(engine)
-    twin.inner = copy.copy(engine.inner)
-    twin.inner.seed = seed
-    return twin
+    A small group that looks calmer than the other may only have missed the tail. So it borrows a
+    few rows' worth of the other's spread: the more, the more skewed the values are.
+    """
+    if not groups:
+        return 0.0
+    n = np.array([group.n_rows for group in groups])[:, None, None]
+    spread, skewness = np.array([(group.spread, group.skewness) for group in groups]).swapaxes(0, 1)
+    skewness = np.maximum(skewness, np.average(skewness, axis=0, weights=n.ravel()))
+    prior = (1 + _BORROWED_ROWS * skewness) * (1 - 1 / n[::-1])
+    own, borrowed = spread / n, prior / (prior + n - 1) * np.maximum(spread[::-1] - spread, 0) / n
+    total = (own + borrowed).sum(axis=0)
+    own, borrowed = own / (total + TINY), borrowed / (total + TINY)
+    unsure = (own**2 / (n - 1) + borrowed**2 / np.minimum(n[::-1] - 1, 2)).sum(axis=0)
+    # The squared skewness of a mean is what Student's interval leaves out first (Edgeworth).
+    widening = 1 + _SKEW_WIDENING * (skewness / n * own**3).max(axis=0)
+    return total * widening * student_factor(1 / np.clip(unsure, 1e-9, 1))
 
 
 def _result(fit: Fit, values: Array, a: _Group, b: _Group, background: str) -> Difference:
     response = fit.problem.response
     index = pd.Index(fit.feature_names, name="feature")
     outputs = pd.Index(response.output_names or [0], name="output")
+    variances = a.noise + b.noise + _variance_between_rows([g for g in (a, b) if g.n_rows > 1])
     found = Difference(
         values=pd.DataFrame(values + 0.0, index, outputs),
-        std_errors=pd.DataFrame(np.sqrt(a.variances + b.variances), index, outputs),
+        std_errors=pd.DataFrame(np.sqrt(variances), index, outputs),
         mean_a=pd.Series(a.output, outputs),
         mean_b=pd.Series(b.output, outputs),
         n_a=a.n_rows,

@@ -51,6 +51,7 @@ class Engine(ABC):
     block_rows: int  # the most rows per call of ``explain``, which bounds memory
     is_exact: bool = False
     is_additive: bool = False  # a coalition is worth the base value plus its members' values
+    n_draws: int = 0  # the most references that it samples for a row, where the model is read
     quantity: str = SHAPLEY.name
     kept: Sequence[Kept] = ()  # mixed columns that follow the players, as features of their own
     maps: Sequence[tuple[Any, Preprocessing]] = ()  # the models that were read, and their columns
@@ -64,6 +65,10 @@ class Engine(ABC):
 
     def confirmed(self, rows: Table) -> "Engine":
         """The engine that does the work, once these rows have confirmed what was read."""
+        return self
+
+    def reseeded(self, seed: int) -> "Engine":
+        """A twin whose samples are independent of this one's; ``self`` if it draws none."""
         return self
 
     def exact_terms(self) -> Sequence[Any]:

@@ -2,7 +2,7 @@
 
 import time
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -54,6 +54,11 @@ class GameEngine(Engine):
         values, std_errors, converged = self.solver(game)
         std_errors = None if self.is_exact else std_errors
         return Attribution(values, game.full, std_errors, game.base, game.spent, converged)
+
+    def reseeded(self, seed: int) -> Engine:
+        if self.budget == np.inf:
+            return self
+        return replace(self, solver=partial(self.solver, seed=seed))  # type: ignore[call-arg]
 
     def run(self, rows: Table, *, n_jobs: int | None = None, **options: Any) -> Attribution:
         if self.is_exact or self.budget < np.inf:

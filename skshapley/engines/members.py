@@ -5,6 +5,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial, reduce
+from operator import is_
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -75,6 +76,14 @@ class MembersEngine(Engine):
         self.is_additive = all(part.is_additive for part in parts)
         # A wrapper weights and adds its members' outputs in their precision.
         self.slack = 0.0 if is_whole else max(1e-12, 8 * max(part.precision for part in parts))
+
+    def reseeded(self, seed: int) -> Self:
+        engines = [engine.reseeded(seed) for engine in self.engines]
+        if all(map(is_, engines, self.engines)):
+            return self
+        twin = copy.copy(self)
+        twin.engines = engines
+        return twin
 
     def exact_terms(self) -> list[Part]:
         return self.parts if self.is_exact else []

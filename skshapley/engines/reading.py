@@ -30,7 +30,7 @@ class ReadingEngine(Engine):
         self.is_doubtful = has_curve or not reading.is_stock
         self.inner = _assemble(request, reading)
         self.base_value, self.block_rows = self.inner.base_value, self.inner.block_rows
-        self.is_exact = self.inner.is_exact
+        self.is_exact, self.n_draws = self.inner.is_exact, self.inner.n_draws
         self._rebuilt: dict[Any, Any] = {}
         background = request.problem.background
         probe = background.take(background.probe_rows())
@@ -42,6 +42,14 @@ class ReadingEngine(Engine):
         paired = copy.copy(self)
         paired.pairs = True
         return paired
+
+    def reseeded(self, seed: int) -> Self:
+        if (inner := self.inner.reseeded(seed)) is self.inner:
+            return self
+        twin = copy.copy(self)
+        twin.request = replace(self.request, problem=replace(self.request.problem, seed=seed))
+        twin.inner, twin._rebuilt = inner, {}
+        return twin
 
     def explain(self, rows: Table) -> Attribution:
         return self.run(rows)

@@ -82,7 +82,7 @@ class LinearShapley(ReadsTheModel, ExplainsLoss):
     removal_ : removal
         The removal, with what it learned from the background.
     budget_ : int
-        The budget; for ``"auto"``, 0 if the values are exact.
+        The budget, with ``"auto"`` resolved; then 0 if the values are exact.
     column_map_ : DataFrame
         The ``inputs`` of each of the model's columns, and ``how`` they are known: "proved",
         "tested" or "declared".
@@ -158,10 +158,16 @@ class LinearShapley(ReadsTheModel, ExplainsLoss):
         self.removal_: Any = removal
         self.budget_ = orders
 
+    def _fit_engine(self, problem: Problem) -> Engine:
+        engine = self._build(problem)
+        self.budget_ = self.budget_ or engine.n_draws
+        return engine
+
     def _build(self, problem: Problem) -> Engine:
         removal = self.removal_
         if not isinstance(removal, Gaussian):
-            return self._read_with(problem, removal.references(problem), self.budget_ or None)
+            budget = _read_budget(self.budget) or None
+            return self._read_with(problem, removal.references(problem), budget)
         coefficients, response, players = _read_affine(problem), problem.response, problem.players
         term = Term(Preprocessing([], players.of_column), coefficients)
         mean = as_table(removal.mean_[None]), np.ones(1)

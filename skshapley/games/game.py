@@ -49,6 +49,7 @@ class Game:
     # (n_parts, players of the whole game) uint8: the quantile of what each part puts in an absent
     # player's place. Parts of similar rank tend to give that player similar values.
     ranks: Array | None = None
+    rare_levels: Array | None = None  # (n_parts,) as in ``monte_carlo.rare_levels``
     # Sparse 0/1 matrices, by id and by part, over the players of the whole game. A player that
     # neither the game's row nor the part's row holds changes nothing in that part.
     support: tuple[Any, Any] | None = None

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skshapley.games.game import Game
-from skshapley.games.sampling.parts import spread_parts
+from skshapley.games.sampling.allocation import spread_parts
 from skshapley.neural.dense import forward, initial_weights
 from skshapley.neural.training import Batch, Trained, Trainer
 from skshapley.tables import Players, Table, as_table

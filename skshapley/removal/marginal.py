@@ -9,6 +9,7 @@ from scipy import sparse
 
 from skshapley.games.game import Game
 from skshapley.games.sampling.control_variate import N_RANKS
+from skshapley.games.sampling.monte_carlo import rare_levels
 from skshapley.models.problem import Problem
 from skshapley.removal.base import BaseRemoval, GameFactory
 from skshapley.tables import Players, Table
@@ -48,6 +49,7 @@ class ReferenceGames(GameFactory):
     """Games with one part per distinct reference row."""
 
     ranks: Array | None = None  # as in ``Game``, once ``for_sampling`` has set them
+    rare_levels: Array | None = None
     support: Any = None
 
     def __init__(self, problem: Problem, references: Table, weights: Array) -> None:
@@ -77,7 +79,8 @@ class ReferenceGames(GameFactory):
         )
         support = None if self.support is None else (_support(self.players, rows), self.support)
         takes_sparse = isinstance(rows, SparseTable)
-        return replace(game, ranks=self.ranks, support=support, takes_sparse=takes_sparse)
+        game = replace(game, ranks=self.ranks, rare_levels=self.rare_levels)
+        return replace(game, support=support, takes_sparse=takes_sparse)
 
     def ends(self, rows: Table) -> tuple[Array, None]:
         return self.response.predict(rows), None
@@ -87,7 +90,9 @@ class ReferenceGames(GameFactory):
             return self
         described = copy.copy(self)
         if not isinstance(self.references, SparseTable):
-            described.ranks = _ranks(self)
+            codes = self.references.codes()
+            described.ranks = _ranks(self, codes + 1)  # missing values come first
+            described.rare_levels = rare_levels(codes, self.weights)
         elif _is_sparse(support := _support(self.players, self.references)):
             described.support, described.cells_per_row = support, len(self.weights)
         return described
@@ -155,9 +160,8 @@ def _is_sparse(support: Any) -> bool:
     return 4 * support.nnz < support.shape[0] * len(np.unique(support.indices))
 
 
-def _ranks(games: ReferenceGames) -> Array:
+def _ranks(games: ReferenceGames, codes: Array) -> Array:
     """Each reference row's weighted quantile in each player's first column."""
-    codes = games.references.codes() + 1  # missing values come first
     ranks = np.empty((len(codes), len(games.players)), dtype=np.uint8, order="F")
     for player, columns in enumerate(games.players.columns):
         shares = np.bincount(codes[:, columns[0]], games.weights)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.stats import ttest_ind
 from sklearn.compose import make_column_transformer
 from sklearn.datasets import load_iris
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
@@ -51,10 +52,18 @@ def test_worked_groups(kind):
     explainer = kind(product).fit([[0, 0]])
     found = explain_difference(explainer, [[1, 0], [1, 2]], [[1, 3], [3, 5]])
     assert_allclose([found.mean_a, found.mean_b, *found.values], [1, 9, 3, 5])
-    assert_allclose(found.std_errors, [3.041381, 3.354102], atol=1e-6)
+    widening = found.std_errors / [3.041381, 3.354102]  # over the textbook's
+    assert widening.between(4.303 / 1.96, 12.706 / 1.96).all()  # Student's, for 2 and 1 degrees
     assert (found.background, explainer.base_value_) == ("X_a", 0)
     single = explain_difference(explainer, [[1, 2]], [[1, 3]])
     assert_allclose([single.values, single.std_errors], [[0, 1], [0, 0]])
+
+
+def test_groups_that_are_alike_and_symmetric_get_welchs_interval():
+    a = np.array([[-3.0], [-1], [0], [1], [3]])
+    found = explain_difference(ExactShapley(lambda X: X[:, 0]), a, a + 2)
+    low, high = ttest_ind(a + 2, a, equal_var=False).confidence_interval()
+    assert_allclose(1.96 * found.std_errors, (high - low) / 2)
 
 
 def test_another_removal_uses_the_explainer_as_fitted():
@@ -63,7 +72,7 @@ def test_another_removal_uses_the_explainer_as_fitted():
     with pytest.raises(NotFittedError):
         explain_difference(explainer, *groups)
     found = explain_difference(explainer.fit([[7, 7]]), *groups)
-    assert_allclose([found.values, found.std_errors], [[4, 4], [np.hypot(0.5, 3)] * 2])
+    assert_allclose(found.values, [4, 4])
     assert found.background == "fitted"
 
 
@@ -115,6 +124,17 @@ def test_intervals_cover_the_difference_between_populations():
         )
         hits.append(abs(found.values - shift.prod() / 2) <= 1.96 * found.std_errors)
     assert 0.9 <= np.mean(hits) <= 0.99
+
+
+@pytest.mark.parametrize("kind", ["normal", "lognormal", "flag"])
+@pytest.mark.parametrize("n_b", [3, 10])
+def test_intervals_cover_small_and_skewed_groups(kind, n_b):
+    rng, d = np.random.default_rng(1), 300
+    draw = getattr(rng, kind, lambda size: 1.0 * (rng.random(size) < 0.1))
+    explainer = LinearShapley(Ridge().fit(np.eye(d + 1, d), np.arange(d + 1) < d))
+    found = explain_difference(explainer, draw(size=(200, d)), draw(size=(n_b, d)))
+    assert np.mean(abs(found.values) <= 1.96 * found.std_errors) >= 0.92
+    assert np.median(found.std_errors) < 3 * np.std(found.values)
 
 
 def test_a_samplers_noise_averages_out_over_rows():

@@ -6,9 +6,21 @@ from math import comb
 import numpy as np
 import pytest
 from scipy.special import expit
+from sklearn.linear_model import LogisticRegression
+from sklearn.tree import DecisionTreeRegressor
 
-from skshapley import KernelShapley, MultilinearShapley, PermutationShapley, SemivalueShapley
+from skshapley import (
+    ExactShapley,
+    InterventionalTreeShapley,
+    KernelShapley,
+    LinearShapley,
+    MultilinearShapley,
+    PermutationShapley,
+    SemivalueShapley,
+)
+from skshapley.explainers.base.fit import fit_of
 from skshapley.games import shapley_values
+from skshapley.tables import as_table
 from tests.oracles import marginal_shapley
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -48,6 +60,87 @@ def test_intervals_cover_the_probability_of_a_rare_class(name, tol):
     rows = X[np.argsort(model(X))[[100, 500, 900, 980, 998]]]
     exact = marginal_shapley(model, rows, X)
     assert 0.9 <= coverage(name, model, X, rows, exact, 12, budget=2000, tol=tol).mean() <= 0.99
+
+
+def rare_level(usual, level):
+    """A level of 0.2 % of the background, which is worth 0.002 * 1000 / 2 to the row's flag."""
+    rng = np.random.default_rng(0)
+    X = np.column_stack([np.zeros(5000), rng.choice(usual, 5000), rng.normal(size=(5000, 10))])
+    X[:10, 1] = level
+    row = np.r_[1, X[-1, 1:]][None]
+    return lambda X: 1000 * X[:, 0] * np.isclose(X[:, 1], level, equal_nan=True), X, row
+
+
+@every_sampler
+@pytest.mark.parametrize(
+    "usual, level",
+    [([0], 1), ([0, 1, 3, 4], 2), (np.arange(9999), -999), (np.arange(9999), np.nan)],
+)
+def test_a_rare_level_with_an_ordinary_prediction_is_seen(name, usual, level):
+    model, X, row = rare_level(usual, level)
+    explainer = partial(SAMPLERS[name], lambda X: model(X) + X[:, 2:].sum(axis=1) / 100)
+    runs = [explainer(budget=8000, random_state=seed).fit(X).explain(row) for seed in range(4)]
+    errors = np.array([abs(run.values[0, 0] - 1) for run in runs])
+    assert errors.mean() < 0.35
+    assert np.mean(errors <= [1.96 * run.std_errors[0, 0] for run in runs]) >= 0.75
+
+
+def test_slices_of_the_background_see_a_rare_level():
+    model, X, row = rare_level([0], 1)
+    train = np.random.default_rng(0).integers(2, size=(500, 12))
+    tree = DecisionTreeRegressor().fit(train, model(train) + train[:, 2:6].sum(axis=1))
+    for seed in range(4):
+        found = InterventionalTreeShapley(tree, budget=100, random_state=seed).fit(X).explain(row)
+        assert abs(found.values[0, 0] - 1) <= 3 * found.std_errors[0, 0] < 30
+
+
+def rare_event(seed):
+    rng = np.random.default_rng(seed)
+    X, slopes = rng.normal(size=(1008, 9)), rng.normal(size=(1, 9))
+    model = LogisticRegression().fit(X, X[:, 0] > 0)
+    model.coef_, model.intercept_ = 6 * slopes / np.linalg.norm(slopes), np.array([-20.0])
+    return partial(LinearShapley, model, response="probability"), X[8:], X[:8]
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_intervals_of_a_head_cover_a_very_rare_event(seed):
+    explainer, X, rows = rare_event(seed)
+    exact = explainer(budget=10**6).fit(X).transform(rows)
+    runs = [explainer(random_state=seed).fit(X).explain(rows) for seed in range(12)]
+    assert 0.91 < np.mean([abs(e.values - exact) <= 1.96 * e.std_errors for e in runs]) < 0.99
+
+
+def test_the_budget_of_a_sampled_head_is_told():
+    explainer, X, rows = rare_event(0)
+    sampled = explainer().fit(X)
+    assert sampled.budget_ == sampled.explain(rows).n_evaluations[0] == 1024
+    assert explainer().fit(X[:5]).budget_ == 0
+
+
+def test_a_reseeded_head_draws_other_background_rows():
+    explainer, X, rows = rare_event(0)
+    engine = fit_of(explainer(budget=64, random_state=0).fit(X)).engine
+    before, twins = engine.run(as_table(rows)).values, [engine.reseeded(seed) for seed in (1, 2)]
+    first, second = (twin.confirmed(as_table(rows)).visited for twin in twins)
+    assert len(np.intersect1d(first, second)) < len(first) / 2
+    assert np.array_equal(engine.run(as_table(rows)).values, before)
+    exact = fit_of(explainer().fit(X[:5])).engine
+    assert exact.reseeded(1) is exact
+
+
+@pytest.mark.parametrize(
+    "link", [np.sign, np.round, lambda s: np.exp(4 * s), lambda s: s * (s > 0)]
+)
+@pytest.mark.parametrize("budget", [80, 300])
+def test_intervals_cover_steps_and_steep_links_with_one_baseline(link, budget):
+    rng = np.random.default_rng(3)
+    slopes, rows, baseline = rng.normal(size=11) / 3, rng.normal(size=(20, 11)), np.zeros((1, 11))
+
+    def model(X):
+        return link(X @ slopes - 0.3)
+
+    exact = ExactShapley(model).fit(baseline).transform(rows)
+    assert coverage("kernel", model, baseline, rows, exact, 2, budget=budget).mean() >= 0.9
 
 
 def rule(S):

@@ -1,6 +1,7 @@
 """The kernel and permutation solvers on games given as tables, against enumeration."""
 
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 from itertools import permutations
 from math import comb
@@ -155,12 +156,16 @@ def test_intervals_cover_the_exact_values(solver):
     assert 0.5 < np.mean(std_errors**2) / np.mean((values - truth) ** 2) < 2
 
 
+def parts_of(weights, predictions=None):
+    return replace(game_of(lambda S: S.sum(axis=1), 2), weights=weights, predictions=predictions)
+
+
 @pytest.mark.parametrize("n_draws", [2, 5, 11, 12, 13, 14, 40])
 def test_the_choice_of_parts_is_unbiased_for_any_weights(n_draws):
     weights = np.array([comb(11, k) + 20 for k in range(12)]) / (2048 + 240)
     total, rng = np.zeros(12), np.random.default_rng(0)
     for _ in range(1500):
-        plan = allocate(weights, n_draws, rng)
+        plan = allocate(parts_of(weights), n_draws, rng)
         assert plan.counts.sum() == n_draws
         total[plan.parts] += plan.shares
     assert_allclose(total / 1500, weights, atol=0.016)
@@ -173,7 +178,7 @@ def test_extreme_parts_are_always_visited_and_the_rest_evenly(n_draws):
     predictions[[5, 77], 0], predictions[900, 1] = [400, -300], 250
     means = []
     for _ in range(30):
-        plan = allocate(weights, n_draws, rng, predictions)
+        plan = allocate(parts_of(weights, predictions), n_draws, rng)
         assert {5, 77, 900} <= set(plan.parts[plan.chances == 1])
         assert plan.counts.sum() == n_draws
         assert_allclose(plan.shares.sum(), 1)
@@ -185,7 +190,7 @@ def test_a_long_tail_of_parts_is_sampled_without_bias():
     rng, weights = np.random.default_rng(0), np.arange(1, 501) / (250 * 501)
     predictions, other = np.exp(2 * rng.normal(size=(500, 1))), rng.normal(size=500)
     target = np.sqrt(predictions[:, 0]) + other
-    plans = [allocate(weights, 40, rng, predictions) for _ in range(400)]
+    plans = [allocate(parts_of(weights, predictions), 40, rng) for _ in range(400)]
     means = [plan.shares @ target[plan.parts] for plan in plans]
     assert abs(np.mean(means) - weights @ target) < 3 * np.std(means) / 20
 

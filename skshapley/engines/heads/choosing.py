@@ -8,7 +8,7 @@ from skshapley.engines.heads.enumerated import EnumeratedHead, count_orders
 from skshapley.engines.heads.product import ProductHead
 from skshapley.engines.heads.sampled import SampledHead
 from skshapley.engines.members import MembersEngine
-from skshapley.engines.strata import check_draws
+from skshapley.games.sampling.monte_carlo import check_draws
 from skshapley.models.heads import Affine, Exp
 from skshapley.models.problem import Problem
 from skshapley.models.unsupported import UnsupportedModelError

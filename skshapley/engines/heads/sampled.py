@@ -1,21 +1,29 @@
 """Sampled values of a head. A draw is a reference and an order, walked both ways.
 
 References are drawn in strata. The same walks give each player's change in the scores, whose exact
-mean is known, and serves as a control. Slopes and shares come from one of two independent halves
-and are applied to the other, so the estimate is unbiased.
+mean is known, and serves as a control. Its slopes come from one of two independent halves and are
+applied to the other, so that they add no bias.
 """
 
+import copy
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from skshapley.engines.base import Attribution
 from skshapley.engines.heads import kernels
 from skshapley.engines.heads.base import ROWS_ABREAST, HeadEngine
-from skshapley.engines.strata import TINY, Strata
-from skshapley.games.sampling.parts import student_factor
+from skshapley.games.sampling.monte_carlo import (
+    TINY,
+    Strata,
+    finish,
+    in_stages,
+    rare_levels,
+    stage_sizes,
+)
 from skshapley.tables import Table
+from skshapley.tables.sparse import SparseTable
 from skshapley.utils.parallel import row_blocks
 from skshapley.utils.typing import Array
 
@@ -34,12 +42,25 @@ class Half(NamedTuple):
 class SampledHead(HeadEngine):
     def __init__(self, budget: int, tol: float | None, seed: int, *parts: Any) -> None:
         super().__init__(*parts)
-        self.tol, self.seed = tol, seed
-        self.has_control = all(part.is_quick for part in self.members.parts)
-        self.stages = _stage_sizes(budget // 4, tol is not None)
-        strata, rng = Strata(self.their_outputs, self.weights), np.random.default_rng(seed)
-        self.drawn = [[strata.draw(size, rng) for _ in range(2)] for size in self.stages]
+        self.tol, self.has_control = tol, all(part.is_quick for part in self.members.parts)
+        self.n_draws = budget
+        first = _MOST_STRATA if tol is None else _FIRST_STAGE // 4
+        self.stages = stage_sizes(first, budget // 4, most=_MOST_STRATA)
+        levels = np.zeros(len(self.weights), dtype=np.intp)
+        if not isinstance(self.references, SparseTable):
+            levels = rare_levels(self.references.codes(), self.weights)
+        self.strata = Strata(self.their_outputs, self.weights, levels, 2 * self.stages[0])
+        self._draw_references(seed)
+
+    def _draw_references(self, seed: int) -> None:
+        self.seed, rng = seed, np.random.default_rng(seed)
+        self.drawn = [[self.strata.draw(size, rng) for _ in range(2)] for size in self.stages]
         self.visit(np.unique(np.concatenate([rows for pair in self.drawn for _, rows in pair])))
+
+    def reseeded(self, seed: int) -> Self:
+        twin = copy.copy(self)
+        twin._draw_references(seed)
+        return twin
 
     def cycles(self, n_rows: int) -> float:
         n_strata = sum(self.stages) if self.tol is None else self.stages[0]
@@ -60,28 +81,23 @@ class SampledHead(HeadEngine):
         if self.has_control:
             exact = self.members.explain(rows).values[:, self.players]
             controls = np.einsum("rdk,okr->rdo", exact, slopes)
-        values, variances, steepness = *np.zeros((2, *shape)), self._steepness(slopes)
-        spent, running = np.zeros(len(rows), dtype=np.int64), np.arange(len(rows))
-        for stage, n_strata in enumerate(self.stages):
-            halves = [self._draw(stage, half) for half in range(2)]
-            share = n_strata / sum(self.stages[: stage + 1])
-            for block in row_blocks(-(-len(running) // 4), ROWS_ABREAST // 4):
-                own = running[4 * block.start : 4 * block.stop]
+        totals, steepness = predictions - self.base_value, self._steepness(slopes)
+
+        def estimate(stage: int, running: Array) -> tuple[Array, Array]:
+            halves, n_strata = [self._draw(stage, half) for half in range(2)], self.stages[stage]
+            values, variances = np.empty((2, len(running), *shape[1:]))
+            for fours in row_blocks(-(-len(running) // 4), ROWS_ABREAST // 4):
+                block = slice(4 * fours.start, 4 * fours.stop)
+                own = running[block]
                 moments = self._moments(rows.take(own), halves, slopes[..., own])
-                totals = predictions[own] - self.base_value
-                found, variance = _estimate(
-                    moments, controls[own], totals, steepness[own], n_strata
+                values[block], variances[block] = _estimate(
+                    moments, controls[own], totals[own], steepness[own], n_strata
                 )
-                values[own] += share * (found - values[own])
-                variances[own] = (1 - share) ** 2 * variances[own] + share**2 * variance
-            spent[running] += 4 * n_strata
-            if self.tol is not None:
-                running = running[variances[running].max(axis=(1, 2)) > self.tol**2]
-                if not len(running):
-                    break
-        converged = None if self.tol is None else ~np.isin(np.arange(len(rows)), running)
-        errors = self.widened(np.sqrt(variances))
-        return Attribution(self.widened(values), predictions, errors, None, spent, converged)
+            return values, variances
+
+        values, errors, n_strata, converged = in_stages(estimate, self.stages, len(rows), self.tol)
+        values, errors = self.widened(values), self.widened(errors)
+        return Attribution(values, predictions, errors, None, 4 * n_strata, converged)
 
     def _slopes(self, scores: Array) -> Array:
         """The head's mean slope between each row and the references, ``(k, n_scores, n_rows)``."""
@@ -125,14 +141,6 @@ class SampledHead(HeadEngine):
         return moments.transpose(3, 0, 4, 1, 2)
 
 
-def _stage_sizes(n_strata: int, doubling: bool) -> list[int]:
-    sizes, size = [], _FIRST_STAGE // 4 if doubling else _MOST_STRATA
-    while n_strata >= 2 * size:
-        sizes.append(size)
-        n_strata, size = n_strata - size, min(sum(sizes), _MOST_STRATA)
-    return [*sizes, n_strata]
-
-
 def _estimate(
     moments: Array, controls: Array, totals: Array, steepness: Array, n_strata: int
 ) -> tuple[Array, Array]:
@@ -145,17 +153,7 @@ def _estimate(
     values = y + slopes * (controls - z)
     variances = np.maximum(yy - 2 * slopes * yz + slopes**2 * zz, 0)
     # A control far from its mean shows a rare effect that the draws missed, whose slope is unknown.
-    variances += steepness**2 * np.maximum((controls - z) ** 2 - 9 * zz, 0)
-
-    claims = variances[::-1] + 1e-9 * y[::-1] ** 2 + TINY
-    corrections = (
-        claims / claims.sum(axis=2, keepdims=True) * (totals - values.sum(axis=2))[:, :, None]
-    )
-    variance = (variances + corrections**2).sum(axis=0) / 4
-    # A variance that rests on a few strata is itself unsure (Satterthwaite).
-    concentration = fourth.sum(axis=0) / (yy.sum(axis=0) ** 2 + TINY)
-    variance *= student_factor(np.clip(2 / (concentration + TINY), 2, 2 * n_strata))
-    # A player may have done nothing in these draws, and still not be worth exactly 0.
-    unseen = variance.mean(axis=1, keepdims=True) / (8 * n_strata)
-    unseen += (np.abs(totals[:, None]) * 1e-12) ** 2 + TINY
-    return (values + corrections).mean(axis=0), variance + unseen
+    variances += steepness**2 * np.maximum((controls - z) ** 2 - 25 * zz, 0)
+    freedom = np.minimum(2 * yy.sum(axis=0) ** 2 / (fourth.sum(axis=0) + TINY), 2 * n_strata)
+    values, variances, reach = values.mean(axis=0), variances.sum(axis=0) / 4, zz.sum(axis=0)
+    return finish(values, variances, totals, freedom=freedom, n_strata=n_strata, reach=reach)

@@ -12,7 +12,7 @@ from scipy.linalg import cholesky, lapack
 from scipy.special import comb
 from scipy.stats import qmc
 
-from skshapley.games.sampling.parts import student_factor
+from skshapley.games.sampling.monte_carlo import student_factor
 from skshapley.removal.conditioning import RANK_TOLERANCE, standardise
 from skshapley.tables import Players
 from skshapley.utils.typing import Array

@@ -11,9 +11,10 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from skshapley.engines.losses.walks import Walker, draw_cost, gap_shares, with_bias
+from skshapley.engines.losses.walks import Walker, draw_cost, with_bias
 from skshapley.games.game import Game
-from skshapley.games.sampling.error_bars import never_zero, student_factor
+from skshapley.games.sampling.error_bars import never_zero
+from skshapley.games.sampling.monte_carlo import player_shares, stage_sizes, student_factor
 from skshapley.utils.parallel import run_tasks
 from skshapley.utils.typing import Array
 
@@ -22,7 +23,7 @@ StoppingRule: TypeAlias = Callable[[Array, Array], bool]  # of the values and st
 _TEAM_ROWS = 8
 _ENOUGH_DRAWS = 64  # teams shrink until there are this many draws, and a first stage has as many
 _REPEAT_EVERY = 8  # one team in so many draws twice at once, which shows the noise within teams
-_GROWTH = 1.25  # of the draws from stage to stage
+_GROWTH = 1.25  # from stage to stage
 
 
 class Overall(NamedTuple):
@@ -87,9 +88,11 @@ def sample_overall(
         own = np.random.default_rng([seed, team, stage])
         return walker.draw(game.take(teams[team].rows), count, own)
 
-    made, counts = 0, np.zeros(len(teams), dtype=np.intp)
-    while True:
-        made = most if is_precise is None else min(most, max(_ENOUGH_DRAWS, int(_GROWTH * made)))
+    counts, sizes = np.zeros(len(teams), dtype=np.intp), [most]
+    if is_precise is not None and most > _ENOUGH_DRAWS:
+        later = stage_sizes(_ENOUGH_DRAWS // 4, most - _ENOUGH_DRAWS, growth=_GROWTH)
+        sizes = [_ENOUGH_DRAWS, *later]
+    for made in np.cumsum(sizes).tolist():
         owed = _turns(len(teams), made) - counts
         tasks = [(int(team), int(owed[team]), made) for team in np.flatnonzero(owed)]
         for task, draws in zip(tasks, run_tasks(draw, tasks, len(tasks), **options), strict=True):
@@ -97,10 +100,11 @@ def sample_overall(
         counts += owed
         seen = [team for team in teams if team.draws]
         values, errors = _combine(seen, len(teams), ends[1] - ends[0])
-        if made == most or (is_precise is not None and is_precise(values, errors)):
-            spent = cost * sum(len(team.draws) * len(team.rows) for team in seen)
-            errors = never_zero(errors[None, :, None], values[None, :, None], np.c_[ends[1]], spent)
-            return Overall(values, errors.ravel(), _row_errors(seen, weights), *ends, spent)
+        if is_precise is not None and is_precise(values, errors):
+            break
+    spent = cost * sum(len(team.draws) * len(team.rows) for team in seen)
+    errors = never_zero(errors[None, :, None], values[None, :, None], np.c_[ends[1]], spent)
+    return Overall(values, errors.ravel(), _row_errors(seen, weights), *ends, spent)
 
 
 def _form_teams(game: Game, walker: Walker, size: int, rng: np.random.Generator) -> list[Array]:
@@ -144,7 +148,7 @@ def _combine(seen: list[_Team], n_teams: int, total: float) -> tuple[Array, Arra
         terms.append(between[:, None, None] * (means - mean))
     deviations = np.concatenate(terms)
 
-    gaps = gap_shares((deviations[..., 0] ** 2).sum(axis=0))[:, None]
+    gaps = player_shares((deviations[..., 0] ** 2).sum(axis=0)[None]).T
     mean += gaps * ([total, 0] - mean.sum(axis=0))
     squares = (deviations - gaps * deviations.sum(axis=1, keepdims=True)) ** 2
     variances = squares.sum(axis=0)

@@ -13,11 +13,12 @@ from skshapley.engines.base import Attribution
 from skshapley.engines.games import rows_per_block, warn_if_long
 from skshapley.engines.losses.games import as_one_part, through_loss
 from skshapley.engines.losses.loss import Loss
-from skshapley.engines.losses.walks import Walker, draw_cost, gap_shares, with_bias
+from skshapley.engines.losses.walks import Walker, draw_cost, with_bias
 from skshapley.games.game import Estimate, Game
 from skshapley.games.quantities import SHAPLEY, all_coalitions
 from skshapley.games.sampling.budget import Method, check_budget, enumeration_budget, solve
-from skshapley.games.sampling.error_bars import never_zero, student_factor
+from skshapley.games.sampling.error_bars import never_zero
+from skshapley.games.sampling.monte_carlo import player_shares, stage_sizes, student_factor
 from skshapley.models.problem import Problem
 from skshapley.removal.base import GameFactory
 from skshapley.removal.marginal import ReferenceGames
@@ -134,12 +135,13 @@ class WalkedLoss(LossEngine):
         totals = loss(game.full, game.ids) - loss(game.base, game.ids)
         values, errors = np.zeros((2, game.n_games, game.n_players))
         running, draws = np.arange(game.n_games), np.empty((game.n_games, 0, game.n_players, 2))
-        while len(running) and (made := draws.shape[1]) < most:
-            n_draws = min(most - made, most if self.tol is None else max(made, _FIRST_DRAWS))
+        for n_draws in stage_sizes(most if self.tol is None else _FIRST_DRAWS, most):
             draws = np.concatenate([draws, walker.draw(game.take(running), n_draws, rng)], axis=1)
             values[running], errors[running] = _average(draws, totals[running])
             late = errors[running].max(axis=1) > (self.tol or 0)
             running, draws = running[late], draws[late]
+            if not len(running):
+                break
         if game.n_players > 1:
             full = loss(game.full, game.ids)[:, None]
             errors = never_zero(errors[..., None], values[..., None], full, most * cost)[..., 0]
@@ -150,7 +152,7 @@ def _average(draws: Array, totals: Array) -> tuple[Array, Array]:
     """Values and standard errors ``(g, d)`` from draws ``(g, n, d, 2)``, once each adds up."""
     n_draws, gaps = draws.shape[1], -draws.sum(axis=2)
     gaps[..., 0] += totals[:, None]
-    draws = draws + gap_shares(draws[..., 0].var(axis=1))[:, None, :, None] * gaps[:, :, None]
+    draws = draws + player_shares(draws[..., 0].var(axis=1))[:, None, :, None] * gaps[:, :, None]
     means, variances = draws.mean(axis=1), draws.var(axis=1, ddof=1) / n_draws
     # Contributions to a loss have heavy tails, so a draw counts half.
     return means[..., 0], with_bias(means, variances * student_factor(max(1, (n_draws - 1) / 2)))

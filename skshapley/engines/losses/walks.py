@@ -115,13 +115,6 @@ def _choose_parts(
     return np.array([rng.choice(n_parts, m, replace=False) for _ in range(n_draws)]), n_parts
 
 
-def gap_shares(variances: Array) -> Array:
-    """Each player's share of what a draw lacks, along the last axis; 0 for one without effect."""
-    totals = variances.sum(axis=-1, keepdims=True)
-    even = np.full(variances.shape, 1 / variances.shape[-1])
-    return np.divide(variances, totals, out=even, where=totals > 0)
-
-
 def with_bias(means: Array, variances: Array) -> Array:
     """The values' standard errors, from the means and variances ``(..., 2)`` of draws."""
     squared_bias = np.maximum(means[..., 1] ** 2 - variances[..., 1], 0)

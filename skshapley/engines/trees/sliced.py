@@ -4,17 +4,17 @@ Values are linear in the trees, so the slices' errors average out. A slice has t
 stratum. Weighted with opposite signs they give a value of mean 0, whose square is its variance.
 """
 
-from typing import Any
+import copy
+from typing import Self
 
 import numpy as np
 
 from skshapley.engines.base import Attribution
 from skshapley.engines.members import Part
-from skshapley.engines.strata import TINY, Strata, check_draws
 from skshapley.engines.trees.forest import Forest
 from skshapley.engines.trees.kernels import descent
 from skshapley.engines.trees.plan import descent_cycles
-from skshapley.games.sampling.parts import student_factor
+from skshapley.games.sampling.monte_carlo import TINY, Strata, check_draws, finish, rare_levels
 from skshapley.tables import Table
 from skshapley.utils.parallel import row_blocks, stop_if_abandoned
 from skshapley.utils.typing import Array
@@ -34,7 +34,7 @@ class SlicedTrees(Part):
         weights: Array,
         budget: int,
         tol: float | None,
-        seed: Any,
+        seed: tuple[int, ...],
     ) -> None:
         check_draws(budget)
         self.forest, self.n_players, self.tol, self.seed = forest, n_players, tol, seed
@@ -46,10 +46,17 @@ class SlicedTrees(Part):
             np.bincount(place.ravel(), weights),
         )
         outputs = forest.predict(self.theirs, len(weights))
-        self.mean, self.strata = weights @ outputs, Strata(outputs, weights)
+        self.mean = weights @ outputs
+        bins = self.theirs.T.astype(np.intp)
+        self.strata = Strata(outputs, weights, rare_levels(bins - bins.min(0), weights), budget)
         self.base_value = forest.intercept + self.mean
         self.cycles_per_row = 1.5 * descent_cycles(forest, budget)
         self.block_rows = int(np.clip(3e9 // self.cycles_per_row, 16, min(1024, forest.block_rows)))
+
+    def reseeded(self, seed: int) -> Self:
+        twin = copy.copy(self)
+        twin.seed = seed, *self.seed  # which differs between the forests of one model
+        return twin
 
     def cycles(self, n_rows: int) -> float:
         return n_rows * self.cycles_per_row
@@ -100,20 +107,14 @@ class SlicedTrees(Part):
         )
 
     def _settled(self, sums: Array, totals: Array) -> tuple[Array, Array]:
-        """Share what the values lack of the whole background's total, and widen unsure errors."""
         values, variances, fourths = sums
-        claims = variances + 1e-9 * values**2 + TINY
-        corrections = (
-            claims / claims.sum(axis=1, keepdims=True) * (totals - values.sum(axis=1))[:, None]
-        )
         # Contributions have heavy tails, so three strata count as one degree of freedom.
-        most = max(2, self.n_strata * len(self.forest.roots) / 3)
-        freedom = np.clip(3 * variances**2 / (fourths + TINY) - 2, 2, most)
-        variances = variances * student_factor(freedom) + corrections**2
-        # A player may have done nothing in these slices, and still not be worth exactly 0.
-        share = (1 / 8 + 4 / len(self.forest.roots)) / self.n_strata
-        unseen = share * variances.mean(axis=1, keepdims=True) + (1e-12 * totals[:, None]) ** 2
-        return values + corrections, np.sqrt(variances + unseen + TINY)
+        n_trees = len(self.forest.roots)
+        freedom = np.minimum(3 * variances**2 / (fourths + TINY) - 2, self.n_strata * n_trees / 3)
+        # The fewer the trees, the more easily all of their slices miss an effect.
+        n_strata = self.n_strata / (1 + 32 / n_trees)
+        values, variances = finish(values, variances, totals, freedom=freedom, n_strata=n_strata)
+        return values, np.sqrt(variances)
 
     def scores(self, rows: Table) -> Array:
         return self.forest.scores(rows)

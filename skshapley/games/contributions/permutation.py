@@ -10,7 +10,7 @@ from skshapley.games.sampling.parts import Draws, averaged, draws_per_call
 from skshapley.utils.typing import Array
 
 # The variance of a pair's mean over its squared half difference, where no repeat can measure it.
-# This and the next are held fixed when the constants of ``Caution`` are fitted.
+# This and the next are held fixed when the constants of ``VarianceInflation`` are fitted.
 _PAIR_HINT = 0.2
 # A player's two contributions may agree by chance, so this share goes by the size of its value.
 _BY_SIZE = 0.3
@@ -26,9 +26,9 @@ def permutation_method(antithetic: bool = True) -> Method:
     def coalitions(d: int) -> int:
         return (d - 1) * (2 if antithetic else 1)
 
-    caution = FITTED if antithetic else _SINGLE_ORDERS
+    inflation = FITTED if antithetic else _SINGLE_ORDERS
     method = averaged(
-        draw, coalitions=coalitions, efficient=True, has_hints=antithetic, caution=caution
+        draw, coalitions=coalitions, efficient=True, has_hints=antithetic, inflation=inflation
     )
     method = narrowed(method, draw, coalitions)
     return method if antithetic else method._replace(first_stage=2 * method.first_stage)

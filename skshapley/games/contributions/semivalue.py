@@ -10,7 +10,7 @@ from skshapley.games.contributions.gains import own_sweeps, shared_sweeps
 from skshapley.games.game import Estimate, Game
 from skshapley.games.sampling.allocation import allocate
 from skshapley.games.sampling.budget import Method
-from skshapley.games.sampling.error_bars import FITTED, Caution, floored
+from skshapley.games.sampling.error_bars import FITTED, VarianceInflation, floored
 from skshapley.games.sampling.parts import Draws, averaged, combine
 from skshapley.utils.typing import Array
 from skshapley.utils.validation import check_option
@@ -68,11 +68,13 @@ class _Sampler:
     def fewest(self, d: int, n_parts: int) -> int:
         return 2 * self.cost_per_mask(d) * len(self.sweep(d, n_parts, 0).weights)
 
-    def evenly(self, game: Game, coalitions: int, seed: int, caution: Caution = FITTED) -> Estimate:
+    def evenly(
+        self, game: Game, coalitions: int, seed: int, inflation: VarianceInflation = FITTED
+    ) -> Estimate:
         sweep = self.sweep(game.n_players, game.n_parts, coalitions)
         cost = self.cost_per_mask(game.n_players) * len(sweep.weights)
         draw = partial(self.draw, sweep)
-        method = averaged(draw, coalitions=lambda _: cost, efficient=False, caution=caution)
+        method = averaged(draw, coalitions=lambda _: cost, efficient=False, inflation=inflation)
         return method.run(game, coalitions, seed)
 
     def draw(self, sweep: Sweep, game: Game, parts: Array, rng: np.random.Generator) -> Draws:
@@ -121,7 +123,7 @@ def _unevenly(
     game: Game, sweep: Sweep, counts: Array, rng: np.random.Generator
 ) -> tuple[Array, Array]:
     """Values and standard errors ``(d, k)`` of one game, from ``counts[i]`` sweeps for player i."""
-    plans = [allocate(game.weights, count, rng, game.predictions) for count in counts]
+    plans = [allocate(game, count, rng) for count in counts]
     parts = [plan.part_of_draw for plan in plans]
     lengths = [len(own) for own in parts]
     players = np.arange(game.n_players).repeat(lengths)

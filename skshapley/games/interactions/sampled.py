@@ -21,8 +21,10 @@ from skshapley.games.regression.caching import cached
 from skshapley.games.regression.design import Design, spread_design
 from skshapley.games.regression.kernel import MAX_PAIRS, design_copies, evaluate_pairs, is_adaptive
 from skshapley.games.regression.kriging import kriging
+from skshapley.games.sampling.allocation import allocate
 from skshapley.games.sampling.budget import Method
-from skshapley.games.sampling.parts import Draws, allocate, combine, draws_per_call, student_factor
+from skshapley.games.sampling.monte_carlo import student_factor
+from skshapley.games.sampling.parts import Draws, combine, draws_per_call
 from skshapley.utils.typing import Array
 
 MAX_PLAYERS = 52  # whose fewest pairs of coalitions still fit in a design
@@ -102,7 +104,7 @@ def _in_every_part(fit: _Fit, game: Game, copies: Array, rng: np.random.Generato
 
 def _in_some_parts(fit: _Fit, game: Game, n_draws: int, rng: np.random.Generator) -> Estimate:
     """A smaller design in every part would be no more accurate, and could not tell its error."""
-    d, plan = game.n_players, allocate(game.weights, n_draws, rng, game.predictions)
+    d, plan = game.n_players, allocate(game, n_draws, rng)
     parts, step = plan.part_of_draw, draws_per_call(2 * fit.n_pairs, d)
     pieces = np.split(parts, range(step, len(parts), step))
     means, hints = np.concatenate([_apply(fit, game, p, rng) for p in pieces], axis=2)

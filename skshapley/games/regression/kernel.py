@@ -19,7 +19,7 @@ from skshapley.games.regression.classic import Regression, least_squares, unbias
 from skshapley.games.regression.design import Design, spread_design
 from skshapley.games.regression.kriging import Kriging, kriging
 from skshapley.games.sampling.budget import Method
-from skshapley.games.sampling.error_bars import student_factor
+from skshapley.games.sampling.monte_carlo import student_factor
 from skshapley.games.sampling.parts import Draws, averaged, draws_per_call
 from skshapley.utils.typing import Array
 from skshapley.utils.validation import check_option

@@ -13,12 +13,13 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
-from scipy.special import beta, expit, logit, stdtrit
+from scipy.special import beta, expit, logit
 
 from skshapley.games.game import Estimate, Game
 from skshapley.games.regression.kernel import kernel_method
 from skshapley.games.regression.kriging import THETA_SUM, inverse
 from skshapley.games.sampling.budget import Method
+from skshapley.games.sampling.monte_carlo import student_factor
 from skshapley.utils.typing import Array
 
 MAX_PLAYERS = 16  # the tables have a cell for every coalition
@@ -117,4 +118,4 @@ class _Process(NamedTuple):
         tables[:, self.seen] = probabilities
         values = tables @ self.weights
         spread = np.sqrt(np.mean((values[1:] - values[0]) ** 2, axis=0))
-        return values[0], spread * stdtrit(_N_DRAWS, 0.975) / 1.96
+        return values[0], spread * np.sqrt(student_factor(_N_DRAWS))

@@ -3,12 +3,15 @@
 A part's values add up to the explained row's prediction minus its own, which ``fit`` already knows.
 So parts are sampled evenly along their predictions, and one far from all others, as in a model of
 rare events, gets a larger chance and a smaller weight. The most extreme are always visited.
+So are a few of the parts with each rare level of a feature, which a prediction need not show.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
+from skshapley.games.game import Game
+from skshapley.games.sampling.monte_carlo import raise_rare_levels, rounded
 from skshapley.utils.typing import Array
 
 
@@ -19,29 +22,30 @@ class Allocation(NamedTuple):
     counts: Array  # draws
     shares: Array  # weight in the estimate
     chances: Array  # probability of being chosen
+    strata: Array  # sorted: 0, or the number of a rare level
 
     @property
     def part_of_draw(self) -> Array:
         return np.repeat(self.parts, self.counts)
 
 
-def allocate(
-    weights: Array, n_draws: int, rng: np.random.Generator, predictions: Array | None = None
-) -> Allocation:
-    """Share draws among parts, sampling the parts if there are too few draws for all.
-
-    ``predictions`` is as in ``Game``. Without them only the weights count.
-    """
-    n_parts = len(weights)
-    # Rounded, so that weights and repeated rows, which differ in the last bit, choose alike.
-    claims, order = _rounded(weights), rng.permutation(n_parts)
+def allocate(game: Game, n_draws: int, rng: np.random.Generator) -> Allocation:
+    """Share draws among the game's parts, sampling the parts if there are too few draws for all."""
+    weights, n_parts = game.weights, game.n_parts
+    strata = np.zeros(n_parts, dtype=np.intp)
+    if n_parts == 1:
+        return Allocation(strata, np.array([n_draws]), weights, np.ones(1), strata)
+    claims, order = rounded(weights), rng.permutation(n_parts)
     emphasis = np.ones(n_parts)
-    if predictions is not None:
-        levels, emphasis = _levels_and_emphasis(claims / claims.sum(), predictions)
-        order = order[np.argsort(levels[order], kind="stable")]
+    if game.predictions is not None:
+        scores, emphasis = _scores_and_emphasis(claims / claims.sum(), game.predictions)
+        order = order[np.argsort(scores[order], kind="stable")]
+    if game.rare_levels is not None and n_draws < n_parts:
+        factors, strata = raise_rare_levels(claims * emphasis, game.rare_levels, n_draws)
+        emphasis, order = emphasis * factors, order[np.argsort(strata[order], kind="stable")]
     claims, emphasis = (claims * emphasis)[order] / (claims @ emphasis), emphasis[order]
 
-    size = min(n_parts, max(2, n_draws - _n_repeats(claims, emphasis > 1, n_draws)))
+    size = max(2, n_draws - _n_repeats(claims, emphasis > 1, n_draws))
     chances = _chances(claims, size)
     chosen = chances == 1
     chosen[~chosen] = _systematic(chances[~chosen], size - int(chosen.sum()), rng) > 0
@@ -54,21 +58,17 @@ def allocate(
     owed = np.maximum(n_draws * claims / claims.sum() - 1, 0) + 1e-9
     shuffled, counts = rng.permutation(len(parts)), np.ones(len(parts), dtype=np.intp)
     counts[shuffled] += _systematic(owed[shuffled], n_draws - len(parts), rng)
-    return Allocation(parts, counts, shares, chances)
+    return Allocation(parts, counts, shares, chances, strata[parts])
 
 
 def spread_parts(weights: Array, n: int, rng: np.random.Generator) -> Array:
     """``n`` parts in random order, each as often as its weight says, to within one."""
-    ends = np.cumsum(_rounded(weights))
+    ends = np.cumsum(rounded(weights))
     points = (np.arange(n) + rng.random()) * ends[-1] / n
     return rng.permutation(np.searchsorted(ends[:-1], points))
 
 
-def _rounded(numbers: Array) -> Array:
-    return numbers.astype(np.float32).astype(np.float64)
-
-
-def _levels_and_emphasis(weights: Array, predictions: Array) -> tuple[Array, Array]:
+def _scores_and_emphasis(weights: Array, predictions: Array) -> tuple[Array, Array]:
     """What to sort the parts by, and how many times its weight's share of the draws each gets.
 
     The emphasis is 1 within two mean deviations of the mean prediction, so an ordinary model is
@@ -86,7 +86,7 @@ def _levels_and_emphasis(weights: Array, predictions: Array) -> tuple[Array, Arr
     excess = np.maximum(sizes / (2 * weights @ sizes + 1e-9), sizes**2 / 4).max(axis=1) - 1
     excess = np.maximum(excess, 0)
     widest = (spreads[varies] >= 0.999 * spreads[varies].max()).argmax()  # two classes tie
-    return scores[:, widest], _rounded(1 + excess / max(1, weights @ excess))
+    return scores[:, widest], rounded(1 + excess / max(1, weights @ excess))
 
 
 def _n_repeats(claims: Array, is_extreme: Array, n_draws: int) -> int:
@@ -95,7 +95,7 @@ def _n_repeats(claims: Array, is_extreme: Array, n_draws: int) -> int:
     The spread between parts says nothing of the noise within one. That noise matters as far as the
     sample exhausts the parts, and only repeated draws show it. Each repeat displaces a part, which
     costs most where few parts were left out anyway. The numbers here are rules of thumb; the
-    constants of ``Caution`` were fitted with them in place.
+    constants of ``VarianceInflation`` were fitted with them in place.
     """
     n_parts = len(claims)
     fewest = int(np.clip(n_parts // 24, 2, 12))

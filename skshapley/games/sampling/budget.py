@@ -1,6 +1,6 @@
 """What samplers do with a budget: skip idle players, enumerate if possible, stop at ``tol``."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from skshapley.games.game import Estimate, Game
 from skshapley.games.quantities import SHAPLEY, Quantity
 from skshapley.games.sampling.error_bars import never_zero
+from skshapley.games.sampling.monte_carlo import in_stages, stage_sizes
 from skshapley.utils.typing import Array
 from skshapley.utils.validation import check_number
 
@@ -87,7 +88,7 @@ def solve(
     values, std_errors = _zeros(game, method.quantity), _zeros(game, method.quantity)
     for games, players, batch in game.without_inactive():
         if batch.n_players:
-            found = _in_stages(batch, method, budget, seed, tol)
+            found = _solve_active(batch, method, budget, seed, tol)
             places: tuple[Array, ...] = games[:, None], players
             if n_axes == 2:
                 places = games[:, None, None], players[:, :, None], players[:, None]
@@ -109,13 +110,15 @@ def _part_width(game: Game) -> int | None:
     return None if game.support is None else int(game.part_widths().max())
 
 
-def _in_stages(game: Game, method: Method, budget: int, seed: int, tol: float | None) -> Estimate:
+def _solve_active(
+    game: Game, method: Method, budget: int, seed: int, tol: float | None
+) -> Estimate:
     if method.among is not None:
         values, errors = _zeros(game, method.quantity), _zeros(game, method.quantity)
         line_ups, which = np.unique(game.players, axis=0, return_inverse=True)
         for number, players in enumerate(line_ups):
             alike = np.flatnonzero(which.ravel() == number)
-            found = _in_stages(game.take(alike), method.among(players), budget, seed, tol)
+            found = _solve_active(game.take(alike), method.among(players), budget, seed, tol)
             values[alike], errors[alike] = found[:2]
         return Estimate(values, errors)
 
@@ -131,52 +134,28 @@ def _in_stages(game: Game, method: Method, budget: int, seed: int, tol: float | 
 
     if method.narrows and game.support is not None and game.n_games > 1:  # stages differ by game
         games = (game.take(np.array([i])) for i in range(game.n_games))
-        each = [np.array(_in_stages(one, method, budget, seed, tol)[:2]) for one in games]
+        each = [np.array(_solve_active(one, method, budget, seed, tol)[:2]) for one in games]
         return Estimate(*np.concatenate(each, axis=1))
 
     width = max(2, _part_width(game) or d) if method.narrows else d
     first = max(method.first_stage * width, method.fewest(width, game.n_parts))
-    if whole <= coalitions:  # sample only with what enumeration, the last resort, leaves over
+    can_enumerate = whole <= coalitions
+    if can_enumerate:  # sample only with what enumeration, the last resort, leaves over
         coalitions = int(min(coalitions - whole, whole // 2))
-        sizes = list(_doubling(first, coalitions)) if coalitions >= first else []
-    else:
-        sizes, whole = list(_doubling(first, coalitions)), np.inf
-    values, errors, late = _staged(game, method, sizes, seed, tol)
-    if len(late) and whole < np.inf:
-        values[late], errors[late] = exact(game.take(late)).values, 0
-    return Estimate(values, errors)
+        if coalitions < first:
+            return exact(game)
+    sizes = stage_sizes(first, coalitions)
 
-
-def _staged(
-    game: Game, method: Method, sizes: list[int], seed: int, tol: float
-) -> tuple[Array, Array, Array]:
-    """Values, standard errors, and the positions of the games that are still above ``tol``."""
-    axes = tuple(range(1, 1 + method.quantity.n_player_axes))
-    values = _zeros(game, method.quantity)
-    variances, reported = np.zeros((2, *values.shape))
-    running = np.arange(game.n_games)
-    for stage, size in enumerate(sizes):
-        found, std_errors, _ = method.run(game.take(running), size, seed + (stage << 32))
+    def estimate(stage: int, games: Array) -> tuple[Array, Array]:
+        values, std_errors, _ = method.run(game.take(games), sizes[stage], seed + (stage << 32))
         assert std_errors is not None
-        old, new = (each.mean(axes, keepdims=True) for each in (variances[running], std_errors**2))
-        # One weight for all players keeps their sum. An early stage that merely looks precise
-        # gets no more than its share of the rows, and a later one cannot silence it altogether.
-        by_precision = np.divide(old, old + new, out=np.ones_like(old), where=old + new > 0)
-        so_far = np.array(sizes[: stage + 1], dtype=np.float64)
-        share = np.clip(by_precision, size / so_far.sum(), size**3 / (so_far**3).sum())
-        values[running] += share * (found - values[running])
-        variances[running] = (1 - share) ** 2 * variances[running] + (share * std_errors) ** 2
-        now = np.sqrt(variances[running]), values[running], game.full[running]
-        reported[running] = never_zero(*now, so_far.sum())
-        running = running[_largest(reported[running]) > tol]
-        if not len(running):
-            break
-    return values, reported, running
+        return values, std_errors**2
 
+    def floor(std_errors: Array, values: Array, games: Array, spent: int) -> Array:
+        return never_zero(std_errors, values, game.full[games], spent)
 
-def _doubling(size: int, total: int) -> Iterator[int]:
-    """Sizes that double from ``size`` and sum to ``total``; the last takes what is left."""
-    while total >= 3 * size:
-        yield size
-        total, size = total - size, 2 * size
-    yield total
+    # A regression's error falls faster than that of a mean.
+    values, errors, *_ = in_stages(estimate, sizes, game.n_games, tol, power=3, floor=floor)
+    if can_enumerate and len(late := np.flatnonzero(_largest(errors) > tol)):
+        values[late], errors[late] = exact(game.take(late))[:2]
+    return Estimate(values, errors)

@@ -8,11 +8,9 @@ few. So each player's variance borrows from the others'.
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import stdtrit
 
+from skshapley.games.sampling.monte_carlo import TINY
 from skshapley.utils.typing import Array
-
-_TINY = 1e-300
 
 
 class Spread(NamedTuple):
@@ -27,7 +25,7 @@ class Spread(NamedTuple):
     are_joint: bool | Array = False  # as in ``Draws``
 
 
-class Caution(NamedTuple):
+class VarianceInflation(NamedTuple):
     """The constants that widen the error bars.
 
     The form of each term is a choice, not a derivation. The numbers are round values near the
@@ -45,31 +43,26 @@ class Caution(NamedTuple):
     fading: float = 0.25  # the power of the number of samples by which these two fall
 
 
-FITTED = Caution()
+FITTED = VarianceInflation()
 
 
-def student_factor(degrees_of_freedom: float | Array) -> Array:
-    """Widens a variance so that 1.96 standard errors make Student's 95 % interval."""
-    return (stdtrit(degrees_of_freedom, 0.975) / 1.96) ** 2
-
-
-def variances(spread: Spread, caution: Caution = FITTED) -> Array:
+def variances(spread: Spread, inflation: VarianceInflation = FITTED) -> Array:
     """The variance to report for each value."""
-    found = spread.between + _within_parts(spread, caution)
-    return floored(found, spread.values, spread.n_samples, caution)
+    found = spread.between + _within_parts(spread, inflation)
+    return floored(found, spread.values, spread.n_samples, inflation)
 
 
 def floored(
-    found: Array, values: Array, n_samples: int | Array, caution: Caution = FITTED
+    found: Array, values: Array, n_samples: int | Array, inflation: VarianceInflation = FITTED
 ) -> Array:
     """Raise variances that are far below the other players'.
 
     A player may do nothing, or the same, in every draw, and something else in a rare coalition or
     in a part that was left out.
     """
-    least = caution.unseen * found.mean(axis=1, keepdims=True)
-    least = least + caution.by_size * _total(found) * _shares(np.abs(values))
-    return np.maximum(found, least / n_samples**caution.fading)
+    least = inflation.unseen * found.mean(axis=1, keepdims=True)
+    least = least + inflation.by_size * _total(found) * _shares(np.abs(values))
+    return np.maximum(found, least / n_samples**inflation.fading)
 
 
 def never_zero(std_errors: Array, values: Array, full: Array, n_evaluations: float) -> Array:
@@ -77,29 +70,31 @@ def never_zero(std_errors: Array, values: Array, full: Array, n_evaluations: flo
 
     A sample without spread proves nothing: the next coalition may meet a rule that no other did. If
     that changed the output by a typical value, it would move the estimate by that value over the
-    number of evaluations. Where no player did anything, the output's size stands in, or else 1.
+    number of evaluations. Where no player did anything, the output's size stands in, or else 1,
+    over twice the number of orders that the evaluations would make.
     """
     axes = tuple(range(1, values.ndim - 1))
     typical = np.sqrt(np.mean(values**2, axis=axes, keepdims=True))
     output = np.expand_dims(np.tile(np.abs(full), values.shape[-1] // full.shape[-1]), axes)
-    typical = np.where(typical > 1e-14 * output, typical, np.where(output > 0, output, 1))
+    unknown = np.where(output > 0, output, 1) * values.shape[1] / 2
+    typical = np.where(typical > 1e-14 * output, typical, unknown)
     least = typical / n_evaluations
     # A sample with more spread than rounding has errors of its own, which may well be smaller.
     has_spread = std_errors.max(axis=axes, keepdims=True) > 1e-3 * least
     return np.maximum(std_errors, np.where(has_spread, least / 10, least))
 
 
-def _within_parts(spread: Spread, caution: Caution) -> Array:
+def _within_parts(spread: Spread, inflation: VarianceInflation) -> Array:
     seen, hinted, freedom = spread.seen, spread.hinted, spread.freedom
     pooled = np.where(_total(hinted) > 0, _total(seen) * _shares(hinted), seen)
-    blend = (freedom * seen + caution.pooling * pooled) / (freedom + caution.pooling)
+    blend = (freedom * seen + inflation.pooling * pooled) / (freedom + inflation.pooling)
     # Few repeats may all have been quiet by chance.
-    lean = caution.trust / (freedom + caution.trust + 1)
-    blend *= np.maximum(1, (_total(hinted) + _TINY) ** lean / (_total(seen) + _TINY) ** lean)
+    lean = inflation.trust / (freedom + inflation.trust + 1)
+    blend *= np.maximum(1, (_total(hinted) + TINY) ** lean / (_total(seen) + TINY) ** lean)
     # The total is the less certain, the fewer players it comes from.
     repeats = np.maximum(freedom, 1)
-    blend *= 1 + caution.lumpiness * _total(_shares(seen) ** 2) / repeats
-    blend *= 1 + caution.joint * spread.are_joint / repeats**2
+    blend *= 1 + inflation.lumpiness * _total(_shares(seen) ** 2) / repeats
+    blend *= 1 + inflation.joint * spread.are_joint / repeats**2
     return np.where(freedom > 0, blend, hinted)
 
 
@@ -108,4 +103,4 @@ def _total(per_player: Array) -> Array:
 
 
 def _shares(per_player: Array) -> Array:
-    return per_player / (_total(per_player) + _TINY)
+    return per_player / (_total(per_player) + TINY)

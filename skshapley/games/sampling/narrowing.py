@@ -65,7 +65,7 @@ def _affordable(game: Game, costs: Array, coalitions: int, rng: np.random.Genera
     margin = np.sqrt(coalitions / mean * (weights @ (costs - mean) ** 2))
     n_draws = int(np.round((coalitions - margin) / mean, 6))
     while True:
-        plan = allocate(weights, max(2, n_draws), rng, game.predictions)
+        plan = allocate(game, max(2, n_draws), rng)
         spent = plan.counts @ costs[plan.parts]
         if spent <= coalitions:
             return plan

@@ -26,26 +26,15 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from skshapley.games.game import Estimate, Game
-from skshapley.games.sampling.allocation import Allocation, allocate, spread_parts
+from skshapley.games.sampling.allocation import Allocation, allocate
 from skshapley.games.sampling.budget import Method
 from skshapley.games.sampling.control_variate import calibrated_mean
-from skshapley.games.sampling.error_bars import FITTED, Caution, Spread, student_factor, variances
+from skshapley.games.sampling.error_bars import FITTED, Spread, VarianceInflation, variances
+from skshapley.games.sampling.monte_carlo import TINY, player_shares, student_factor
 from skshapley.utils.typing import Array
-
-__all__ = [
-    "Draw",
-    "Draws",
-    "allocate",
-    "averaged",
-    "combine",
-    "draws_per_call",
-    "spread_parts",
-    "student_factor",
-]
 
 _MASK_CELLS = 1 << 23
 _DRAW_CELLS = 1 << 22
-_TINY = 1e-300
 _LEAST_LOUDNESS = 0.1  # a guard, not fitted: hints may scale the repeats' noise up to elevenfold
 
 
@@ -69,14 +58,14 @@ def averaged(
     coalitions: Callable[[int], int],
     efficient: bool,
     has_hints: bool = False,
-    caution: Caution = FITTED,
+    inflation: VarianceInflation = FITTED,
 ) -> Method:
     """The method that averages draws of ``coalitions(n_players)`` evaluations each.
 
     ``efficient`` says that each draw sums to its part's total; the estimate then sums to the
     total over all parts. Telling the error takes two draws, or one with hints in a one-part game.
     """
-    finish = partial(combine, efficient=efficient, caution=caution)
+    finish = partial(combine, efficient=efficient, inflation=inflation)
     return Method(
         partial(_average, draw, coalitions, finish), partial(_fewest, coalitions, has_hints)
     )
@@ -105,7 +94,7 @@ def _average(
 def _round(
     draw: Draw, each: int, finish: _Finish, game: Game, n_draws: int, rng: np.random.Generator
 ) -> Estimate:
-    plan = allocate(game.weights, n_draws, rng, game.predictions)
+    plan = allocate(game, n_draws, rng)
     parts, step = plan.part_of_draw, draws_per_call(each, game.n_players)
     pieces = [draw(game, parts[at : at + step], rng) for at in range(0, len(parts), step)]
     values, hints = [piece.values for piece in pieces], [piece.hints for piece in pieces]
@@ -119,7 +108,12 @@ def draws_per_call(coalitions: int, n_players: int) -> int:
 
 
 def combine(
-    game: Game, plan: Allocation, draws: Draws, *, efficient: bool, caution: Caution = FITTED
+    game: Game,
+    plan: Allocation,
+    draws: Draws,
+    *,
+    efficient: bool,
+    inflation: VarianceInflation = FITTED,
 ) -> Estimate:
     """Turn the draws of ``plan.part_of_draw`` into values and standard errors."""
     means = _per_part(draws.values, plan)
@@ -139,18 +133,27 @@ def combine(
             gap_shares = _gap_shares(errors, values)
             values += gap_shares * (game.full - game.base - values.sum(axis=1))[:, None]
             errors -= gap_shares[:, None] * errors.sum(axis=2, keepdims=True)
-        between = _variance_of_sum(errors)
+        between = _variance_of_sum(errors, plan.strata[sampled])
     within = _noise_within_parts(plan, draws, means)
     n_samples = int(plan.counts.sum()) * draws.n_samples
     spread = Spread(values, between, *within, n_samples, draws.are_joint)
-    return Estimate(values, np.sqrt(variances(spread, caution)))
+    return Estimate(values, np.sqrt(variances(spread, inflation)))
 
 
-def _variance_of_sum(errors: Array) -> Array:
+def _variance_of_sum(errors: Array, strata: Array) -> Array:
     """From the differences between neighbours: an evenly spread sample does not suffer a trend."""
     n = errors.shape[1]
-    squares = (np.diff(errors, axis=1) if n > 1 else errors) ** 2
-    return squares.mean(axis=1) * n / 2 * student_factor(max(1, n - 1))
+    if n == 1:
+        return errors[:, 0] ** 2 * student_factor(1)
+    squares = np.diff(errors, axis=1) ** 2 * n / (n - 1) / 2
+    _, starts, counts = np.unique(strata[1:], return_index=True, return_counts=True)
+    if len(starts) == 1:
+        return squares.sum(axis=1) * student_factor(n - 1)
+    # Satterthwaite's degrees of freedom, which are few where a rare level makes most of the noise.
+    # Neighbours share their differences, so each counts half.
+    sums = np.add.reduceat(squares, starts, axis=1)
+    freedom = 1 / _weighted(1 / np.maximum((counts - 1) / 2, 1), player_shares(sums) ** 2)
+    return sums.sum(axis=1) * student_factor(freedom)
 
 
 def _per_part(per_draw: Array, plan: Allocation) -> Array:
@@ -176,7 +179,7 @@ def _noise_within_parts(plan: Allocation, draws: Draws, means: Array) -> tuple[A
     seen = _weighted(repeated * plan.counts / spare, squares)
     # They may be quieter or louder than the rest, which their hints tell.
     own, all_parts = (h.sum(axis=1, keepdims=True) for h in (_weighted(repeated, hints), hinted))
-    seen *= (1 + _LEAST_LOUDNESS) / (_LEAST_LOUDNESS + (own + _TINY) / (all_parts + _TINY))
+    seen *= (1 + _LEAST_LOUDNESS) / (_LEAST_LOUDNESS + (own + TINY) / (all_parts + TINY))
     return seen, hinted, repeated.sum() ** 2 / (repeated**2 / spare).sum()
 
 
@@ -185,7 +188,7 @@ def _guessed_hints(values: Array, plan: Allocation) -> Array:
     shares = np.repeat(plan.shares / plan.counts, plan.counts)
     squares = (values - _weighted(shares, values)[:, None]) ** 2
     by_draw = squares.sum(axis=2, keepdims=True)
-    by_draw /= by_draw.mean(axis=1, keepdims=True) + _TINY
+    by_draw /= by_draw.mean(axis=1, keepdims=True) + TINY
     return squares.mean(axis=1, keepdims=True) * by_draw
 
 
@@ -197,6 +200,4 @@ def _gap_shares(errors: Array, values: Array) -> Array:
     """
     totals, squares = errors.sum(axis=2, keepdims=True), (errors**2).sum(axis=1)
     claims = (errors * totals).sum(axis=1) + squares * (errors.shape[2] / errors.shape[1])
-    for fallback in (values**2, np.ones_like(values)):  # the sampled parts all agree
-        claims = np.where(claims.sum(axis=1, keepdims=True) > 0, claims, fallback)
-    return claims / claims.sum(axis=1, keepdims=True)
+    return player_shares(claims, values**2)
