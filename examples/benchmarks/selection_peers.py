@@ -184,16 +184,25 @@ def by_powershap(model, X, y):
     return selector._p_values, selector.power_alpha
 
 
+def shallow_forest(y):
+    """What Boruta's manual recommends, with fewer trees than its default."""
+    kind = RandomForestRegressor if y.dtype.kind == "f" else RandomForestClassifier
+    return kind(50, max_depth=5, max_features="sqrt", random_state=0)
+
+
+def by_forest_shadows(model, X, y):
+    return by_shadows(shallow_forest(y), X, y)
+
+
 def by_boruta(model, X, y):
-    """With the shallow forest that its manual recommends. Tentative columns rank next."""
+    """Confirmed columns have rank 1, and tentative ones rank next."""
     from boruta import BorutaPy
 
-    kind = RandomForestRegressor if y.dtype.kind == "f" else RandomForestClassifier
-    forest = kind(max_depth=5, max_features="sqrt")
-    return BorutaPy(forest, n_estimators=50, random_state=0).fit(X.values, y).ranking_, 1
+    selector = BorutaPy(shallow_forest(y), n_estimators=50, random_state=0)
+    return selector.fit(X.values, y).ranking_, 1
 
 
-OURS = (by_loss, by_mean_abs, by_shadows)
+OURS = (by_loss, by_mean_abs, by_shadows, by_forest_shadows)
 
 
 def timed(method, table, training, seed):
@@ -250,13 +259,12 @@ def mean_jaccard(sets):
 
 def testing(tables, seeds, memory):
     """Real columns are the table's own. Only the added noise is known to be false."""
-    records, results = [], {}
-    for table, seed, method in product(tables, seeds, (by_shadows, by_powershap, by_boruta)):
+    records, methods = [], (by_shadows, by_powershap, by_forest_shadows, by_boruta)
+    for table, seed, method in product(tables, seeds, methods):
         columns = problem(table, seed)[0].columns
         (levels, cut), seconds = run(method, memory, table, "defaults", seed)
         kept = levels < cut if method is by_powershap else levels <= cut
         noise = columns.str.startswith("noise")
-        results[table, seed, method] = levels
         records.append(
             {"table": table, "method": method.__name__[3:], "seconds": seconds}
             | {
