@@ -4,7 +4,7 @@ from skshapley import games as games
 from skshapley import removal as removal
 from skshapley.diagnostics import SAGE, Difference, compare_models, explain_difference
 from skshapley.explainers.auto import AutoShapley
-from skshapley.explainers.base.lazy import LazyExplanation
+from skshapley.explainers.base.dask import LazyExplanation
 from skshapley.explainers.dasp import DASPShapley
 from skshapley.explainers.deep import DeepShapley
 from skshapley.explainers.exact import ExactShapley

@@ -10,7 +10,7 @@ from sklearn import clone
 from skshapley.engines.base import Attribution
 from skshapley.explainers.base.explainer import check_explainer
 from skshapley.explainers.base.fit import Fit, fit_of
-from skshapley.explanation.axes import output_position
+from skshapley.explanation.arrays import output_position
 from skshapley.games.sampling.monte_carlo import TINY, student_factor
 from skshapley.models.training import is_trained
 from skshapley.plot.diagnostics import plot_difference

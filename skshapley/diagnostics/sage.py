@@ -11,13 +11,12 @@ from sklearn.model_selection import train_test_split
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from skshapley.engines.losses.importance import solve_overall
-from skshapley.engines.losses.loss import read_labels, read_loss
-from skshapley.engines.losses.overall import StoppingRule
 from skshapley.explainers.auto import AutoShapley
 from skshapley.explainers.base.fit import fit_of
-from skshapley.explainers.base.losses import loss_unit
-from skshapley.explainers.base.ownership import ModelWrapper
+from skshapley.explainers.base.mixins import loss_unit
+from skshapley.explainers.base.model_wrapper import ModelWrapper
+from skshapley.loss.functions import read_labels, read_loss
+from skshapley.loss.importance import StoppingRule, solve_overall
 from skshapley.models.estimands import estimand_of
 from skshapley.models.scales import default_scale
 from skshapley.models.training import check_is_model, is_trained

@@ -8,12 +8,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
-from skshapley.engines.members import Part
+from skshapley.column_map import ColumnMapper, MapOptions, Preprocessing
+from skshapley.column_map.mapping import Kept
+from skshapley.engines.terms import TermEngine
 from skshapley.models.composition import Composition, Member
-from skshapley.models.pipeline import ColumnMapper, MapOptions, Preprocessing
-from skshapley.models.pipeline.mapping import Kept
+from skshapley.models.members import member_response
 from skshapley.models.problem import Problem
-from skshapley.models.reading import member_response
 from skshapley.models.response import Response
 from skshapley.models.unsupported import UnsupportedModelError
 from skshapley.models.wrappers import is_stock
@@ -40,7 +40,9 @@ class Term(NamedTuple):
 
     response: Response  # the members' own version of it
     maps: list[Preprocessing]  # the columns that it reads, and their players
-    build: Callable[[Request, list[Preprocessing]], list[Part]]  # from these maps, or amended ones
+    build: Callable[
+        [Request, list[Preprocessing]], list[TermEngine]
+    ]  # from these maps, or amended ones
 
 
 class Family(NamedTuple):
@@ -71,7 +73,7 @@ class Reading:
         terms = [term._replace(maps=list(map(change, term.maps))) for term in self.terms]
         return replace(self, terms=terms)
 
-    def engines(self, request: Request) -> list[Part]:
+    def engines(self, request: Request) -> list[TermEngine]:
         """The engines whose values add up to those of the scores."""
         n_players = len(request.problem.players) + len(self.kept)
         return [

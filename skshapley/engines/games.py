@@ -1,18 +1,18 @@
-"""The engine of model-agnostic explainers: a removal's games, and a solver for them."""
+"""The engines of model-agnostic explainers: a removal's games, and a solver for them."""
 
 import time
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from joblib import effective_n_jobs
 
 from skshapley.engines.base import Attribution, Engine
-from skshapley.games.exact import MAX_PLAYERS
-from skshapley.games.game import Game, Solver
-from skshapley.games.quantities import SHAPLEY, Quantity
+from skshapley.games.exact import MAX_PLAYERS, SHAPLEY, Quantity
+from skshapley.games.game import Estimate, Game, Solver
+from skshapley.games.interactions import check_players
 from skshapley.games.sampling.budget import (
     Method,
     check_budget,
@@ -156,3 +156,32 @@ def sampling_engine(
     per_row = max(int(min(budget, most)) // games.cost, games.cells_per_row)
     block_rows, quantity = rows_per_block(problem, per_row), method.quantity
     return GameEngine(games, solver, block_rows, False, quantity.name, min(budget, most), quantity)
+
+
+# The engine of sampled pairwise interactions.
+
+
+class SampledInteractions(GameEngine):
+    """Takes apart the two layers that an ``interaction_method`` estimates."""
+
+    @classmethod
+    def of(cls, problem: Problem, layered: GameEngine) -> Self:
+        """The same engine, with blocks that also leave room for the matrices of a wide table."""
+        block_rows = min(layered.block_rows, rows_per_block(problem, len(problem.players) ** 2))
+        same = cls(*(getattr(layered, field.name) for field in fields(layered)))
+        return replace(same, solver=partial(_checked, layered.solver), block_rows=block_rows)
+
+    def explain(self, rows: Table) -> Attribution:
+        found = super().explain(rows)
+        assert found.std_errors is not None
+        std_errors, of_sums = np.split(found.std_errors, 2, axis=3)
+        return found._replace(
+            values=np.split(found.values, 2, axis=3)[0].copy(),
+            std_errors=std_errors.copy(),
+            shapley_std_errors=np.einsum("niik->nik", of_sums).copy(),
+        )
+
+
+def _checked(solver: Solver, game: Game) -> Estimate:
+    check_players(int(game.active.sum(axis=1).max()))
+    return solver(game)

@@ -5,12 +5,12 @@ import warnings
 from dataclasses import replace
 from typing import Any, ClassVar, TypeVar
 
+from skshapley.column_map.batches import BatchEffectError
 from skshapley.engines.families import family_of
 from skshapley.explainers.base.explainer import BaseExplainer
 from skshapley.explainers.base.fit import Fit
-from skshapley.explainers.base.interactions import ExplainsInteractions
-from skshapley.explainers.base.losses import ExplainsLoss
-from skshapley.explainers.base.reading import ReadsTheModel, map_options
+from skshapley.explainers.base.mixins import InteractionsMixin, LossMixin
+from skshapley.explainers.base.model_specific import ModelSpecificMixin, map_options
 from skshapley.explainers.exact import ExactShapley
 from skshapley.explainers.kernel import KernelShapley
 from skshapley.explainers.linear import LinearShapley
@@ -19,9 +19,8 @@ from skshapley.games.exact import MAX_PLAYERS
 from skshapley.games.sampling.budget import enumeration_budget
 from skshapley.models.agreement import refusing_on_failure
 from skshapley.models.composition import Composition
-from skshapley.models.pipeline.batches import BatchEffectError
+from skshapley.models.members import has_raw_scale, take_apart
 from skshapley.models.problem import Problem
-from skshapley.models.reading import has_raw_scale, take_apart
 from skshapley.models.scales import default_scale
 from skshapley.models.unsupported import UnsupportedModelError
 from skshapley.removal import Gaussian, resolve_removal
@@ -33,11 +32,11 @@ from skshapley.utils.validation import check_number, count_or_auto
 Explainer = TypeVar("Explainer", bound=BaseExplainer)
 
 # The explainers that read models, cheapest first. Each names the model families that it reads.
-_READERS: list[type[ReadsTheModel]] = [LinearShapley, InterventionalTreeShapley]
+_READERS: list[type[ModelSpecificMixin]] = [LinearShapley, InterventionalTreeShapley]
 _SHARED = ("estimator_", "n_features_in_", "feature_names_in_", "_background", "_weights", "_seed")
 
 
-class AutoShapley(ExplainsInteractions, ExplainsLoss):
+class AutoShapley(InteractionsMixin, LossMixin):
     """The best explainer for a model, chosen in ``fit`` and shown in ``explainer_``.
 
     It is the first of these that can answer the question asked: :class:`LinearShapley`,
@@ -109,7 +108,11 @@ class AutoShapley(ExplainsInteractions, ExplainsLoss):
     ['LinearShapley', 'KernelShapley']
     """
 
-    _added: ClassVar[dict[str, Any]] = {**ReadsTheModel._added, "batch_size": None, "tol": None}
+    _added: ClassVar[dict[str, Any]] = {
+        **ModelSpecificMixin._added,
+        "batch_size": None,
+        "tol": None,
+    }
 
     def __init__(
         self,
@@ -203,7 +206,7 @@ class AutoShapley(ExplainsInteractions, ExplainsLoss):
         if not removal.has_references and type(removal) is not Gaussian:
             raise UnsupportedModelError(f"{type(removal).__name__} removal has no shortcut.")
         with refusing_on_failure(self.estimator_):  # a fault of the request recurs on calling it
-            problem = self._candidate(LinearShapley)._pose()
+            problem = self._candidate(LinearShapley)._make_problem()
         composition = take_apart(problem)
         chosen: Any = self._candidate(_reader_of(composition))
         if composition.heads and self.response == "auto":  # it has no score but its output
@@ -242,7 +245,7 @@ class AutoShapley(ExplainsInteractions, ExplainsLoss):
         return candidate
 
 
-def _reader_of(composition: Composition) -> type[ReadsTheModel]:
+def _reader_of(composition: Composition) -> type[ModelSpecificMixin]:
     """The first explainer that has a family for every member."""
     for kind in _READERS:
         unread = [m.model for m in composition.members if not family_of(m, kind._families)]

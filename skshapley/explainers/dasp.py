@@ -3,13 +3,13 @@
 from typing import Any
 
 from skshapley.engines.base import Engine
-from skshapley.engines.networks.engine import NetworkEngine, NetworkInputs
-from skshapley.engines.networks.moments import MomentPropagation
 from skshapley.explainers.base.network import BaseNetworkExplainer
-from skshapley.models.networks.layers import Softmax
-from skshapley.models.networks.reading import read_network
 from skshapley.models.problem import Problem
 from skshapley.models.unsupported import UnsupportedModelError
+from skshapley.networks.dasp import MomentPropagation
+from skshapley.networks.engine import NetworkEngine, NetworkInputs
+from skshapley.networks.layers import Softmax
+from skshapley.networks.reader import read_network
 from skshapley.utils.validation import check_count
 
 _MAX_TERMS = 1 << 26
@@ -97,7 +97,7 @@ class DASPShapley(BaseNetworkExplainer):
         self.verbose = verbose
 
     def _check_module(self, module: Any) -> None:
-        from skshapley.models.networks.sequential import plain_layers
+        from skshapley.networks.sequential import plain_layers
 
         plain_layers(module)
 

@@ -3,13 +3,13 @@
 from typing import Any
 
 from skshapley.engines.base import Engine
-from skshapley.engines.networks.deeplift import DeepLift
-from skshapley.engines.networks.engine import NetworkEngine, NetworkInputs
 from skshapley.explainers.base.network import BaseNetworkExplainer
-from skshapley.models.networks.calling import is_mlp
-from skshapley.models.networks.reading import read_network
+from skshapley.models.modules import is_mlp
 from skshapley.models.problem import Problem
 from skshapley.models.unsupported import UnsupportedModelError
+from skshapley.networks.deeplift import DeepLift
+from skshapley.networks.engine import NetworkEngine, NetworkInputs
+from skshapley.networks.reader import read_network
 from skshapley.utils.validation import check_option
 
 
@@ -96,7 +96,7 @@ class DeepShapley(BaseNetworkExplainer):
         self.verbose = verbose
 
     def _check_module(self, module: Any) -> None:
-        from skshapley.engines.networks.module_lift import check_layers
+        from skshapley.networks.torch_deeplift import check_layers
 
         check_layers(module)
 
@@ -115,7 +115,7 @@ class DeepShapley(BaseNetworkExplainer):
 
     def _through_module(self, problem: Problem, inputs: NetworkInputs) -> Engine:
         """The same rules, applied by autograd to a module that is not a plain list of layers."""
-        from skshapley.engines.networks.module_lift import ModuleLift
+        from skshapley.networks.torch_deeplift import ModuleLift
 
         response, reveal = problem.response, self.rule == "reveal_cancel"
         if reveal and inputs.members.sum(axis=0).max() > 1:

@@ -6,15 +6,14 @@ from typing import Any, ClassVar, cast
 from skshapley.engines.base import Engine
 from skshapley.engines.games import GameEngine, rows_per_block
 from skshapley.explainers.base.fit import Fit
-from skshapley.explainers.base.interactions import ExplainsInteractions
-from skshapley.explainers.base.losses import ExplainsLoss
+from skshapley.explainers.base.mixins import InteractionsMixin, LossMixin
 from skshapley.explainers.base.sampling import BaseGameExplainer
 from skshapley.games.exact import check_enumerable, exact, exact_interactions
 from skshapley.models.problem import Problem
 from skshapley.removal.base import GameFactory
 
 
-class ExactShapley(BaseGameExplainer, ExplainsInteractions, ExplainsLoss):
+class ExactShapley(BaseGameExplainer, InteractionsMixin, LossMixin):
     """Exact Shapley values of any model, from all coalitions of its features.
 
     A row with ``d`` features costs ``2**d`` model rows per distinct background row, and at most

@@ -7,16 +7,15 @@ import numpy as np
 
 from skshapley.engines.base import Attribution, Engine
 from skshapley.explainers.base.explainer import BaseExplainer
-from skshapley.explainers.base.network import TakesTensors
-from skshapley.models.networks.calling import is_mlp, is_module
+from skshapley.explainers.base.network import TensorInputMixin
+from skshapley.models.modules import is_mlp, is_module
 from skshapley.models.problem import Problem
 from skshapley.neural.amortized import Amortization, check_epoch_size, explain_rows, with_mixtures
-from skshapley.neural.dense import check_layer_sizes
 from skshapley.neural.encoding import Encoder, describe_columns
-from skshapley.neural.training import Trainer
+from skshapley.neural.training import Trainer, check_layer_sizes
 from skshapley.removal.base import GameFactory
 from skshapley.removal.marginal import Marginal
-from skshapley.removal.weights import merged_background
+from skshapley.removal.numeric import merged_background
 from skshapley.tables import Table
 from skshapley.utils.typing import Array, Seed
 from skshapley.utils.validation import check_count, count_or_auto
@@ -59,7 +58,7 @@ class _FastEngine(Engine):
         return Attribution(values, full, None, base, np.ones(len(rows), dtype=np.int64))
 
 
-class FastShapley(TakesTensors):
+class FastShapley(TensorInputMixin):
     """Approximate Shapley values of any model, from a network that ``fit`` trains to give them.
 
     FastSHAP (Jethani et al., 2022) moves the cost to ``fit``, which spends ``n_masks`` model rows

@@ -10,14 +10,16 @@ from skshapley.explanation.ragged import ImageExplanation, RaggedExplanation
 from skshapley.games.regression import logistic
 from skshapley.models.ragged import is_transformers_pipeline, takes_flat_rows
 from skshapley.models.wrappers import library_of
-from skshapley.removal.segments.cutting import (
+from skshapley.removal.segments.pixels import (
+    Pixels,
+    check_channel_axis,
     check_fill,
     check_segments,
     find_fill,
     find_segments,
     is_per_image,
+    read_images,
 )
-from skshapley.removal.segments.pixels import Pixels, check_channel_axis, read_images
 from skshapley.utils.typing import Seed
 
 

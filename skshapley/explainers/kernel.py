@@ -3,19 +3,17 @@
 from typing import Any, ClassVar
 
 from skshapley.engines.base import Engine
-from skshapley.engines.games import resolve_budget, sampling_engine
-from skshapley.engines.interactions import SampledInteractions
+from skshapley.engines.games import SampledInteractions, resolve_budget, sampling_engine
 from skshapley.explainers.base.fit import Fit
-from skshapley.explainers.base.interactions import ExplainsInteractions
-from skshapley.explainers.base.losses import ExplainsLoss
+from skshapley.explainers.base.mixins import InteractionsMixin, LossMixin
 from skshapley.explainers.base.sampling import BaseSamplingExplainer
-from skshapley.games.interactions.sampled import interaction_method
+from skshapley.games.interactions import interaction_method
 from skshapley.games.regression.kernel import kernel_method
 from skshapley.games.sampling.budget import Method
 from skshapley.utils.typing import Seed
 
 
-class KernelShapley(BaseSamplingExplainer, ExplainsInteractions, ExplainsLoss):
+class KernelShapley(BaseSamplingExplainer, InteractionsMixin, LossMixin):
     """Shapley values of any model, by regression on coalitions (Lundberg and Lee, 2017).
 
     Every feature is estimated, with a standard error, and the values sum to the prediction minus

@@ -4,22 +4,17 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from skshapley.column_map import ColumnMapper, Preprocessing
 from skshapley.engines.base import Engine
-from skshapley.engines.linear.engine import CentredTerm, LinearEngine
-from skshapley.engines.linear.family import LINEAR
-from skshapley.engines.linear.gaussian import (
-    MIN_ORDERS,
-    check_size,
-    condition,
-    default_orders,
-)
-from skshapley.engines.members import MembersEngine
-from skshapley.explainers.base.losses import ExplainsLoss
-from skshapley.explainers.base.reading import ReadsTheModel, map_options
-from skshapley.models.linear import Coefficients, Term, read_affine
-from skshapley.models.pipeline import ColumnMapper, Preprocessing
+from skshapley.engines.terms import SumEngine
+from skshapley.explainers.base.mixins import LossMixin
+from skshapley.explainers.base.model_specific import ModelSpecificMixin, map_options
+from skshapley.linear.engine import CentredTerm, LinearEngine
+from skshapley.linear.family import LINEAR
+from skshapley.linear.gaussian import MIN_ORDERS, check_size, condition, default_orders
+from skshapley.linear.reader import Coefficients, Term, read_affine
+from skshapley.models.members import compose, member_response
 from skshapley.models.problem import Problem
-from skshapley.models.reading import compose, member_response
 from skshapley.models.unsupported import UnsupportedModelError
 from skshapley.removal import resolve_removal
 from skshapley.removal.gaussian import Gaussian
@@ -28,7 +23,7 @@ from skshapley.utils.typing import Seed
 from skshapley.utils.validation import count_or_auto
 
 
-class LinearShapley(ReadsTheModel, ExplainsLoss):
+class LinearShapley(ModelSpecificMixin, LossMixin):
     """Shapley values of a linear model, through its pipeline and wrappers; exact on its score.
 
     With marginal or baseline removal a feature's value is its coefficient times its distance from
@@ -176,7 +171,7 @@ class LinearShapley(ReadsTheModel, ExplainsLoss):
         )
         centred = CentredTerm(term, response, players, len(players), *mean)
         part = LinearEngine(response, problem, [centred], conditioning)
-        engine = MembersEngine(response, [part], np.zeros(response.n_outputs), is_whole=True)
+        engine = SumEngine(response, [part], np.zeros(response.n_outputs), is_whole=True)
         engine.check(problem.background.take(problem.background.probe_rows()))
         engine.maps = [(response.model, term.preprocessing)]
         return engine

@@ -3,8 +3,8 @@
 from typing import Any, ClassVar
 
 from skshapley.explainers.base.sampling import BaseSamplingExplainer
-from skshapley.games.contributions.multilinear import multilinear_method
 from skshapley.games.sampling.budget import Method
+from skshapley.games.semivalues import multilinear_method
 from skshapley.utils.typing import Seed
 
 

@@ -4,19 +4,17 @@ from typing import Any
 
 from sklearn.utils.validation import check_is_fitted
 
-from skshapley.explainers.base.losses import ExplainsLoss
+from skshapley.explainers.base.mixins import LossMixin
 from skshapley.explainers.base.sampling import BaseSamplingExplainer
-from skshapley.games.orders.clustering import by_correlation
-from skshapley.games.orders.owen import Hierarchy
-from skshapley.games.orders.restricted import restricted_method
+from skshapley.games.hierarchy import FeatureLookup, as_nested_lists, read_hierarchy
+from skshapley.games.orders import restricted_method
+from skshapley.games.owen import Hierarchy, by_correlation
 from skshapley.games.sampling.budget import Method
-from skshapley.games.structured.hierarchy import as_nested_lists, read_hierarchy
-from skshapley.games.structured.roster import Roster
 from skshapley.models.problem import Problem
 from skshapley.utils.typing import Seed
 
 
-class OwenShapley(BaseSamplingExplainer, ExplainsLoss):
+class OwenShapley(BaseSamplingExplainer, LossMixin):
     """Owen values: Shapley values over the orders that keep each branch of a hierarchy together.
 
     The root's branches get their Shapley values as groups, and each passes its credit down in the
@@ -126,10 +124,10 @@ class OwenShapley(BaseSamplingExplainer, ExplainsLoss):
         return as_nested_lists(self._leaves, self._spans, self._problem.players.names)
 
     def _learn(self, problem: Problem) -> None:
-        tree, roster = self.hierarchy, Roster.of_columns(problem.background, problem.players)
+        tree, lookup = self.hierarchy, FeatureLookup.of_columns(problem.background, problem.players)
         if isinstance(tree, str) and tree == "correlation":
             tree = by_correlation(problem.background, problem.weights, problem.players)
-        self._leaves, self._spans = read_hierarchy(tree, roster)
+        self._leaves, self._spans = read_hierarchy(tree, lookup)
         super()._learn(problem)
 
     def _method(self) -> Method:

@@ -2,19 +2,18 @@
 
 from typing import Any, ClassVar
 
-from skshapley.explainers.base.losses import ExplainsLoss
+from skshapley.explainers.base.mixins import LossMixin
 from skshapley.explainers.base.sampling import BaseSamplingExplainer
-from skshapley.games.contributions.permutation import permutation_method
-from skshapley.games.orders.precedence import Precedence, read_precedence
-from skshapley.games.orders.restricted import restricted_method
+from skshapley.games.hierarchy import FeatureLookup
+from skshapley.games.orders import Precedence, read_precedence, restricted_method
+from skshapley.games.permutation import permutation_method
 from skshapley.games.sampling.budget import Method
-from skshapley.games.structured.roster import Roster
 from skshapley.models.problem import Problem
 from skshapley.utils.typing import Seed
 from skshapley.utils.validation import check_option
 
 
-class PermutationShapley(BaseSamplingExplainer, ExplainsLoss):
+class PermutationShapley(BaseSamplingExplainer, LossMixin):
     """Shapley values of any model, averaged over random feature orders (Castro et al., 2009).
 
     An order adds the features one by one to one background row, which takes ``d - 1`` model rows.
@@ -125,8 +124,8 @@ class PermutationShapley(BaseSamplingExplainer, ExplainsLoss):
     def _learn(self, problem: Problem) -> None:
         self._tiers = None
         if self.precedence is not None:
-            roster = Roster.of_columns(problem.background, problem.players)
-            self._tiers = read_precedence(self.precedence, roster)
+            lookup = FeatureLookup.of_columns(problem.background, problem.players)
+            self._tiers = read_precedence(self.precedence, lookup)
         super()._learn(problem)
 
     def _method(self) -> Method:

@@ -3,8 +3,8 @@
 from typing import Any, ClassVar
 
 from skshapley.explainers.base.sampling import BaseSamplingExplainer
-from skshapley.games.contributions.semivalue import semivalue_method
 from skshapley.games.sampling.budget import Method
+from skshapley.games.semivalues import semivalue_method
 from skshapley.utils.typing import Seed
 
 

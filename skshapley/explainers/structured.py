@@ -11,14 +11,14 @@ from skshapley.engines.base import Engine
 from skshapley.engines.games import GameEngine, rows_per_block
 from skshapley.explainers.base.fit import fit_of
 from skshapley.explainers.base.sampling import BaseGameExplainer
-from skshapley.games.structured.graphs import read_graph
-from skshapley.games.structured.hierarchy import TreeSolver, read_tree
-from skshapley.games.structured.local import (
+from skshapley.games.graphs import (
     NeighbourhoodSolver,
     Pattern,
     connected_patterns,
     local_patterns,
+    read_graph,
 )
+from skshapley.games.hierarchy import TreeSolver, read_tree
 from skshapley.models.problem import Problem
 from skshapley.removal.base import GameFactory
 from skshapley.utils.validation import check_count, check_option, listing

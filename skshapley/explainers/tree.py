@@ -5,20 +5,18 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from skshapley.engines.base import Engine
-from skshapley.engines.linear.family import LINEAR
-from skshapley.engines.progress import progress_bar
-from skshapley.engines.trees.family import TREES
+from skshapley.engines.base import Engine, progress_bar
 from skshapley.explainers.base.background import stand_ins
-from skshapley.explainers.base.interactions import ExplainsInteractions
-from skshapley.explainers.base.losses import ExplainsLoss
-from skshapley.explainers.base.reading import ReadsTheModel
+from skshapley.explainers.base.mixins import InteractionsMixin, LossMixin
+from skshapley.explainers.base.model_specific import ModelSpecificMixin
+from skshapley.linear.family import LINEAR
 from skshapley.models.problem import Problem
 from skshapley.removal import Baseline, Marginal
+from skshapley.trees.family import TREES
 from skshapley.utils.typing import Array, Seed
 
 
-class BaseTreeExplainer(ReadsTheModel, ExplainsInteractions):
+class BaseTreeExplainer(ModelSpecificMixin, InteractionsMixin):
     """Reads the trees behind the model, and runs the compiled kernels on them."""
 
     def _fit_engine(self, problem: Problem) -> Engine:
@@ -26,7 +24,7 @@ class BaseTreeExplainer(ReadsTheModel, ExplainsInteractions):
             return self._build(problem)
 
 
-class InterventionalTreeShapley(BaseTreeExplainer, ExplainsLoss):
+class InterventionalTreeShapley(BaseTreeExplainer, LossMixin):
     """Exact marginal Shapley values of a tree ensemble, against the whole background.
 
     The values are those of ``ExactShapley`` on the model's raw score (Lundberg et al., 2020). For

@@ -12,7 +12,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
-from skshapley.explanation.axes import output_position
+from skshapley.explanation.arrays import output_position
 from skshapley.explanation.frames import label_column
 from skshapley.plot import saliency
 from skshapley.removal.segments.pixels import channels_last

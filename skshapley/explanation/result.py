@@ -11,10 +11,14 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
-from skshapley.explanation import combining, for_shap, frames, reasons, scales, selecting
-from skshapley.explanation.axes import PER_OUTPUT, arrays, output_position
-from skshapley.explanation.cells import table_of
-from skshapley.explanation.summary import as_html, as_text
+from skshapley.explanation import arithmetic as combining
+from skshapley.explanation import arithmetic as scales
+from skshapley.explanation import display as for_shap
+from skshapley.explanation import frames
+from skshapley.explanation import frames as reasons
+from skshapley.explanation import selection as selecting
+from skshapley.explanation.arrays import PER_OUTPUT, arrays, output_position, table_of
+from skshapley.explanation.display import as_html, as_text
 from skshapley.plot.accessor import Plots
 from skshapley.plot.report import write_report
 from skshapley.tables.pandas_frame import detached_index

@@ -16,12 +16,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from skshapley.explainers.auto import AutoShapley
 from skshapley.explainers.base.explainer import BaseExplainer, check_explainer
 from skshapley.feature_selection.subsets import Subsets, reduce_table, take_columns
-from skshapley.model_selection.folds import (
-    Metadata,
-    metadata_router,
-    read_sample,
-    route,
-)
+from skshapley.model_selection.folds import Metadata, metadata_router, read_sample, route
 from skshapley.model_selection.sample import Sample
 from skshapley.models.training import is_trained
 from skshapley.tables import Players, Table, as_table, check_columns

@@ -16,9 +16,9 @@ from skshapley.feature_selection.importance import (
     training_importances,
 )
 from skshapley.feature_selection.subsets import Subsets
-from skshapley.model_selection.fitting import ranks
 from skshapley.model_selection.folds import make_splits
 from skshapley.model_selection.sample import Sample, Split, members_of
+from skshapley.model_selection.training import ranks
 from skshapley.models.training import is_trained
 from skshapley.tables import Players
 from skshapley.utils.parallel import run_tasks

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from skshapley.engines.compiling import kernel
+from skshapley.engines.jit import kernel
 from skshapley.utils.typing import Array
 
 

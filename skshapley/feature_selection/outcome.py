@@ -13,15 +13,15 @@ from scipy.optimize import minimize
 
 from skshapley.explainers.base.explainer import BaseExplainer
 from skshapley.explainers.base.fit import fit_of
-from skshapley.models.estimands import Estimand
-from skshapley.models.heads import Exp, Head, Identity, Sigmoid, Softmax
-from skshapley.models.losses import (
+from skshapley.loss.functions import (
     NoLossError,
     check_predicts_y,
     line_up,
     pinball_loss,
     squared_error,
 )
+from skshapley.models.estimands import Estimand
+from skshapley.models.heads import Exp, Head, Identity, Sigmoid, Softmax
 from skshapley.models.response import Response
 from skshapley.models.scales import classes_of
 from skshapley.tables import Table

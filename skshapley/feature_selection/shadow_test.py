@@ -158,7 +158,7 @@ def _shortcuts(fitted: BaseExplainer, rows: Table, sources: Array) -> list[Any]:
 class FoldTest:
     """Compares each feature with its shadows on rows that the explainer has not seen.
 
-    Each of ``parts`` has ``changes``, as :class:`~skshapley.engines.trees.shadows.TreeSwaps` has.
+    Each of ``parts`` has ``changes``, as :class:`~skshapley.trees.shadow_changes.TreeSwaps` has.
     """
 
     def __init__(

@@ -21,8 +21,8 @@ from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.preprocessing import FunctionTransformer, TargetEncoder
 
 from skshapley.explainers.base.explainer import BaseExplainer
-from skshapley.model_selection.fitting import train_on
 from skshapley.model_selection.sample import Sample
+from skshapley.model_selection.training import train_on
 from skshapley.models.wrappers import unwrap
 from skshapley.tables import Players, Table
 from skshapley.utils.typing import Array

@@ -1,12 +1,13 @@
 """Shapley values and interactions by enumeration of all coalitions."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import comb
 
-from skshapley.games.game import Estimate, Game
+from skshapley.games.game import Estimate, Game, Solver
 from skshapley.utils.typing import Array
 
 MAX_PLAYERS = 24
@@ -90,3 +91,37 @@ def subset_sizes(n_players: int) -> Array:
     for _ in range(n_players):
         sizes = np.concatenate([sizes, sizes + 1])
     return sizes
+
+
+# Games whose every coalition has been evaluated already.
+
+
+def game_of_table(table: Array) -> Game:
+    """``table`` is ``(n_games, 2**d, n_outputs)``; bit ``j`` of a coalition stands for player j."""
+    d = table.shape[1].bit_length() - 1
+
+    def worth(games: Array, parts: Array, masks: Array) -> Array:
+        return table[games[:, None], masks @ (1 << np.arange(d))]
+
+    return Game.of(worth, n_players=d, full=table[:, -1], empty=table[:, :1])
+
+
+# What a method estimates.
+
+
+def all_coalitions(n_players: int) -> float:
+    """How many lie between the empty and the full one; infinite beyond the limit of enumeration."""
+    return np.inf if n_players > MAX_PLAYERS else max(0, 2**n_players - 2)
+
+
+class Quantity(NamedTuple):
+    """A kind of value. Players that change nothing may be dropped without changing the others'."""
+
+    name: str  # as in "Shapley values"
+    n_player_axes: int
+    enumerate: Solver  # exactly
+    n_coalitions: Callable[[int], float] = all_coalitions  # that ``enumerate`` evaluates per part
+    n_layers: int = 1  # estimates per output, which lie in blocks along the axis of outputs
+
+
+SHAPLEY = Quantity("Shapley", 1, exact)

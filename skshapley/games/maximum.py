@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.special import beta
 
-from skshapley.games.result import GameValues
+from skshapley.games.values import GameValues
 from skshapley.utils.persistence import public
 from skshapley.utils.typing import Array
 

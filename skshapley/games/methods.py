@@ -8,14 +8,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from skshapley.games.contributions.multilinear import multilinear_method
-from skshapley.games.contributions.permutation import permutation_method
-from skshapley.games.contributions.semivalue import semivalue_method
 from skshapley.games.exact import check_enumerable, exact
 from skshapley.games.game import Estimate, Game
-from skshapley.games.orders.owen import Hierarchy
-from skshapley.games.orders.precedence import Precedence, read_precedence
-from skshapley.games.orders.restricted import restricted_method
+from skshapley.games.graphs import (
+    NeighbourhoodSolver,
+    connected_patterns,
+    local_patterns,
+    read_graph,
+)
+from skshapley.games.hierarchy import FeatureLookup, TreeSolver, read_hierarchy, read_tree
+from skshapley.games.orders import Precedence, read_precedence, restricted_method
+from skshapley.games.owen import Hierarchy
+from skshapley.games.permutation import permutation_method
 from skshapley.games.regression.kernel import kernel_method
 from skshapley.games.regression.logistic import logistic_method
 from skshapley.games.regression.sgd import sgd_method
@@ -26,10 +30,7 @@ from skshapley.games.sampling.budget import (
     minimum_budget,
     solve,
 )
-from skshapley.games.structured.graphs import read_graph
-from skshapley.games.structured.hierarchy import TreeSolver, read_hierarchy, read_tree
-from skshapley.games.structured.local import NeighbourhoodSolver, connected_patterns, local_patterns
-from skshapley.games.structured.roster import Roster
+from skshapley.games.semivalues import multilinear_method, semivalue_method
 from skshapley.utils.validation import check_count, check_option, listing
 
 
@@ -120,12 +121,14 @@ def _permutation(n_players: int, antithetic: bool = True, precedence: Any = None
     check_option(antithetic, "antithetic", (True, False))
     if precedence is None:
         return permutation_method(antithetic)
-    tiers = read_precedence(precedence, Roster.of(_names(n_players)))
+    tiers = read_precedence(precedence, FeatureLookup.of(_names(n_players)))
     return restricted_method(Precedence(tiers), antithetic)
 
 
 def _owen(n_players: int, hierarchy: Any = None) -> Method:
-    return restricted_method(Hierarchy(*read_hierarchy(hierarchy, Roster.of(_names(n_players)))))
+    return restricted_method(
+        Hierarchy(*read_hierarchy(hierarchy, FeatureLookup.of(_names(n_players))))
+    )
 
 
 def _names(n_players: int) -> list[str]:

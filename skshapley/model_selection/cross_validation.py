@@ -8,7 +8,9 @@ import numpy as np
 from skshapley.explainers.base.explainer import check_explainer
 from skshapley.explanation import Explanation
 from skshapley.model_selection.folds import (
+    at_positions,
     class_labels,
+    comparable,
     explain_split,
     make_splits,
     read_sample,
@@ -16,7 +18,6 @@ from skshapley.model_selection.folds import (
     warn_if_trained,
     with_groups,
 )
-from skshapley.model_selection.outputs import at_positions, comparable
 from skshapley.model_selection.sample import Split
 from skshapley.utils.parallel import run_tasks
 from skshapley.utils.persistence import public

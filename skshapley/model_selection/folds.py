@@ -1,6 +1,8 @@
-"""Splitting rows, routing metadata to the splits, and fitting an explainer on one of them."""
+"""Splitting rows, routing metadata to the splits, and explaining each fold alike."""
 
 import warnings
+from collections.abc import Sequence
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -25,17 +27,25 @@ from sklearn.utils.metadata_routing import (
 from sklearn.utils.multiclass import type_of_target
 
 from skshapley.explainers.base.explainer import BaseExplainer
-from skshapley.explainers.base.fit import Fit
+from skshapley.explainers.base.fit import Fit, fit_of
 from skshapley.explanation import Explanation
-from skshapley.model_selection.boosters import has_query_column
-from skshapley.model_selection.fitting import ranks, splits_by_groups, train_on, uses_groups
-from skshapley.model_selection.outputs import comparable, of_unseen_target, with_all_classes
 from skshapley.model_selection.sample import Sample, Split, forward_splits, members_of
+from skshapley.model_selection.training import (
+    has_query_column,
+    ranks,
+    splits_by_groups,
+    train_on,
+    uses_groups,
+)
+from skshapley.models.heads import Identity
+from skshapley.models.response import Response
+from skshapley.models.scales import classes_of
 from skshapley.models.training import is_frozen, is_trained
 from skshapley.models.wrappers import unwrap
 from skshapley.tables import Players, Table, as_table
 from skshapley.utils.typing import Array
 from skshapley.utils.validation import aligned, check_count, check_weights, listing
+from skshapley.utils.wording import of_output, without_output
 
 _QUERY_NAMES = ("qid", "group_id")
 
@@ -260,3 +270,93 @@ def with_groups(params: dict[str, Any] | None, groups: Any) -> dict[str, Any]:
     if groups is not None and "groups" in (params or {}):
         raise ValueError("groups was given both directly and in params. Pass it once.")
     return {"groups": groups} | (params or {})
+
+
+# Giving the explanations of different folds the same outputs.
+
+
+def with_all_classes(
+    explanation: Explanation, fitted: BaseExplainer, classes: Array | None
+) -> Explanation:
+    """Add the classes that a fold's model never saw, whose probability is 0 whatever the row."""
+    response = fit_of(fitted).problem.response
+    seen = classes_of(response.model)
+    if classes is None or seen is None or len(seen) == len(classes):
+        return explanation
+    seen, wanted = np.asarray(seen).tolist(), classes.tolist()
+    if explanation.response == "predict" and classes.dtype.kind in "fiub" and fitted.target is None:
+        return explanation  # the label itself is explained, as a number
+    lacking = f"A fold has no training rows of class {listing(c for c in wanted if c not in seen)}"
+    advice = "Use stratified folds, or merge rare classes"
+    if not _is_share(response):
+        raise ValueError(
+            f"{lacking}, so its scores on the scale {explanation.response!r} do not compare with "
+            f"those of other folds. {advice}, or explain response='probability'."
+        )
+    warnings.warn(
+        f"{lacking}, which gets values of 0 there. {advice}.", RuntimeWarning, stacklevel=2
+    )
+    if fitted.target is not None:
+        return explanation
+
+    def widen(array: Array | None, of_other_class: Any) -> Array | None:
+        if array is None:
+            return None
+        if explanation.output_names is None:
+            array = np.stack([of_other_class(array), array][-len(seen) :], axis=-1)
+        wide = np.zeros((*array.shape[:-1], len(wanted)))
+        wide[..., [wanted.index(label) for label in seen]] = array
+        return wide
+
+    arrays: dict[str, Any] = {
+        "values": widen(explanation.values, np.negative),
+        "std_errors": widen(explanation.std_errors, np.positive),
+        "base_values": widen(explanation.base_values, lambda share: 1 - share),
+        "predictions": widen(explanation.predictions, lambda share: 1 - share),
+    }
+    unit = without_output(explanation.unit, explanation.target)
+    widened = replace(explanation, output_names=wanted, target=None, unit=unit, **arrays)
+    return widened.for_output(wanted[1]) if len(wanted) == 2 else widened
+
+
+def of_unseen_target(explanation: Explanation, target: Any) -> Explanation:
+    """Turn the explanation of another class into that of one whose probability is always 0."""
+    zeros: dict[str, Any] = {
+        name: np.zeros_like(
+            explanation.values if name == "std_errors" else getattr(explanation, name)
+        )
+        for name in ("values", "std_errors", "base_values", "predictions")
+    }
+    unit = of_output(without_output(explanation.unit, explanation.target), target)
+    return replace(explanation, target=target, unit=unit, **zeros)
+
+
+def _is_share(response: Response) -> bool:
+    """Whether the outputs of all classes sum to 1, as probabilities and indicators do."""
+    return isinstance(response.link, Identity)
+
+
+def comparable(parts: Sequence[Explanation]) -> list[Explanation]:
+    """The folds' explanations under one unit. Raises unless they explain the same things."""
+    first = parts[0]
+    for number, part in enumerate(parts):
+        if odd := set(part.feature_names) ^ set(first.feature_names):
+            raise ValueError(
+                f"Only one of the folds 0 and {number} has the features {listing(sorted(odd))}, so "
+                "their values do not compare. Explain the input columns, with "
+                "mixed_columns='share' or feature_groups."
+            )
+        for name in ("feature_names", "response", "output_names", "target"):
+            if getattr(part, name) != getattr(first, name):
+                raise ValueError(
+                    f"Fold 0 has {name}={getattr(first, name)!r} and fold {number} has "
+                    f"{getattr(part, name)!r}, so their values do not compare. Set response and "
+                    "target on the explainer, and use folds that each hold every class."
+                )
+    return [replace(part, unit=first.unit, link=first.link) for part in parts]
+
+
+def at_positions(explanation: Explanation, table: Table, rows: Array) -> Explanation:
+    """Say which rows of the table these are, unless its pandas index does."""
+    has_labels = isinstance(table.native, pd.DataFrame)
+    return explanation if has_labels else replace(explanation, positions=rows)

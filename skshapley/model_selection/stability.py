@@ -11,14 +11,15 @@ from skshapley.explainers.base.explainer import check_explainer
 from skshapley.explanation import Explanation
 from skshapley.model_selection import agreement
 from skshapley.model_selection.folds import (
+    at_positions,
     class_labels,
+    comparable,
     explain_split,
     read_sample,
     route,
     warn_if_trained,
     with_groups,
 )
-from skshapley.model_selection.outputs import at_positions, comparable
 from skshapley.model_selection.resampling import resample
 from skshapley.model_selection.sample import Sample, Split
 from skshapley.models.training import is_trained

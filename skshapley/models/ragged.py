@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.special import expit, softmax
 
-from skshapley.models.networks.calling import in_evaluation_mode, is_module, placement
+from skshapley.models.modules import in_evaluation_mode, is_module, placement
 from skshapley.models.wrappers import library_of, unwrap
 from skshapley.utils.typing import Array
 from skshapley.utils.validation import listing

@@ -15,7 +15,7 @@ from sklearn.multiclass import OneVsRestClassifier
 from skshapley.models.agreement import mixed_rows
 from skshapley.models.heads import Affine, Chain, Head, Identity, Sigmoid, Softmax
 from skshapley.models.links import hides_link, link_of, target_heads
-from skshapley.models.networks.calling import is_module
+from skshapley.models.modules import is_module
 from skshapley.models.raw_scores import (
     Predict,
     predict_method,

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.utils import get_tags
 
 from skshapley.models.heads import Logit
-from skshapley.models.networks.calling import is_mlp, is_module, mlp_raw_method, module_method
+from skshapley.models.modules import is_mlp, is_module, mlp_raw_method, module_method
 from skshapley.models.raw_scores import (
     Predict,
     objective_of,

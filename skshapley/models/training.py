@@ -16,7 +16,7 @@ from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.utils.metadata_routing import MetadataRouter, get_routing_for_object
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
-from skshapley.models.networks.copying import deep_copy
+from skshapley.models.modules import deep_copy
 from skshapley.models.wrappers import library_of
 from skshapley.utils.typing import Array
 

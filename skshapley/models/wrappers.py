@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn import ensemble
 from sklearn.feature_selection import RFE
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import RANSACRegressor
@@ -15,6 +16,7 @@ from sklearn.multiclass import OneVsRestClassifier
 from sklearn.multioutput import MultiOutputClassifier, MultiOutputRegressor
 from sklearn.pipeline import Pipeline
 from sklearn.semi_supervised import SelfTrainingClassifier
+from sklearn.tree import BaseDecisionTree
 from sklearn.utils import _safe_indexing  # documented, despite the underscore
 
 from skshapley.utils.typing import Array
@@ -135,3 +137,16 @@ def apply_steps(steps: list[Any], X: Any) -> Any:
     for step in steps:
         X = step.transform(X)
     return X
+
+
+def has_categories(model: Any) -> bool:
+    """Whether a tree or forest splits on categories, as it can since scikit-learn 1.10."""
+    return getattr(model, "is_categorical_", None) is not None
+
+
+def bags_plain_trees(model: Any) -> bool:
+    """Whether this is a bagging model that is read as one forest, and not member by member."""
+    if not isinstance(model, ensemble.BaggingRegressor | ensemble.BaggingClassifier):
+        return False
+    first = model.estimators_[0]
+    return isinstance(first, BaseDecisionTree) and not has_categories(first)

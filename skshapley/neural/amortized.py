@@ -12,8 +12,7 @@ import numpy as np
 
 from skshapley.games.game import Game
 from skshapley.games.sampling.allocation import spread_parts
-from skshapley.neural.dense import forward, initial_weights
-from skshapley.neural.training import Batch, Trained, Trainer
+from skshapley.neural.training import Batch, Trained, Trainer, forward, initial_weights
 from skshapley.tables import Players, Table, as_table
 from skshapley.utils.parallel import row_blocks
 from skshapley.utils.typing import Array

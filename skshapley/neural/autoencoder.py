@@ -10,9 +10,15 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from skshapley.neural.dense import check_layer_sizes, forward, initial_weights, split_evenly
 from skshapley.neural.encoding import Encoder, describe_columns
-from skshapley.neural.training import Batch, Trainer
+from skshapley.neural.training import (
+    Batch,
+    Trainer,
+    check_layer_sizes,
+    forward,
+    initial_weights,
+    split_evenly,
+)
 from skshapley.tables import Players, Table, as_table
 from skshapley.tables.dense import DenseTable
 from skshapley.tables.narwhals_frame import NarwhalsTable

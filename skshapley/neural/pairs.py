@@ -11,7 +11,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from skshapley.neural.dense import forward, initial_weights, split_evenly
+from skshapley.neural.training import forward, initial_weights, split_evenly
 from skshapley.utils.typing import Array
 
 

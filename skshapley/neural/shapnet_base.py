@@ -10,8 +10,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skshapley.explanation import Explanation
 from skshapley.neural import pairs as modules
-from skshapley.neural.dense import check_layer_sizes
-from skshapley.neural.training import Trainer
+from skshapley.neural.training import Trainer, check_layer_sizes
 from skshapley.removal.baseline import reference_row
 from skshapley.tables import Table, as_table
 from skshapley.utils.parallel import row_blocks

@@ -10,9 +10,9 @@ from scipy import sparse
 from skshapley.models.problem import Problem
 from skshapley.removal.marginal import Marginal
 from skshapley.tables import Table, as_table, check_columns
-from skshapley.tables.admitting import check_widening
 from skshapley.tables.cells import objects, sorted_codes
 from skshapley.tables.sparse import SparseTable
+from skshapley.tables.validation import check_widening
 from skshapley.utils.typing import Array
 
 

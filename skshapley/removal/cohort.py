@@ -12,9 +12,8 @@ import pandas as pd
 from skshapley.games.game import Game
 from skshapley.models.problem import Problem
 from skshapley.removal.base import BaseRemoval, GameFactory
-from skshapley.removal.cells import Cells, equal
 from skshapley.removal.conditioning import distinct_masks
-from skshapley.removal.weights import merged_background, row_counts
+from skshapley.removal.numeric import Cells, equal, merged_background, row_counts
 from skshapley.tables import Table
 from skshapley.utils.typing import Array
 from skshapley.utils.validation import check_option, listing

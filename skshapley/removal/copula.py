@@ -9,8 +9,7 @@ from skshapley.models.problem import Problem
 from skshapley.removal.base import BaseRemoval, GameFactory
 from skshapley.removal.conditioning import Conditioner, standardise
 from skshapley.removal.draws import DrawnGames, Filler, check_draws, each_design, normal_draws
-from skshapley.removal.numbers import finite_numbers, writer
-from skshapley.removal.weights import row_counts
+from skshapley.removal.numeric import finite_numbers, row_counts, writer
 from skshapley.tables import Table
 from skshapley.tables.dense import blend
 from skshapley.utils.typing import Array

@@ -10,8 +10,13 @@ from skshapley.models.training import seeded_clone
 from skshapley.removal.base import BaseRemoval, GameFactory
 from skshapley.removal.conditioning import Conditioner, standardise
 from skshapley.removal.draws import DrawnGames, Filler, check_draws, each_design, normal_draws
-from skshapley.removal.numbers import check_takes_floats, finite_numbers, moments, writer
-from skshapley.removal.weights import unweighted_background
+from skshapley.removal.numeric import (
+    check_takes_floats,
+    finite_numbers,
+    moments,
+    unweighted_background,
+    writer,
+)
 from skshapley.tables import Table, check_columns
 from skshapley.tables.dense import blend
 from skshapley.utils.typing import Array

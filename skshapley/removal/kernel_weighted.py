@@ -8,9 +8,8 @@ import numpy as np
 from skshapley.games.game import Game
 from skshapley.models.problem import Problem
 from skshapley.removal.base import BaseRemoval, GameFactory
-from skshapley.removal.cells import Cells, equal
 from skshapley.removal.conditioning import Factorisations, mask_batches, standardise
-from skshapley.removal.weights import merged_background
+from skshapley.removal.numeric import Cells, equal, merged_background
 from skshapley.tables import Table
 from skshapley.utils.typing import Array
 from skshapley.utils.validation import check_count

@@ -13,9 +13,15 @@ from skshapley.games.game import Game
 from skshapley.models.problem import Problem
 from skshapley.models.training import seeded_clone
 from skshapley.removal.base import BaseRemoval, GameFactory
-from skshapley.removal.cells import Cells, equal
-from skshapley.removal.numbers import MAX_COLUMNS, moments
-from skshapley.removal.weights import merged_background, row_counts, systematic
+from skshapley.removal.numeric import (
+    MAX_COLUMNS,
+    Cells,
+    equal,
+    merged_background,
+    moments,
+    row_counts,
+    systematic,
+)
 from skshapley.tables import Table
 from skshapley.utils.typing import Array
 from skshapley.utils.validation import check_count

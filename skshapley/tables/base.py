@@ -169,7 +169,7 @@ class Table(ABC):
     def conform(self, other: "Table") -> Self:
         """Put ``other`` in this table's container and, where nothing is lost, its dtypes.
 
-        The user's rows go through ``admit``, which also asks the model about the casts.
+        The user's rows go through ``cast_and_check``, which also asks the model about the casts.
         """
 
     @abstractmethod

@@ -1,24 +1,134 @@
-"""Values of training rows for any model, by retraining it."""
+"""Data Shapley (Ghorbani and Zou, 2019): values of training rows, by retraining the model."""
 
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import takewhile
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
+from sklearn import clone
+from sklearn.base import is_classifier, is_regressor
+from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
+from sklearn.metrics import check_scoring
+from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags
 
 from skshapley.games.exact import exact
-from skshapley.games.user import user_game
+from skshapley.games.permutation import truncated_gains
+from skshapley.games.values import user_game
 from skshapley.models.inputs import input_tags
+from skshapley.models.training import check_is_model, is_frozen, seeded_clone
 from skshapley.utils.parallel import run_tasks
 from skshapley.utils.typing import Array, Seed
 from skshapley.utils.validation import aligned, check_count, check_number, count_or_auto, draw_seed
-from skshapley.valuation.base import BaseValuer
-from skshapley.valuation.utility import Failure, Utility
+from skshapley.valuation.base import BaseValuer, Labelled, check_shared_classes
+
+
+class Failure(NamedTuple):
+    """A subset that could not be fitted or scored. Larger subsets sort later."""
+
+    n_rows: int = 0
+    reason: str = ""
+
+
+class Utility:
+    """Scores coalitions of groups of rows. The methods may run on threads or be sent to workers."""
+
+    def __init__(
+        self,
+        estimator: Any,
+        scoring: Any,
+        train: Labelled,
+        validation: Labelled,
+        player_of_row: Array,
+        min_rows: int,
+        seed: int,
+    ) -> None:
+        self.model = _seeded(estimator, seed)
+        self.classifies = is_classifier(self.model)
+        if isinstance(scoring, list | tuple | set | dict):
+            raise ValueError(f"scoring={scoring!r} names several scores. Pass one.")
+        default = "accuracy" if self.classifies else "r2"
+        self.scorer = check_scoring(self.model, default if scoring is None else scoring)
+        self.train, self.validation = train, validation
+        self.player_of_row, self.min_rows, self.seed = player_of_row, min_rows, seed
+        self.n_players = int(player_of_row.max()) + 1
+        if self.classifies:
+            if (train.y == train.y[0]).all():
+                raise ValueError(
+                    "y has only one class, so no subset of the rows can train a classifier. "
+                    "Pass rows of at least two classes."
+                )
+            check_shared_classes(train.y, validation.y)
+        # Unguarded, so that a fault of the model or the data reaches the user as it is.
+        self.full = self._fit_and_score(np.arange(len(train.y)))
+        dummy = DummyClassifier() if self.classifies else DummyRegressor()
+        self.empty = self._score(dummy.fit(np.zeros((len(validation.y), 1)), validation.y))
+
+    def worth(self, members: Array) -> tuple[float, Failure]:
+        """The score of some players' rows; NaN if they are too few to train on."""
+        rows = np.flatnonzero(members[self.player_of_row])
+        y = self.train.y[rows]
+        if len(rows) < self.min_rows or (self.classifies and (y == y[0]).all()):
+            return np.nan, Failure()
+        try:
+            with warnings.catch_warnings(action="ignore"):  # the full fit has shown them once
+                return self._fit_and_score(rows), Failure()
+        except MemoryError:
+            raise
+        except Exception as error:  # each library has its own for "too few rows"
+            return np.nan, Failure(len(rows), f"{type(error).__name__}: {error}")
+
+    def walk(self, tolerance: float, number: int) -> tuple[Array, Failure]:
+        """The players' gains along the order with this number, and the largest failure met."""
+        failures = [Failure()]
+
+        def worth(members: Array) -> float:
+            score, failure = self.worth(members)
+            failures.append(failure)
+            return score
+
+        order = np.random.default_rng([self.seed, number]).permutation(self.n_players)
+        return truncated_gains(worth, order, self.empty, self.full, tolerance), max(failures)
+
+    def _fit_and_score(self, rows: Array) -> float:
+        model = clone(self.model)
+        model.fit(self.train.table.take(rows).native, self.train.y[rows])
+        return self._score(model)
+
+    def _score(self, model: Any) -> float:
+        # A copy, because some transformers work in place.
+        score = float(self.scorer(model, self.validation.table.copy().native, self.validation.y))
+        if not np.isfinite(score):
+            raise ValueError(
+                f"{type(model).__name__} scores {score} on the validation set, which has "
+                f"n_samples={len(self.validation.y)}. Pass more validation rows or another scoring."
+            )
+        return score
+
+
+def _seeded(estimator: Any, seed: int) -> Any:
+    """An untrained clone whose randomness is fixed, so that a subset has one score."""
+    check_is_model(estimator)
+    if is_frozen(estimator[-1] if isinstance(estimator, Pipeline) else estimator):
+        raise TypeError(
+            f"estimator is a {type(estimator).__name__}, which cannot be retrained on subsets of "
+            "the rows. Pass a scikit-learn classifier or regressor that is not frozen."
+        )
+    model = seeded_clone(estimator, seed)
+    if not (is_classifier(model) or is_regressor(model)):
+        raise TypeError(
+            f"estimator is a {type(model).__name__}, which is neither a classifier nor a "
+            "regressor, so no score stands for having no data. Pass one that is."
+        )
+    return model
+
+
+# Values of training rows for any model, by retraining it.
+
 
 _MIN_ORDERS = 30  # before standard errors are trusted to stop the run
 _MAX_ENUMERATED = 16

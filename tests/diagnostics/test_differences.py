@@ -33,7 +33,7 @@ from skshapley import (
     explain_difference,
 )
 from skshapley.removal import Baseline
-from tests.diagnostics.loss_oracles import number, sample
+from tests.loss.oracles import number, sample
 from tests.oracles import marginal_shapley
 
 X, NUMBERS, CLASSES = sample(200)

@@ -13,7 +13,7 @@ from sklearn.feature_selection import RFE, SelectFromModel
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 
 from skshapley import SAGE
-from tests.diagnostics.loss_oracles import chance, log_loss, loss_values, number, sample, squared
+from tests.loss.oracles import chance, log_loss, loss_values, number, sample, squared
 
 X, NUMBERS, CLASSES = sample(120)
 PROBLEMS = {"auto": (number, NUMBERS, squared), "log_loss": (chance, CLASSES, log_loss)}

@@ -23,7 +23,7 @@ from skshapley import (
     KernelShapley,
     PathDependentTreeShapley,
 )
-from skshapley.games.regression.caching import cached
+from skshapley.games.regression.design import cached
 
 X, y = make_friedman1(600, 14, random_state=0)
 
@@ -158,7 +158,7 @@ def test_kernels_run_where_no_cache_can_be_written(tmp_path):
     environment = os.environ | {"HOME": nowhere, "XDG_CACHE_HOME": nowhere, "NUMBA_CACHE_DIR": ""}
     script = """
 import numpy as np
-from skshapley.engines.trees.kernels.layout import NODE, weigh_nodes
+from skshapley.trees.kernels.layout import NODE, weigh_nodes
 nodes, reach = np.zeros(2, NODE), np.zeros(2)
 nodes["parent"], nodes["share"] = [-1, 0], [0.5, 0.5]
 weigh_nodes(nodes, reach)

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import ConvergenceWarning
 
 from skshapley import KernelShapley
-from skshapley.games.interactions import process
+from skshapley.games import interactions as process
 from tests.oracles import all_coalitions, interactions_of_table, marginal_tables
 
 RNG = np.random.default_rng(0)

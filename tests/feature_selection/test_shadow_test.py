@@ -25,13 +25,14 @@ from skshapley import (
     PathDependentTreeShapley,
     ShapleyShadowSelector,
 )
-from skshapley.engines.trees import background, shadows
 from skshapley.explainers.base.explainer import BaseExplainer
 from skshapley.feature_selection import shadow_test
 from skshapley.feature_selection.outcome import Calibration
 from skshapley.feature_selection.shadow_test import FoldTest, make_blocks
 from skshapley.model_selection.sample import Sample
 from skshapley.tables import as_table
+from skshapley.trees import forest as background
+from skshapley.trees import shadow_changes as shadows
 
 rng = np.random.default_rng(0)
 X = pd.DataFrame(rng.normal(size=(400, 5)), columns=list("abcde"))

@@ -6,17 +6,19 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import comb
 
 from skshapley.games import shapley_values
-from skshapley.games.contributions.coalitions import by_probability, by_size, single
-from skshapley.games.contributions.gains import (
+from skshapley.games.regression.sgd import _take_steps, sgd_method, size_distribution
+from skshapley.games.semivalues import (
+    by_probability,
+    by_size,
+    grid_nodes,
+    neyman_counts,
     own_contributions,
     own_sweeps,
     shared_contributions,
     shared_sweeps,
+    single,
 )
-from skshapley.games.contributions.multilinear import grid_nodes
-from skshapley.games.contributions.semivalue import neyman_counts
-from skshapley.games.regression.sgd import _take_steps, sgd_method, size_distribution
-from skshapley.games.user import user_game
+from skshapley.games.values import user_game
 from tests.games.sample_games import order_two, random_table, taxi, term_game
 from tests.oracles import all_coalitions, brute_force_shapley
 

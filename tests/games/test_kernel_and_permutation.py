@@ -11,13 +11,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-
 from skshapley.games.contributions import permutation as permutation_module
+
 from skshapley.games.game import Game
-from skshapley.games.regression import adaptive, caching
+from skshapley.games.regression import adaptive
+from skshapley.games.regression import design as caching
 from skshapley.games.regression import kernel as kernel_module
-from skshapley.games.regression.classic import least_squares, unbiased
-from skshapley.games.regression.design import spread_design
+from skshapley.games.regression.design import least_squares, spread_design, unbiased
 from skshapley.games.regression.kriging import kernel_values, kriging, prior_variances
 from skshapley.games.sampling import parts
 from skshapley.games.sampling.allocation import allocate

@@ -5,10 +5,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from skshapley.games import shapley_values, temporal_shapley_values
-from skshapley.games.orders.owen import Hierarchy
-from skshapley.games.orders.precedence import Precedence, read_precedence
-from skshapley.games.structured.hierarchy import read_hierarchy
-from skshapley.games.structured.roster import Roster
+from skshapley.games.hierarchy import FeatureLookup, read_hierarchy
+from skshapley.games.orders import Precedence, read_precedence
+from skshapley.games.owen import Hierarchy
 from tests.oracles import brute_force_shapley
 from tests.order_oracles import mean_over_orders, orders_of_hierarchy, orders_of_tiers
 
@@ -114,11 +113,11 @@ def test_antithetic_orders_give_the_shapley_values_of_a_game_of_pairs():
     ("kind", "rule"), [("tree", h) for h in HIERARCHIES] + [("tiers", t) for t in TIERS], ids=str
 )
 def test_random_orders_and_their_opposites_are_uniform_over_the_allowed_ones(kind, rule, kept):
-    roster = Roster.of(list("abcdef"))
+    lookup = FeatureLookup.of(list("abcdef"))
     if kind == "tree":
-        orders, allowed = Hierarchy(*read_hierarchy(rule, roster)), orders_of_hierarchy(rule, 6)
+        orders, allowed = Hierarchy(*read_hierarchy(rule, lookup)), orders_of_hierarchy(rule, 6)
     else:
-        orders, allowed = Precedence(read_precedence(rule, roster)), orders_of_tiers(rule, 6)
+        orders, allowed = Precedence(read_precedence(rule, lookup)), orders_of_tiers(rule, 6)
     digits = len(kept) ** np.arange(len(kept))
     places = np.argsort(allowed, axis=1)[:, kept].argsort(axis=1).argsort(axis=1)
     codes, counts = np.unique(places @ digits, return_counts=True)

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from skshapley.games.regression import sized
 from skshapley.games.regression.sized import sized_method
 from skshapley.games.sampling.budget import solve
-from skshapley.games.user import user_game
+from skshapley.games.values import user_game
 from tests.oracles import brute_force_shapley
 
 

@@ -22,8 +22,8 @@ from skshapley import (
     attribution_stability,
     cross_val_explain,
 )
-from skshapley.model_selection.fitting import train_on
 from skshapley.model_selection.sample import Sample, forward_splits, validation_split
+from skshapley.model_selection.training import train_on
 from skshapley.tables import as_table
 
 rng = np.random.default_rng(0)

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from skshapley import ConditionalAutoencoder, ExactShapley
 from skshapley.removal import Generative
-from tests.neural.networks import import_torch
+from tests.networks.modules import import_torch
 
 import_torch()
 

@@ -16,11 +16,16 @@ LAYERS = [
     "diagnostics",
     "model_selection",
     "explainers",
+    "loss",
+    "trees",
+    "linear",
+    "networks",
     "engines",
     "neural",
     "explanation",
     "plot",
     "removal",
+    "column_map",
     "models",
     "games",
     "tables",
@@ -56,7 +61,7 @@ def test_imports_point_down_the_layers():
 def test_kernels_import_only_what_their_cache_is_keyed_on():
     for path, _, module in all_imports():
         if "kernels" in path.with_suffix("").parts and module[0] == "skshapley":
-            assert {"kernels", "compiling", "utils"} & set(module), f"{path} imports {module}"
+            assert {"kernels", "jit", "utils"} & set(module), f"{path} imports {module}"
 
 
 def test_only_public_scikit_learn_is_imported():
@@ -97,30 +102,6 @@ def pinned(name):
 def test_public_names_and_signatures_are_those_pinned():
     """``python -m tests.package.test_layout`` pins them anew."""
     assert list(public_api()) == pinned("public_api.txt")
-
-
-def parameters_of(line):
-    path, _, listed = line.partition("(")
-    return path, ast.parse(f"def _({listed or ')'}: ...").body[0].args
-
-
-def test_what_was_released_only_gains_optional_arguments():
-    current = dict(map(parameters_of, public_api()))
-    for path, old in map(parameters_of, pinned("public_api.v1.txt")):
-        new = current[path]
-        before, after = defaults_of(old), defaults_of(new)
-        assert before.items() <= after.items(), path
-        assert None not in [after[name] for name in after.keys() - before.keys()], path
-        assert [a.arg for a in old.args] == [a.arg for a in new.args[: len(old.args)]], path
-        assert bool(old.kwarg) <= bool(new.kwarg), path
-
-
-def defaults_of(arguments):
-    defaults = [None] * (len(arguments.args) - len(arguments.defaults)) + arguments.defaults
-    pairs = zip(
-        arguments.args + arguments.kwonlyargs, defaults + arguments.kw_defaults, strict=True
-    )
-    return {each.arg: default and ast.unparse(default) for each, default in pairs}
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 
 from skshapley import ExactShapley, LinearShapley
 from skshapley.removal import Baseline, Gaussian
-from skshapley.tables import admit, as_table
+from skshapley.tables import as_table, cast_and_check
 
 
 def polars(X):
@@ -150,7 +150,9 @@ def test_the_model_is_asked_only_about_casts_that_could_matter_and_then_once():
 
     def count(rows):
         calls.clear()
-        admit(background, as_table(rows), lambda table: calls.append(table) or table.to_float([1]))
+        cast_and_check(
+            background, as_table(rows), lambda table: calls.append(table) or table.to_float([1])
+        )
         return len(calls)
 
     assert count(frame([3])) == count(frame([3.0])) == count(frame([3], "Int8")) == 0

@@ -11,7 +11,7 @@ from sklearn.ensemble import (
 from sklearn.tree import DecisionTreeRegressor
 
 from skshapley import InterventionalTreeShapley, UnsupportedModelError
-from skshapley.engines import progress
+from skshapley.engines import base as progress
 
 X = np.random.default_rng(0).normal(size=(600, 6))
 y = np.sin(X[:, 0]) + X[:, 1] * X[:, 2] + X[:, 3] + 20 * (X[:, 4] > 2.4)

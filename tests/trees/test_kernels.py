@@ -14,8 +14,10 @@ from sklearn.ensemble import (
 from sklearn.tree import DecisionTreeRegressor, ExtraTreeRegressor
 
 from skshapley import ExactShapley, InterventionalTreeShapley, PathDependentTreeShapley
-from skshapley.engines.trees import background, plan, tabled
-from skshapley.engines.trees.kernels import binning, planning
+from skshapley.trees import batch as plan
+from skshapley.trees import batch as tabled
+from skshapley.trees import forest as background
+from skshapley.trees.kernels import binning, planning
 from tests.oracles import all_coalitions, interactions_of_table, marginal_tables, shapley_of_table
 
 

@@ -6,8 +6,8 @@ import pytest
 from sklearn.ensemble import RandomForestClassifier
 from xgboost import XGBClassifier
 
+from skshapley.models.quick_output import quick_output
 from skshapley.models.response import resolve_response
-from skshapley.models.trees.quick_output import quick_output
 from skshapley.tables import as_table
 
 RNG = np.random.default_rng(0)

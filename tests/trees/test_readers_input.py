@@ -14,12 +14,12 @@ from sklearn import ensemble
 from sklearn.linear_model import Ridge
 
 from skshapley import InterventionalTreeShapley
-from skshapley.models.trees import read_trees
-from skshapley.models.trees.catboost_columns import MISSING_TEXTS
-from skshapley.models.trees.city_hash import city_hash
-from skshapley.models.trees.ubjson import parse_ubjson
 from skshapley.models.unsupported import UnsupportedModelError
 from skshapley.tables import as_table
+from skshapley.trees.catboost.city_hash import city_hash
+from skshapley.trees.catboost.reader import MISSING_TEXTS
+from skshapley.trees.readers import read_trees
+from skshapley.trees.readers.ubjson import parse_ubjson
 from tests.trees import zoo
 from tests.trees.walker import assert_read_exactly, walk
 from tests.trees.zoo import require

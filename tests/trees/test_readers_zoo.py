@@ -7,9 +7,9 @@ import pytest
 
 from skshapley.models.raw_scores import raw_method
 from skshapley.models.scales import as_matrix
-from skshapley.models.trees import read_trees
 from skshapley.models.unsupported import UnsupportedModelError
 from skshapley.tables import as_table
+from skshapley.trees.readers import read_trees
 from tests.trees import zoo_rules  # noqa: F401
 from tests.trees.walker import assert_read_exactly, walk
 from tests.trees.zoo import CASES, MAY_REFUSE, hybrid_rows, load

@@ -9,9 +9,9 @@ from scipy import sparse
 from sklearn.ensemble import RandomForestRegressor
 
 from skshapley import InterventionalTreeShapley, PathDependentTreeShapley
-from skshapley.models.trees import read_trees
 from skshapley.models.unsupported import UnsupportedModelError
 from skshapley.tables import as_table
+from skshapley.trees.readers import read_trees
 from tests.oracles import all_coalitions, shapley_of_table
 from tests.trees import zoo, zoo_rules  # noqa: F401
 from tests.trees.zoo import CASES, MAY_REFUSE, brute_force, load, require
@@ -101,7 +101,7 @@ def corrupt(monkeypatch, part):
     def read_badly(model, sample):
         return CORRUPTIONS[part](read_trees(model, sample))
 
-    monkeypatch.setattr("skshapley.engines.trees.family.read_trees", read_badly)
+    monkeypatch.setattr("skshapley.trees.family.read_trees", read_badly)
 
 
 @pytest.mark.parametrize("explainer", EXPLAINERS)

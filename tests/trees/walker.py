@@ -4,8 +4,8 @@ import numpy as np
 
 from skshapley.models.raw_scores import raw_method
 from skshapley.models.scales import as_matrix
-from skshapley.models.trees import read_trees
 from skshapley.tables import as_table
+from skshapley.trees.readers import read_trees
 
 
 def walk(trees, X):

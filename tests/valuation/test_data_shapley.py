@@ -15,7 +15,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier, ExtraTreeClassifier
 
 from skshapley import DataShapley, KNNShapley
-from skshapley.games.contributions.truncated import truncated_gains
+from skshapley.games.permutation import truncated_gains
 from tests.oracles import brute_force_shapley
 from tests.valuation.flipped import flipped_labels, neighbour_game
 

@@ -4,6 +4,6 @@ All but the closed form follow *walks*. A walk moves the players of a reference 
 row's values one at a time, and each is credited with the change in the head's output.
 """
 
-from skshapley.engines.heads.choosing import head_engine
+from skshapley.engines.heads.choice import head_engine
 
 __all__ = ["head_engine"]

@@ -7,7 +7,7 @@ import numpy as np
 
 from skshapley.engines.base import Attribution, Engine
 from skshapley.engines.heads.kernels import accumulate_walks
-from skshapley.engines.members import MembersEngine, Walker, Walks, own_output
+from skshapley.engines.terms import SumEngine, Walker, Walks, own_output
 from skshapley.models.agreement import check_agreement
 from skshapley.models.heads import Head
 from skshapley.models.response import Response
@@ -26,7 +26,7 @@ class HeadEngine(Engine):
         self,
         response: Response,
         head: Head,
-        members: MembersEngine,
+        members: SumEngine,
         references: Table,
         weights: Array,
         n_players: int,

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from skshapley.engines.compiling import kernel
+from skshapley.engines.jit import kernel
 from skshapley.utils.typing import Array
 
 # Per player, output and row: sums over strata, with y a draw's value and z its control.

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from skshapley.tables import Table, as_table
-from skshapley.tables.asking import Predict, agree, outputs
 from skshapley.tables.cells import objects, sorted_codes
 from skshapley.tables.sparse import SparseTable
+from skshapley.tables.validation import Predict, agree, outputs
 
 _TRIAL_ROWS = 2048
 _SHARED_BY = 5  # rows, from which a value is a level and says nothing about any of them

@@ -9,6 +9,7 @@ from sklearn.base import TransformerMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import validate_data
 
+from skshapley.column_map.batches import check_batches
 from skshapley.engines.base import Engine
 from skshapley.engines.games import resolve_budget, sampling_engine
 from skshapley.explainers.base.background import (
@@ -16,12 +17,11 @@ from skshapley.explainers.base.background import (
     with_unused_categories,
     without_unused_categories,
 )
+from skshapley.explainers.base.dask import lazy_on_dask_frames
 from skshapley.explainers.base.fit import Fit, fit_of
-from skshapley.explainers.base.lazy import lazy_on_dask_frames
-from skshapley.explainers.base.ownership import ModelWrapper
+from skshapley.explainers.base.model_wrapper import ModelWrapper
 from skshapley.explanation import Explanation
 from skshapley.games.regression.kernel import kernel_method
-from skshapley.models.batches import check_batches
 from skshapley.models.problem import Problem
 from skshapley.models.response import resolve_response
 from skshapley.models.training import check_is_model, is_frozen, is_trained
@@ -108,7 +108,7 @@ class BaseExplainer(Versioned, TransformerMixin, ModelWrapper, ABC):
         self._weights = weights[kept] / weights.max()
         self._seed = draw_seed(getattr(self, "random_state", 0))
         if with_unused_categories(background):
-            predict = self._pose().response.predict
+            predict = self._make_problem().response.predict
             self._background = without_unused_categories(background, predict).native
         return self._fit_background()
 
@@ -155,7 +155,7 @@ class BaseExplainer(Versioned, TransformerMixin, ModelWrapper, ABC):
         return self
 
     def _fit_method(self) -> Fit:
-        problem = self._pose()
+        problem = self._make_problem()
         if not self._reads_model:  # else the engine tests the steps themselves
             check_batches(problem, None)
         self._learn(problem)
@@ -165,7 +165,7 @@ class BaseExplainer(Versioned, TransformerMixin, ModelWrapper, ABC):
 
     def _rebuild(self) -> Fit:
         twin = self._as_fitted()
-        problem = twin._pose()
+        problem = twin._make_problem()
         return Fit(problem, twin._build(problem), twin, twin)
 
     def explain(self, X: Any) -> Explanation:
@@ -291,7 +291,7 @@ class BaseExplainer(Versioned, TransformerMixin, ModelWrapper, ABC):
     def __sklearn_is_fitted__(self) -> bool:
         return "base_value_" in vars(self)
 
-    def _pose(self) -> Problem:
+    def _make_problem(self) -> Problem:
         background = as_table(self._background)
         players = Players.from_groups(background, self.feature_groups)
         response = resolve_response(

@@ -10,16 +10,16 @@ from sklearn import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import validate_data
 
+from skshapley.column_map.batches import check_batches
 from skshapley.engines.base import Attribution, Engine
 from skshapley.explanation import Explanation
-from skshapley.explanation.cells import typed_like
-from skshapley.models.batches import check_batches
+from skshapley.explanation.arrays import typed_like
 from skshapley.models.inputs import check_model_columns, check_same_sparsity
-from skshapley.models.pipeline.running import transformed
 from skshapley.models.problem import Problem
+from skshapley.models.steps import transformed
 from skshapley.removal import Baseline, Marginal
 from skshapley.removal.base import BaseRemoval, GameFactory
-from skshapley.tables import Table, admit, check_columns, read_request
+from skshapley.tables import Table, cast_and_check, check_columns, read_request
 from skshapley.utils.typing import Array
 from skshapley.utils.validation import listing
 
@@ -86,7 +86,7 @@ class Fit:
                 f"output(s) take {size / 2**30:,.0f} GiB, and the limit is {MAX_VALUE_BYTES >> 30} "
                 "GiB. Explain fewer rows per call, choose one target, or use feature_groups."
             )
-        conformed = admit(problem.background, rows, problem.response.predict)
+        conformed = cast_and_check(problem.background, rows, problem.response.predict)
         if not self.chosen._reads_model:  # else the engine tests the steps themselves
             check_batches(problem, conformed)
         return conformed

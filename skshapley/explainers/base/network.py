@@ -8,17 +8,17 @@ from typing import Any, Self
 import numpy as np
 
 from skshapley.explainers.base.explainer import BaseExplainer
-from skshapley.models.networks.calling import is_module
-from skshapley.models.networks.reading import check_is_network
+from skshapley.models.modules import is_module
 from skshapley.models.problem import Problem
 from skshapley.models.wrappers import library_of, unwrap
+from skshapley.networks.reader import check_is_network
 from skshapley.removal import Baseline, resolve_removal
 from skshapley.removal.base import BaseRemoval
 from skshapley.tables import Table, as_table
 from skshapley.utils.typing import Array
 
 
-class TakesTensors(BaseExplainer):
+class TensorInputMixin(BaseExplainer):
     """Accepts tensors, and for a PyTorch module rows with several axes, such as images.
 
     Such rows are flattened, and ``estimator_`` is the module behind an ``Unflatten``.
@@ -77,10 +77,10 @@ def _without_tensor(X: Any) -> Any:
     return (X.float() if X.is_floating_point() and X.element_size() < 4 else X).numpy()
 
 
-class BaseNetworkExplainer(TakesTensors):
+class BaseNetworkExplainer(TensorInputMixin):
     """An explainer that passes through a network's layers, against reference rows."""
 
-    def _pose(self) -> Problem:
+    def _make_problem(self) -> Problem:
         model = unwrap(self.estimator_)[1]
         check_is_network(model, type(self).__name__)
         if is_module(model):
@@ -89,7 +89,7 @@ class BaseNetworkExplainer(TakesTensors):
         twin = copy.copy(self)
         if isinstance(self.response, str) and self.response == "auto":
             twin.response = "raw"
-        return BaseExplainer._pose(twin)
+        return BaseExplainer._make_problem(twin)
 
     @abstractmethod
     def _check_module(self, module: Any) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from sklearn.exceptions import NotFittedError
 
-from skshapley.explainers.base.ownership import ModelWrapper
+from skshapley.explainers.base.model_wrapper import ModelWrapper
 from skshapley.explanation.ragged import PieceValues, RaggedExplanation
 from skshapley.games.game import Estimate, Game
 from skshapley.games.methods import Plan, plan

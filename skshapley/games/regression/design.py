@@ -1,12 +1,46 @@
-"""Which coalitions to evaluate: complementary pairs, stratified by size and spread apart."""
+"""Designs of coalitions for regression, and the classic KernelSHAP estimators on them."""
 
+import os
+from collections import OrderedDict
+from collections.abc import Callable
 from itertools import combinations
 from math import comb
-from typing import NamedTuple
+from threading import RLock
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from skshapley.utils.typing import Array
+
+T = TypeVar("T")
+
+MAX_BYTES = 1 << 28
+
+_entries: OrderedDict[tuple[Any, ...], tuple[Any, int]] = OrderedDict()
+# Held while building, so that threads do not all build the same matrix. There is one per process,
+# because a forked child would wait for ever on a lock that another thread held at the fork.
+_locks: dict[int, RLock] = {}
+
+
+def cached(build: Callable[..., T], *arguments: Any) -> T:
+    """``build(*arguments)``, a nested tuple of arrays; the least recently used are dropped."""
+    key = (build, *arguments)
+    with _locks.setdefault(os.getpid(), RLock()):
+        if key not in _entries:
+            built = build(*arguments)
+            _entries[key] = built, _n_bytes(built)
+        _entries.move_to_end(key)
+        while len(_entries) > 1 and sum(size for _, size in _entries.values()) > MAX_BYTES:
+            _entries.popitem(last=False)
+        return _entries[key][0]
+
+
+def _n_bytes(item: Any) -> int:
+    return sum(map(_n_bytes, item)) if isinstance(item, tuple) else np.asarray(item).nbytes
+
+
+# Which coalitions to evaluate: complementary pairs, stratified by size and spread apart.
+
 
 _CANDIDATES_PER_PAIR = 8
 
@@ -119,3 +153,50 @@ def _candidates(d: int, size: int, wanted: int, rng: np.random.Generator) -> Arr
         masks = masks ^ ~masks[:, :1] if 2 * size == d else masks
         masks = np.array(list({mask.tobytes(): mask for mask in masks}.values()))
     return rng.permutation(masks)[:wanted]
+
+
+# The classic KernelSHAP estimators, as linear maps from a random design's pairs to values.
+
+
+class Regression(NamedTuple):
+    """A design with its matrices, which act as those of :class:`~.kriging.Kriging`."""
+
+    design: Design
+    matrix: Array  # (d, m + 1) gives the values
+    fitted: Array  # (d, m + 1) gives the additive game from which residuals are taken
+    sandwich: Array  # (d, m) gives variances from squared residuals
+
+    def estimate(self, odd: Array) -> tuple[Array, ...]:
+        """Values and their variances for each row of ``odd``."""
+        residuals = odd[:, :-1] - odd @ self.fitted.T @ (self.design.masks.T - 0.5)
+        return odd @ self.matrix.T, residuals**2 @ self.sandwich.T
+
+
+def least_squares(d: int, m: int, debiased: bool) -> Regression:
+    """Weighted least squares under the constraint that values add up (Lundberg and Lee, 2017)."""
+    rng, gram = np.random.default_rng([d, m]), np.zeros((d, d))
+    while np.linalg.matrix_rank(gram, hermitian=True) < d:  # a few pairs may not span the players
+        design = random_design(d, m, rng)
+        centred = design.masks - design.masks.mean(axis=1, keepdims=True)
+        weighted = centred.T * design.weights
+        # Centred rows say nothing of the values' sum; the constant pins that direction to 0.
+        gram = weighted @ centred + 1 / d**2
+    slopes = np.linalg.solve(gram, weighted)
+    leverages = (slopes.T * centred).sum(axis=1)
+    fitted = design.efficient(slopes)
+    matrix = design.debias(fitted) if debiased else fitted
+    sandwich = matrix[:, :-1] ** 2 * (1 - design.fractions) / np.maximum(1 - leverages, 1e-6)
+    return Regression(design, matrix, fitted, sandwich)
+
+
+def unbiased(d: int, m: int, debiased: bool) -> Regression:
+    """Least squares with the exact second moments of the coalitions (Covert and Lee, 2021).
+
+    It has no bias to correct, whatever ``debiased`` says.
+    """
+    design = random_design(d, m, np.random.default_rng([d, m]))
+    centred = design.masks - design.masks.mean(axis=1, keepdims=True)
+    slopes = 2 * d * centred.T * design.weights
+    equal_shares = design.efficient(np.zeros_like(slopes))
+    sandwich = slopes**2 * (1 - design.fractions)
+    return Regression(design, design.efficient(slopes), equal_shares, sandwich)

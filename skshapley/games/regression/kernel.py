@@ -11,12 +11,17 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from skshapley.games.contributions.permutation import permutation_method, random_places
 from skshapley.games.game import Estimate, Game
+from skshapley.games.permutation import permutation_method, random_places
 from skshapley.games.regression.adaptive import adaptive_estimate
-from skshapley.games.regression.caching import cached
-from skshapley.games.regression.classic import Regression, least_squares, unbiased
-from skshapley.games.regression.design import Design, spread_design
+from skshapley.games.regression.design import (
+    Design,
+    Regression,
+    cached,
+    least_squares,
+    spread_design,
+    unbiased,
+)
 from skshapley.games.regression.kriging import Kriging, kriging
 from skshapley.games.sampling.budget import Method
 from skshapley.games.sampling.monte_carlo import student_factor

@@ -11,8 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
-from skshapley.games.regression.caching import cached
-from skshapley.games.regression.design import Design, spread_design
+from skshapley.games.regression.design import Design, cached, spread_design
 from skshapley.utils.typing import Array
 
 THETA_SUM = 1.5

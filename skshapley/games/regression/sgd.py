@@ -5,8 +5,8 @@ from functools import partial
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from skshapley.games.contributions.permutation import random_places
 from skshapley.games.game import Estimate, Game
+from skshapley.games.permutation import random_places
 from skshapley.games.sampling.allocation import spread_parts
 from skshapley.games.sampling.budget import Method
 from skshapley.games.sampling.parts import draws_per_call

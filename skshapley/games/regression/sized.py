@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
-from skshapley.games.contributions.permutation import permutation_method
 from skshapley.games.game import Estimate, Game
+from skshapley.games.permutation import permutation_method
 from skshapley.games.regression.design import Design
 from skshapley.games.sampling.budget import Method
 from skshapley.utils.typing import Array

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from skshapley.games.exact import SHAPLEY, Quantity
 from skshapley.games.game import Estimate, Game
-from skshapley.games.quantities import SHAPLEY, Quantity
 from skshapley.games.sampling.error_bars import never_zero
 from skshapley.games.sampling.monte_carlo import in_stages, stage_sizes
 from skshapley.utils.typing import Array

@@ -1,0 +1,174 @@
+"""Making the map of a chain of steps: prove what can be proved, and test the rest."""
+
+import warnings
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from skshapley.column_map.batches import batch_error, dense, rare_columns, read_cells
+from skshapley.column_map.declarations import Declarations, column_names
+from skshapley.column_map.mapping import IF_KNOWN, WAYS_OUT, Kept, MapOptions, Preprocessing, Tested
+from skshapley.column_map.probing import Probe, telling_rows
+from skshapley.column_map.stock_steps import CONSTANT
+from skshapley.column_map.tracing import UNKNOWN, UNPROVED, Trace, name_of, trace_steps
+from skshapley.models.problem import Problem
+from skshapley.models.steps import flatten, transformed, width_of
+from skshapley.models.unsupported import UnsupportedModelError
+from skshapley.tables import Table
+from skshapley.utils.typing import Array
+from skshapley.utils.validation import listing
+
+_SAMPLE_ROWS = 64
+_IN_FIT, _DECLARED_IN_FIT = 8192, 256  # hybrids; the first is spent twice on a large background
+
+
+class ColumnMapper:
+    """Maps the chains of steps of one problem. Chains that begin alike are tested once.
+
+    Without ``options``, a step that may mix players is refused, not tested.
+    """
+
+    def __init__(self, problem: Problem, options: MapOptions | None) -> None:
+        self.problem, self.options = problem, options
+        self.sample = sample_rows(problem.background)
+        self.kept: dict[tuple[Any, ...], Kept] = {}
+        declared = None if options is None else options.declared
+        self.declarations = Declarations(declared, problem, self.sample)
+        self._tested: dict[tuple[Any, ...], Tested] = {}
+        self._traced: dict[tuple[int, ...], tuple[Any, Trace]] = {}  # a held step keeps its id
+
+    def doubts(self, steps: list[Any]) -> list[Any]:
+        """The plain steps, inside these, of which nothing can be proved."""
+        return [doubt for trace in self._traces(flatten(steps)) for doubt in trace.doubts]
+
+    def _traces(self, steps: list[Any]) -> list[Trace]:
+        """The trace of the sample before the steps, and after each."""
+        traces = [Trace(self.sample.native, self.problem.players.of_column, [])]
+        for n, step in enumerate(steps, 1):
+            if (key := tuple(map(id, steps[:n]))) not in self._traced:
+                self._traced[key] = step, trace_steps([step], *traces[-1][:2])
+            traces.append(self._traced[key][1])
+        return traces
+
+    def read(self, steps: list[Any]) -> Preprocessing:
+        """Prove what can be proved, and test the rest."""
+        players, steps = self.problem.players, flatten(steps)
+        d = len(players)
+        if not steps:
+            return Preprocessing([], players.of_column, d)
+        n_tested, head, sources = self._split(steps)
+        origins = np.where(sources == CONSTANT, CONSTANT, head.origins[sources])
+        columns = np.unique(sources[origins >= UNPROVED])
+        if not len(columns):
+            self._check_proof(steps, origins)
+            self.declarations.read(steps, np.arange(len(origins)), [], origins)
+            return Preprocessing(steps, origins, d)
+        proved = np.where(origins >= UNPROVED, d + np.searchsorted(columns, sources), origins)
+        names = column_names(steps[:n_tested], self.sample)
+        declared = self.declarations.read(steps, sources, names, head.origins)
+        key = *map(id, steps[:n_tested]), columns.tobytes(), *sorted(declared.items())
+        if key not in self._tested:
+            # What the steps say of made-up rows would tell the user nothing.
+            with warnings.catch_warnings(action="ignore"):
+                self._tested[key] = self._test(steps[:n_tested], head, columns, names, declared)
+        tested = self._tested[key]
+        return Preprocessing(steps, proved, d, tested, self._keep(tested))
+
+    def _split(self, steps: list[Any]) -> tuple[int, Trace, Array]:
+        """How many steps to test, their trace, and their output behind each final column."""
+        traces = self._traces(steps)
+        last = max((n for n, trace in enumerate(traces) if trace.doubts), default=len(steps))
+        for n in range(last, len(steps)):
+            output = traces[n].output
+            if len(getattr(output, "shape", ())) == 2:
+                rest = trace_steps(steps[n:], output, np.arange(width_of(output)))
+                if not rest.doubts:
+                    return n, traces[n], rest.origins
+        return len(steps), traces[-1], np.arange(len(traces[-1].origins))
+
+    def _probe(self, steps: list[Any], columns: Array, origins: Array) -> Probe:
+        reads = tuple(
+            frozenset() if origin in (CONSTANT, UNKNOWN) else frozenset({origin % UNPROVED})
+            for origin in origins.tolist()
+        )
+        like = transformed(steps, self.sample).take(slice(1))
+        return Probe(steps, self.problem.players, like, columns, reads, {})
+
+    def _check_proof(self, steps: list[Any], origins: Array) -> None:
+        """A small trial, in case a step of scikit-learn no longer does what it did."""
+        columns = np.linspace(0, len(origins) - 1, min(len(origins), 256)).astype(np.intp)
+        probe = self._probe(steps, columns, origins[columns])
+        rows = self.sample.take(slice(None, None, 16))
+        if probe.confirmed(rows, self.sample, IF_KNOWN) is not probe:
+            raise batch_error(probe.title)
+
+    def _test(
+        self,
+        steps: list[Any],
+        head: Trace,
+        columns: Array,
+        names: list[str],
+        declared: dict[int, frozenset[int]],
+    ) -> Tested:
+        background, origins = self.problem.background, head.origins[columns]
+        is_searched = bool(((origins == UNKNOWN) & ~np.isin(columns, list(declared))).any())
+        # A column declared to have no input has not changed yet, and may still find its player.
+        declared = {j: reads for j, reads in declared.items() if reads}
+        is_declared = np.isin(columns, list(declared))
+        if self.options is None and is_searched:
+            raise UnsupportedModelError(
+                f"The step {listing(map(name_of, self.doubts(steps)))} may mix columns, and "
+                "this explainer needs each column that the model sees to come from one feature. "
+                "Use KernelShapley, or make those columns one player with feature_groups."
+            )
+        options, probe = self.options or MapOptions(), self._probe(steps, columns, origins)
+        reads = [declared.get(j, own) for j, own in zip(columns.tolist(), probe.reads, strict=True)]
+        probe = replace(probe, reads=tuple(reads))
+        rare = rare_columns(probe.cells(transformed(steps, self.sample)))
+        start = Tested(probe, [names[j] for j in columns], is_declared, rare, is_searched, options)
+        if options.mixed == "raise" and (mixed := [p for p, r in enumerate(reads) if len(r) > 1]):
+            raise UnsupportedModelError(
+                f"column_map declares that {start.names[mixed[0]]!r} mixes the columns "
+                f"{listing(probe.players.names[p] for p in sorted(reads[mixed[0]]))}. {WAYS_OUT}"
+            )
+        rows = telling_rows(probe, background) if is_searched else self.sample
+        probe.check_batches(rows if is_searched else background, self.sample)
+        budget = max(_IN_FIT, options.budget or 0) if is_searched else _DECLARED_IN_FIT
+        probe = probe.confirmed(rows, rows, budget)
+        # A column without a player must be the same in every row of the background.
+        if (is_searched or not all(probe.reads)) and len(background) > _SAMPLE_ROWS:
+            probe = start.learned(probe, in_fit=True).probe  # so that a refusal comes quickly
+            probe = probe.confirmed(background, self.sample, _IN_FIT if is_searched else budget)
+        return start.learned(probe, in_fit=True)
+
+    def _keep(self, tested: Tested) -> dict[int, int]:
+        """Make players of the mixed columns; members that make the same one share it."""
+        players, probe = self.problem.players, tested.probe
+        mixed = [place for place, reads in enumerate(probe.reads) if len(reads) > 1]
+        if tested.options.mixed != "keep" or not mixed:
+            return {}
+        cells = dense(read_cells(transformed(probe.steps, self.sample), probe.columns[mixed]))
+        taken = {*players.names, *self.problem.background.names}
+        taken |= {kept.name for kept in self.kept.values()}
+        owners = {}
+        for place, column in zip(mixed, cells.T, strict=True):
+            name, reads = tested.names[place], probe.reads[place]
+            if (key := (name, reads, column.tobytes())) not in self.kept:
+                while name in taken:
+                    name += " (derived)"
+                taken.add(name)
+                self.kept[key] = Kept(name, reads, probe.steps, int(probe.columns[place]))
+            owners[place] = len(players) + list(self.kept).index(key)
+        return owners
+
+
+def read_preprocessing(problem: Problem) -> Preprocessing:
+    """The map for an explainer that does not confirm it in ``explain``, and so needs a proof."""
+    return ColumnMapper(problem, None).read(problem.response.steps)
+
+
+def sample_rows(background: Table) -> Table:
+    """A few rows, spread evenly, on which steps show the width and labels of their output."""
+    n_rows = min(len(background), _SAMPLE_ROWS)
+    return background.take(np.linspace(0, len(background) - 1, n_rows).astype(np.intp))

@@ -1,1 +1,0 @@
-"""Drives the tree kernels. Every module but ``family`` loads numba."""

@@ -1,1 +1,0 @@
-"""Samplers that average marginal contributions."""

@@ -1,1 +1,0 @@
-"""Pairwise interactions of any game, from sampled coalitions."""

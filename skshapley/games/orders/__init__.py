@@ -1,1 +1,0 @@
-"""Values that average over only some of the orders of the players."""

@@ -1,1 +1,0 @@
-"""Solvers for players on a graph or a tree."""

@@ -1,0 +1,1 @@
+"""Linear models: their reader, and their closed forms."""

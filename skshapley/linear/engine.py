@@ -1,0 +1,240 @@
+"""The values of a linear model: coefficient times distance from the mean, summed by player."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from skshapley.engines.base import Attribution, Engine
+from skshapley.engines.terms import TermEngine, Walker, Walks, called_walker, own_output
+from skshapley.linear.gaussian import Conditioning
+from skshapley.linear.mixed_columns import SharedColumns
+from skshapley.linear.reader import Term, rounding_of
+from skshapley.models.problem import Problem
+from skshapley.models.raw_scores import has_log_link
+from skshapley.models.response import Response
+from skshapley.models.unsupported import UnsupportedModelError
+from skshapley.tables import Players, Table
+from skshapley.tables.sparse import SparseTable
+from skshapley.utils.parallel import row_blocks
+from skshapley.utils.typing import Array
+
+_CELLS_PER_BLOCK = 1 << 21
+_FIRST_ROWS = 1024  # from which the centre is taken
+
+
+class CentredTerm:
+    """A term of the model, with the weighted mean of its columns over some reference rows.
+
+    The mean is held as ``centre + remainder``, and the centre is taken off first. So a column
+    equal to the references gets exactly 0, and one with a large offset loses no digits. Sparse
+    columns that hold a zero have no such offset, and stay sparse.
+    """
+
+    def __init__(
+        self,
+        term: Term,
+        response: Response,
+        players: Players,
+        n_players: int,
+        references: Table,
+        weights: Array,
+    ) -> None:
+        """``n_players`` counts the mixed columns that are kept, too."""
+        self.response, self.n_players = response, n_players
+        self.preprocessing, self.coefficients = term
+        player_of, slopes = self.preprocessing.player_of, self.coefficients.values.copy()
+        self.shared = (
+            SharedColumns(term, players, references, weights) if term.preprocessing.shared else None
+        )
+        self.players = np.unique(player_of[slopes.any(axis=1)])
+        if self.shared:
+            slopes[self.shared.columns] = 0
+            self.players = np.union1d(self.players, np.concatenate(list(self.shared.by_inputs)))
+        self.one_to_one = np.array_equal(player_of, np.arange(n_players)) and not self.shared
+        first = self.columns(references.take(slice(_FIRST_ROWS)))
+        self.centre = _centre(first, weights[:_FIRST_ROWS])
+        self.width = 4 * first.nnz // first.shape[0] if sparse.issparse(first) else first.shape[1]
+
+        self.remainder = np.zeros(len(self.centre))
+        step = max(_FIRST_ROWS, _CELLS_PER_BLOCK // (self.width + 1))
+        for block in row_blocks(len(references), step):
+            is_whole = len(references) <= _FIRST_ROWS
+            cells = first if is_whole else self.columns(references.take(block))
+            self.remainder += weights[block] @ self._less_centre(cells)
+
+        n_columns, n_outputs = self.coefficients.values.shape
+        places = player_of[:, None] * n_outputs + np.arange(n_outputs)
+        self.by_player = sparse.csr_array(
+            (slopes.ravel(), places.ravel(), n_outputs * np.r_[: n_columns + 1]),
+            shape=(n_columns, self.n_players * n_outputs),
+        )
+        self.mean_values = self.remainder @ self.by_player
+
+    def columns(self, rows: Table) -> Any:
+        """The term's columns for these rows, as a finite float64 array or CSR array."""
+        return _finite_cells(self.preprocessing.transform(rows), rows, self.response)
+
+    def _less_centre(self, cells: Any) -> Any:
+        if not sparse.issparse(cells):
+            return cells - self.centre
+        every_row = sparse.csr_array(np.ones((cells.shape[0], 1)))
+        return cells - every_row @ sparse.csr_array(self.centre[None])
+
+    def deviations(self, cells: Any) -> Array:
+        """The columns less their means, dense."""
+        deviations = (cells.toarray() if sparse.issparse(cells) else cells) - self.centre
+        deviations -= self.remainder
+        return deviations
+
+    def values(self, cells: Any) -> Array:
+        """The term's share of the marginal values, ``(n_rows, n_players, n_outputs)``."""
+        if self.one_to_one:
+            return self.deviations(cells)[:, :, None] * self.coefficients.values
+        values = self._less_centre(cells) @ self.by_player
+        values = (values.toarray() if sparse.issparse(values) else values) - self.mean_values
+        return values.reshape(len(values), self.n_players, -1)
+
+    def totals(self, rows: Table) -> tuple[Array, Array]:
+        """The sum of :meth:`values` over the players, and how far the model may round it."""
+        table, (slopes, bounds, rounding) = self.preprocessing.transform(rows), self.coefficients
+        cells = _finite_cells(table, rows, self.response)
+        sizes = abs(cells) @ bounds + np.abs(self.centre + self.remainder) @ bounds
+        totals = self._less_centre(cells) @ slopes - self.remainder @ slopes
+        return totals, sizes * max(rounding, rounding_of(table.native))
+
+
+class LinearEngine(TermEngine):
+    """Explains a sum of terms, with the change that Gaussian conditioning makes if it is given."""
+
+    def __init__(
+        self,
+        response: Response,
+        problem: Problem,
+        terms: list[CentredTerm],
+        conditioning: Conditioning | None = None,
+    ) -> None:
+        self.response, self.terms, self.conditioning = response, terms, conditioning
+        self.of_column = problem.players.of_column
+        self.is_exact = conditioning is None or conditioning.is_exact
+        self.is_quick = not any(term.shared for term in terms)
+        self.is_additive = self.is_quick and conditioning is None
+        self.players = np.unique(np.concatenate([term.players for term in terms]))
+        per_row = terms[0].n_players * response.n_outputs
+        per_row *= 1 if conditioning is None else len(conditioning.forms)
+        self.block_rows = max(1, _CELLS_PER_BLOCK // max(per_row, *(t.width for t in terms)))
+
+        # The constant of the model is read off the background row that it rounds least.
+        probe = problem.background.take(problem.background.probe_rows())
+        own, outputs = own_output(response, probe), np.arange(response.n_outputs)
+        totals, rounding = self._totals(probe, own)
+        best = rounding.argmin(axis=0), outputs
+        self.base_value, self.base_rounding = (own - totals)[best], rounding[best]
+
+    def explain(self, rows: Table) -> Attribution:
+        cells = self.terms[0].columns(rows)
+        values = self.terms[0].values(cells)
+        for term in self.terms[1:]:
+            values += term.values(term.columns(rows))
+        for term in self.terms:
+            if term.shared:
+                term.shared.add(rows, values)
+        predictions = self.base_value + values.sum(axis=1)
+        if not np.isfinite(predictions).all():
+            raise ValueError("The model's score overflows float64 on some rows. Rescale them.")
+        std_errors = None
+        if self.conditioning is not None:
+            change, std_errors = self.conditioning(self.terms[0].deviations(cells))
+            values += change
+        values += 0.0  # turns -0.0 into 0.0
+        return Attribution(values, predictions, std_errors)
+
+    def scores(self, rows: Table) -> Array:
+        return self.base_value + sum(term.totals(rows)[0] for term in self.terms)
+
+    def rounding(self, rows: Table | None, own: Array) -> Array:
+        return self.base_rounding + (0.0 if rows is None else self._totals(rows, own)[1])
+
+    def _totals(self, rows: Table, own: Array) -> tuple[Array, Array]:
+        totals, rounding = np.sum([term.totals(rows) for term in self.terms], axis=0)
+        share = max(rounding_of(rows.native), *(term.coefficients.rounding for term in self.terms))
+        # A log link is read back through exp and log, which round relative to 1.
+        floor = float(has_log_link(self.response.model))
+        return totals, rounding + (np.abs(own) + floor) * share
+
+    def interactions(self, n_jobs: int | None) -> Engine:
+        if not self.is_additive:
+            raise UnsupportedModelError(
+                "A linear model has interactions here only where it has none: with neither "
+                "mixed_columns='share' nor Gaussian removal. Use ExactShapley or KernelShapley."
+            )
+        return _OnDiagonal(self)
+
+    def walker(self, references: Table, players: Array) -> Walker:
+        if not self.is_quick:
+            return called_walker(self.response, references, self.of_column, players)
+        return _LinearWalker(self, references, players)
+
+
+class _OnDiagonal(Engine):
+    """The interactions of a model that has none."""
+
+    def __init__(self, engine: LinearEngine) -> None:
+        self.engine, self.block_rows = (
+            engine,
+            max(1, engine.block_rows // engine.terms[0].n_players),
+        )
+
+    def explain(self, rows: Table) -> Attribution:
+        found = self.engine.explain(rows)
+        eye = np.eye(found.values.shape[1])[:, :, None]
+        return found._replace(values=found.values[:, None] * eye + 0.0)
+
+
+class _LinearWalker:
+    def __init__(self, engine: LinearEngine, references: Table, players: Array) -> None:
+        self.engine, self.players = engine, players
+        self.theirs = self._terms(references)
+
+    def _terms(self, rows: Table) -> Array:
+        blocks = row_blocks(len(rows), self.engine.block_rows)
+        parts = [rows] if len(blocks) == 1 else map(rows.take, blocks)
+        return np.concatenate([self.engine.explain(part).values[:, self.players] for part in parts])
+
+    def __call__(self, rows: Table) -> Walks:
+        ours = np.ascontiguousarray(self._terms(rows).transpose(1, 2, 0))
+
+        def walk(references: Array, orders: Array, out: Array) -> None:
+            out += ours - self.theirs[references][..., None]
+
+        return walk
+
+
+def _centre(cells: Any, weights: Array) -> Array:
+    """The mean of each column, within its range; 0 for sparse columns that hold a zero."""
+    if not sparse.issparse(cells):
+        return np.clip(weights @ cells / weights.sum(), cells.min(axis=0), cells.max(axis=0))
+    centre = np.zeros(cells.shape[1])
+    full = np.flatnonzero(np.bincount(cells.indices) == cells.shape[0])
+    centre[full] = _centre(cells[:, full].toarray(), weights)
+    return centre
+
+
+def _finite_cells(table: Table, rows: Table, response: Response) -> Any:
+    """``table``, which was made from ``rows``, in float64. Raises as the model does on NaN."""
+    if isinstance(table, SparseTable):
+        cells = sparse.csr_array(table.native, dtype=np.float64)
+        if np.isfinite(cells.data).all():
+            return cells
+        bad = cells.tocoo().row[~np.isfinite(cells.data)]
+    else:
+        is_ready = isinstance(table.native, np.ndarray) and table.native.dtype == np.float64
+        cells = table.native if is_ready else table.to_float()
+        if np.isfinite(cells).all():
+            return cells
+        bad = np.flatnonzero(~np.isfinite(cells).all(axis=1))
+    response.predict(rows.take(bad[:1]))
+    raise ValueError(
+        "X holds NaN or infinity, on which a Gaussian cannot be conditioned. Impute the missing "
+        "values before the explainer, or use removal='marginal'."
+    )

@@ -1,0 +1,40 @@
+"""Mixed columns in front of a linear model: each is a small game, times its coefficient."""
+
+from collections import defaultdict
+
+import numpy as np
+
+from skshapley.engines.mixed_columns import Patterns
+from skshapley.games.exact import exact, game_of_table
+from skshapley.linear.reader import Term
+from skshapley.tables import Players, Table
+from skshapley.utils.typing import Array
+
+
+class SharedColumns:
+    """The part of a term's values that comes from its mixed columns."""
+
+    def __init__(self, term: Term, players: Players, references: Table, weights: Array) -> None:
+        self.patterns = Patterns(term.preprocessing, players, references)
+        self.transform, self.weights = term.preprocessing.transform, weights
+        self.columns = np.array(list(term.preprocessing.shared))
+        self.slopes = term.coefficients.values[self.columns]
+        self.by_inputs = defaultdict(list)
+        for place, inputs in enumerate(term.preprocessing.shared.values()):
+            self.by_inputs[inputs].append(place)
+        self.mean = weights @ self.transform(references).to_float(self.columns)
+
+    def add(self, rows: Table, values: Array) -> None:
+        """Add to ``values``, ``(n_rows, n_players, n_outputs)``."""
+        means = np.zeros((len(rows), self.patterns.n_patterns, len(self.columns)))
+        means[:, 0], means[:, -1] = self.mean, self.transform(rows).to_float(self.columns)
+        for ours, theirs, hybrids, which in self.patterns.blocks(rows):
+            means[ours, 1:-1] += self.weights[theirs] @ hybrids.to_float(self.columns)[which]
+        if not np.isfinite(means).all():
+            raise ValueError(
+                "A mixed column is NaN or infinite on rows that mix explained and background "
+                "values. Make its step finite for them, or use mixed_columns='keep'."
+            )
+        for inputs, places in self.by_inputs.items():
+            worth = means[:, self.patterns.of_inputs(inputs)][:, :, places] @ self.slopes[places]
+            values[:, list(inputs)] += exact(game_of_table(worth)).values
