@@ -129,11 +129,16 @@ def rows_per_block(problem: Problem, evaluations_per_row: int) -> int:
     return max(1, min(1024, _VALUES_PER_BLOCK // per_row))
 
 
+def count_players(problem: Problem, games: GameFactory) -> int:
+    """The players that a budget is spent on."""
+    return max(1, len(problem.players) - games.n_dropped)
+
+
 def resolve_budget(
     problem: Problem, games: GameFactory, method: Method, budget: int | None = None
 ) -> int:
     """Check a budget, or choose one: 2,048 rows per part up to 16,384, and more for wide tables."""
-    d, n_parts, cost = len(problem.players), len(games.weights), games.cost
+    d, n_parts, cost = count_players(problem, games), len(games.weights), games.cost
     # Rows to explain are taken to be like the background; a fuller one is checked later.
     width, usual = games.part_width(problem.background), 2048 * n_parts * cost
     if width is not None:
@@ -151,7 +156,9 @@ def sampling_engine(
 ) -> GameEngine:
     """The engine that solves these games with this method."""
     solver = partial(solve, method=method, budget=budget, seed=problem.seed, tol=tol)
-    most = enumeration_budget(len(problem.players), len(games.weights), games.cost, method.quantity)
+    most = enumeration_budget(
+        count_players(problem, games), len(games.weights), games.cost, method.quantity
+    )
     games = games.for_sampling()
     per_row = max(int(min(budget, most)) // games.cost, games.cells_per_row)
     block_rows, quantity = rows_per_block(problem, per_row), method.quantity

@@ -1,12 +1,13 @@
 """Choosing the method from the model."""
 
 import re
-import warnings
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, ClassVar, TypeVar
 
 from skshapley.column_map.batches import BatchEffectError
 from skshapley.engines.families import family_of
+from skshapley.engines.games import count_players
 from skshapley.explainers.base.explainer import BaseExplainer
 from skshapley.explainers.base.fit import Fit
 from skshapley.explainers.base.mixins import InteractionsMixin, LossMixin
@@ -19,10 +20,11 @@ from skshapley.games.exact import MAX_PLAYERS
 from skshapley.games.sampling.budget import enumeration_budget
 from skshapley.models.agreement import refusing_on_failure
 from skshapley.models.composition import Composition
-from skshapley.models.members import has_raw_scale, take_apart
+from skshapley.models.members import take_apart
 from skshapley.models.problem import Problem
 from skshapley.models.scales import default_scale
 from skshapley.models.unsupported import UnsupportedModelError
+from skshapley.models.wrappers import PREDICTING, unwrap
 from skshapley.removal import Gaussian, resolve_removal
 from skshapley.removal.base import BaseRemoval
 from skshapley.utils.persistence import VERSION_KEY
@@ -56,9 +58,8 @@ class AutoShapley(InteractionsMixin, LossMixin):
         Where values are sampled, stop a row once none of its standard errors is above this, and
         warn about rows that run out of budget first.
     response : {"auto", "raw", "probability", "log_odds", "predict"}, default="auto"
-        The scale to explain. ``"auto"`` is that of the chosen explainer: the raw score of linear
-        and tree models, and the probability of other classifiers. Name a scale to fix it;
-        otherwise a warning tells when a model that has a raw score is explained on another scale.
+        The scale to explain. ``"auto"`` goes by the final model alone: its own score, such as a
+        margin, decision function or linear predictor, else its probability, else its prediction.
     target : class label or int, optional
         The one output to explain. By default, the second class of a binary model, and every
         output of other models.
@@ -180,44 +181,49 @@ class AutoShapley(InteractionsMixin, LossMixin):
         map_options(self)
         if self.tol is not None:
             check_number(self.tol, "tol, unless it is None,")
-        removal = resolve_removal(self.removal)
+        removal, scale = resolve_removal(self.removal), self.response
         try:
-            return self._choose_reader(removal)
+            if scale == "auto":
+                scale = self._own_scale()
+            return self._choose_reader(removal, scale)
         except BatchEffectError:
             raise
         except UnsupportedModelError as error:
             obstacle = re.split(r"\.\s|, and this explainer", str(error))[0].rstrip(".")
-        chosen = self._choose_agnostic()
-        how = "enumerates" if isinstance(chosen, ExactShapley) else "samples"
-        reason = (
-            f"{type(chosen).__name__} {how} by calling the model, which cannot be read: {obstacle}."
-        )
-        response = chosen._problem.response
-        if self.response == "auto" and response.scale != "raw" and has_raw_scale(chosen._problem):
-            warnings.warn(
-                f"{reason} It explains the {response.unit}, and not the raw score that a linear or "
-                "tree explainer would. Name the scale with response=.",
-                UserWarning,
-                stacklevel=5,
-            )
-        return chosen, reason
+        return self._choose_agnostic(scale, obstacle)
 
-    def _choose_reader(self, removal: BaseRemoval) -> tuple[BaseExplainer, str]:
+    def _own_scale(self) -> str:
+        """What ``"auto"`` stands for, which no step and no removal has a say in."""
+        model = unwrap(self.estimator_, PREDICTING)[1]
+        with suppress(UnsupportedModelError), refusing_on_failure(self.estimator_):
+            problem = self._candidate(LinearShapley)._make_problem()
+            if not (composition := take_apart(problem)).heads and _reader_of(composition):
+                return "raw"
+        return "raw" if hasattr(model, "decision_function") else default_scale(model)
+
+    def _choose_reader(self, removal: BaseRemoval, scale: str) -> tuple[BaseExplainer, str]:
         if not removal.has_references and type(removal) is not Gaussian:
             raise UnsupportedModelError(f"{type(removal).__name__} removal has no shortcut.")
         with refusing_on_failure(self.estimator_):  # a fault of the request recurs on calling it
-            problem = self._candidate(LinearShapley)._make_problem()
+            problem = self._candidate(LinearShapley, scale)._make_problem()
         composition = take_apart(problem)
-        chosen: Any = self._candidate(_reader_of(composition))
-        if composition.heads and self.response == "auto":  # it has no score but its output
-            chosen.response = default_scale(problem.response.model)
+        chosen: Any = self._candidate(_reader_of(composition), scale)
         if removal.has_references:
             chosen.budget = self._draws(problem) if composition.heads else "auto"
-        chosen._fit_background()
-        kind = chosen._families[0].description
-        sampled = "by sampling, as no exact way is cheap here"
-        how = "exactly" if chosen._engine.is_exact else sampled
-        return chosen, f"{type(chosen).__name__} explains this model, which is {kind}, {how}."
+        engine, unit = chosen._fit_background()._engine, problem.response.unit
+        reason = (
+            f"{type(chosen).__name__} reads this model, which is {chosen._families[0].description}"
+        )
+        if engine.is_exact:
+            return chosen, f"{reason}, and explains its {unit} exactly."
+        reason += f", and samples its {unit}"
+        if engine.n_draws:
+            reason += f" from up to {engine.n_draws:,} background rows per explained row"
+        if self.budget != chosen.budget != "auto":
+            reason += f", which score about the {self.budget:,} rows of budget"
+        if composition.heads and scale != "raw" and self._own_scale() == "raw":
+            return chosen, f"{reason}. With response='raw' it is far faster."
+        return chosen, f"{reason}. A larger budget, or a tol, lowers the error."
 
     def _draws(self, problem: Problem) -> int | str:
         """A budget in model rows, as the walks that score as many, or that enumerate too."""
@@ -228,20 +234,27 @@ class AutoShapley(InteractionsMixin, LossMixin):
             return max(8, self.budget)
         return max(8, self.budget // (2 * max(1, d - 1)))
 
-    def _choose_agnostic(self) -> BaseExplainer:
-        sampler = self._candidate(KernelShapley)._fit_background()
-        games, n_players = sampler._engine.games, len(sampler._problem.players)  # type: ignore[attr-defined]
+    def _choose_agnostic(self, scale: str, obstacle: str) -> tuple[BaseExplainer, str]:
+        sampler = self._candidate(KernelShapley, scale)._fit_background()
+        problem, games = sampler._problem, sampler._ready().called_games()
+        n_players = count_players(problem, games)
         needed = enumeration_budget(n_players, len(games.weights), games.cost)
-        if n_players > MAX_PLAYERS or needed > sampler.budget_:
-            return sampler
-        return self._candidate(ExactShapley)._fit_background()
+        why = f"by calling the model, which cannot be read: {obstacle}."
+        if n_players <= MAX_PLAYERS and needed <= sampler.budget_:
+            exact = self._candidate(ExactShapley, scale)._fit_background()
+            return exact, f"ExactShapley enumerates the {problem.response.unit} {why}"
+        return sampler, (
+            f"KernelShapley samples the {problem.response.unit} {why} Each row takes up to "
+            f"{sampler.budget_:,} model rows; set tol to stop sooner, or budget to go further."
+        )
 
-    def _candidate(self, kind: type[Explainer]) -> Explainer:
+    def _candidate(self, kind: type[Explainer], scale: str = "auto") -> Explainer:
         """An explainer of this kind that shares the parameters, model, background and seed."""
         candidate = kind(self.estimator_)  # type: ignore[call-arg]
         names = candidate.get_params(deep=False).keys() - {"estimator"}
         for name in vars(self).keys() & {*names, *_SHARED}:
             setattr(candidate, name, getattr(self, name))
+        candidate.response = scale
         return candidate
 
 

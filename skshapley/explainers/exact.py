@@ -4,20 +4,24 @@ from dataclasses import replace
 from typing import Any, ClassVar, cast
 
 from skshapley.engines.base import Engine
-from skshapley.engines.games import GameEngine, rows_per_block
+from skshapley.engines.games import GameEngine, count_players, rows_per_block
 from skshapley.explainers.base.fit import Fit
 from skshapley.explainers.base.mixins import InteractionsMixin, LossMixin
 from skshapley.explainers.base.sampling import BaseGameExplainer
 from skshapley.games.exact import check_enumerable, exact, exact_interactions
 from skshapley.models.problem import Problem
+from skshapley.removal import resolve_removal
 from skshapley.removal.base import GameFactory
+
+_WAY_OUT = "Use KernelShapley, or merge columns with feature_groups."
 
 
 class ExactShapley(BaseGameExplainer, InteractionsMixin, LossMixin):
     """Exact Shapley values of any model, from all coalitions of its features.
 
     A row with ``d`` features costs ``2**d`` model rows per distinct background row, and at most
-    24 features or groups are accepted. Features that equal the whole background are skipped.
+    24 features or groups are accepted. Features that equal the whole background, or that a
+    pipeline drops, are skipped.
 
     Parameters
     ----------
@@ -86,13 +90,13 @@ class ExactShapley(BaseGameExplainer, InteractionsMixin, LossMixin):
         self.verbose = verbose
 
     def _learn(self, problem: Problem) -> None:
-        check_enumerable(
-            len(problem.players), "Use KernelShapley, or merge columns with feature_groups."
-        )
+        if not resolve_removal(self.removal).has_references:  # which may take long to learn
+            check_enumerable(len(problem.players), _WAY_OUT)
         super()._learn(problem)
 
     def _solve_with(self, problem: Problem, games: GameFactory) -> Engine:
-        evaluations = len(games.weights) * games.cost << len(problem.players)
+        check_enumerable(n_players := count_players(problem, games), _WAY_OUT)
+        evaluations = len(games.weights) * games.cost << n_players
         return GameEngine(games, exact, rows_per_block(problem, evaluations), is_exact=True)
 
     def _interaction_engine(self, fit: Fit) -> Engine:

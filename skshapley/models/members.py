@@ -7,8 +7,6 @@ from typing import Any
 import numpy as np
 
 from skshapley.models.composition import Composition, Member
-from skshapley.models.heads import Identity
-from skshapley.models.links import link_of
 from skshapley.models.meta_estimators import decompose
 from skshapley.models.problem import Problem
 from skshapley.models.raw_scores import raw_method
@@ -23,22 +21,16 @@ def take_apart(problem: Problem) -> Composition:
     return decompose(problem.response, _sample_after_steps(problem))
 
 
-def has_raw_scale(problem: Problem) -> bool:
-    """Whether the model has a raw score that is not its probability or prediction."""
-    link = link_of(problem.response.model, _sample_after_steps(problem))
-    return link != Identity()
-
-
 def _sample_after_steps(problem: Problem) -> Any:
     rows = problem.background.probe_rows()
     sample = problem.background.take(rows[:: -(-len(rows) // 16)])
     return apply_steps(problem.response.steps, sample.copy().native)
 
 
-def compose(problem: Problem, *, allow_heads: bool) -> Composition:
+def compose(problem: Problem, *, allow_heads: bool, is_named: bool = False) -> Composition:
     """Take the model apart, and refuse a head unless the user has named its scale."""
     response, composition = problem.response, take_apart(problem)
-    if composition.heads and not (allow_heads and response.scale != "raw"):
+    if composition.heads and not (allow_heads and (is_named or response.scale != "raw")):
         model = response.model
         scale = "probability" if hasattr(model, "predict_proba") else "predict"
         other = f"response={scale!r}" if response.scale == "raw" else "response='raw'"

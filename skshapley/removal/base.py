@@ -18,6 +18,7 @@ class GameFactory(ABC):
     weights: Array  # (n_parts,), summing to 1
     empty: Array  # (n_parts, n_outputs) each part's value with every feature removed
     cost: int = 1  # model rows per coalition and part
+    n_dropped: int = 0  # players that never reach the model, and so sit out every game
     cells_per_row: int = 0  # that a sampler holds for each game, however small its budget
 
     @property

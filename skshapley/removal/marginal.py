@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from skshapley.column_map.dropped import narrowing, read_columns
 from skshapley.games.game import Game
 from skshapley.games.sampling.control_variate import N_RANKS
 from skshapley.games.sampling.monte_carlo import rare_levels
 from skshapley.models.problem import Problem
+from skshapley.models.steps import transformed
 from skshapley.removal.base import BaseRemoval, GameFactory
 from skshapley.tables import Players, Table
 from skshapley.tables.base import Mixer
@@ -60,13 +62,23 @@ class ReferenceGames(GameFactory):
         self.weights = np.bincount(place, weights)
         self.empty = self.response.predict(self.references)
         self.varies = np.asarray(self.references.differs_from_first().sum(axis=0)).ravel() > 0
+        steps, sample = self.response.steps, self.references.take(slice(2))
+        self.is_read = self.players.sum_columns(read_columns(steps, sample)) > 0
+        self.n_dropped = int((~self.is_read).sum())
+        is_dense = not isinstance(sample, SparseTable)
+        self.narrowing = narrowing(steps, sample) if self.n_dropped and is_dense else None
+        if self.narrowing:
+            self.narrow_references = transformed(self.narrowing.steps, self.references)
 
     def __call__(self, rows: Table) -> Game:
         rows = self.references.conform(rows)
-        mix = self._mixer(rows)
+        mix, response, width = self._mixer(rows), self.response, self._width(rows)
+        if self.narrowing:
+            response = replace(response, steps=self.narrowing.later)
+            width = max(len(self.narrowing.sources), width // 8)  # masks take a byte per player
 
         def worth(games: Array, parts: Array, masks: Any) -> Array:
-            return self.response(mix(games, parts, masks)).reshape(len(games), len(parts), -1)
+            return response(mix(games, parts, masks)).reshape(len(games), len(parts), -1)
 
         game = Game.of(
             worth,
@@ -74,8 +86,8 @@ class ReferenceGames(GameFactory):
             full=self.response.predict(rows),
             empty=self.empty,
             weights=self.weights,
-            active=self._active(rows),
-            width=self._width(rows),
+            active=self._active(rows) & self.is_read,
+            width=width,
         )
         support = None if self.support is None else (_support(self.players, rows), self.support)
         takes_sparse = isinstance(rows, SparseTable)
@@ -107,6 +119,10 @@ class ReferenceGames(GameFactory):
 
     def _mixer(self, rows: Table) -> Mixer:
         """Mixes by masks over players. Sparse rows look up only the entries that they store."""
+        if self.narrowing:
+            mix = transformed(self.narrowing.steps, rows).mixer(self.narrow_references)
+            players = self.players.of_column[self.narrowing.sources]
+            return lambda games, parts, masks: mix(games, parts, masks.take(players, axis=-1))
         if not isinstance(rows, SparseTable):
             mix = rows.mixer(self.references)
             return lambda games, parts, masks: mix(games, parts, self.players.column_masks(masks))

@@ -62,7 +62,9 @@ class ModelSpecificMixin(BaseExplainer):
         options, tol = map_options(self), getattr(self, "tol", None)
         if tol is not None:
             check_number(tol, "tol, unless it is None,")
-        composition = compose(problem, allow_heads=references is not None)
+        composition = compose(
+            problem, allow_heads=references is not None, is_named=self.response != "auto"
+        )
         reading = read_model(problem, composition, options, self._families)
         return CompositeEngine(Request(problem, references, budget, tol, self.n_jobs), reading)
 
