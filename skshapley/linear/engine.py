@@ -1,5 +1,7 @@
-"""The values of a linear model: coefficient times distance from the mean, summed by player."""
+"""A model that is a sum of closed forms, and the linear one: slope times distance from the mean."""
 
+from abc import ABC, abstractmethod
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,11 +21,43 @@ from skshapley.tables.sparse import SparseTable
 from skshapley.utils.parallel import row_blocks
 from skshapley.utils.typing import Array
 
-_CELLS_PER_BLOCK = 1 << 21
+CELLS_PER_BLOCK = 1 << 21
 _FIRST_ROWS = 1024  # from which the centre is taken
 
 
-class CentredTerm:
+class ClosedForm(ABC):
+    """A function of some columns, known up to a constant, and its values against references."""
+
+    response: Response  # of the member that it is part of
+    n_players: int  # with the mixed columns that are kept
+    players: Array  # those that it reads
+    width: int  # the numbers that a row takes
+    rounding: float  # the share of its sums by which the model's own arithmetic may be off
+    is_additive: bool
+    shared: SharedColumns | None = None
+
+    @abstractmethod
+    def columns(self, rows: Table) -> Any:
+        """The cells that the other methods take."""
+
+    @abstractmethod
+    def values(self, cells: Any) -> Array:
+        """The term's share of the marginal values, ``(n_rows, n_players, n_outputs)``."""
+
+    @abstractmethod
+    def totals(self, rows: Table) -> tuple[Array, Array]:
+        """The sum of :meth:`values` over the players, and how far the model may round it."""
+
+    def pairs(self, cells: Any) -> Array:
+        """Half the interaction index off the diagonal, unless the term is additive."""
+        raise NotImplementedError
+
+    def walker(self, references: Table, players: Array) -> Walker | None:
+        """None if there is no quicker way than to call the model."""
+        return _AdditiveWalker(self, references, players) if self.is_additive else None
+
+
+class CentredTerm(ClosedForm):
     """A term of the model, with the weighted mean of its columns over some reference rows.
 
     The mean is held as ``centre + remainder``, and the centre is taken off first. So a column
@@ -42,11 +76,12 @@ class CentredTerm:
     ) -> None:
         """``n_players`` counts the mixed columns that are kept, too."""
         self.response, self.n_players = response, n_players
-        self.preprocessing, self.coefficients = term
+        self.preprocessing, self.coefficients = term.preprocessing, term.coefficients
         player_of, slopes = self.preprocessing.player_of, self.coefficients.values.copy()
         self.shared = (
             SharedColumns(term, players, references, weights) if term.preprocessing.shared else None
         )
+        self.rounding, self.is_additive = self.coefficients.rounding, not self.shared
         self.players = np.unique(player_of[slopes.any(axis=1)])
         if self.shared:
             slopes[self.shared.columns] = 0
@@ -57,7 +92,7 @@ class CentredTerm:
         self.width = 4 * first.nnz // first.shape[0] if sparse.issparse(first) else first.shape[1]
 
         self.remainder = np.zeros(len(self.centre))
-        step = max(_FIRST_ROWS, _CELLS_PER_BLOCK // (self.width + 1))
+        step = max(_FIRST_ROWS, CELLS_PER_BLOCK // (self.width + 1))
         for block in row_blocks(len(references), step):
             is_whole = len(references) <= _FIRST_ROWS
             cells = first if is_whole else self.columns(references.take(block))
@@ -73,7 +108,7 @@ class CentredTerm:
 
     def columns(self, rows: Table) -> Any:
         """The term's columns for these rows, as a finite float64 array or CSR array."""
-        return _finite_cells(self.preprocessing.transform(rows), rows, self.response)
+        return finite_cells(self.preprocessing.transform(rows), rows, self.response)
 
     def _less_centre(self, cells: Any) -> Any:
         if not sparse.issparse(cells):
@@ -88,7 +123,6 @@ class CentredTerm:
         return deviations
 
     def values(self, cells: Any) -> Array:
-        """The term's share of the marginal values, ``(n_rows, n_players, n_outputs)``."""
         if self.one_to_one:
             return self.deviations(cells)[:, :, None] * self.coefficients.values
         values = self._less_centre(cells) @ self.by_player
@@ -96,33 +130,32 @@ class CentredTerm:
         return values.reshape(len(values), self.n_players, -1)
 
     def totals(self, rows: Table) -> tuple[Array, Array]:
-        """The sum of :meth:`values` over the players, and how far the model may round it."""
         table, (slopes, bounds, rounding) = self.preprocessing.transform(rows), self.coefficients
-        cells = _finite_cells(table, rows, self.response)
+        cells = finite_cells(table, rows, self.response)
         sizes = abs(cells) @ bounds + np.abs(self.centre + self.remainder) @ bounds
         totals = self._less_centre(cells) @ slopes - self.remainder @ slopes
         return totals, sizes * max(rounding, rounding_of(table.native))
 
 
 class LinearEngine(TermEngine):
-    """Explains a sum of terms, with the change that Gaussian conditioning makes if it is given."""
+    """Explains a sum of closed forms, or with ``conditioning`` one under Gaussian removal."""
 
     def __init__(
         self,
         response: Response,
         problem: Problem,
-        terms: list[CentredTerm],
+        terms: list[Any],
         conditioning: Conditioning | None = None,
     ) -> None:
         self.response, self.terms, self.conditioning = response, terms, conditioning
         self.of_column = problem.players.of_column
         self.is_exact = conditioning is None or conditioning.is_exact
         self.is_quick = not any(term.shared for term in terms)
-        self.is_additive = self.is_quick and conditioning is None
+        self.is_additive = all(term.is_additive for term in terms) and conditioning is None
         self.players = np.unique(np.concatenate([term.players for term in terms]))
         per_row = terms[0].n_players * response.n_outputs
         per_row *= 1 if conditioning is None else len(conditioning.forms)
-        self.block_rows = max(1, _CELLS_PER_BLOCK // max(per_row, *(t.width for t in terms)))
+        self.block_rows = max(1, CELLS_PER_BLOCK // max(per_row, *(t.width for t in terms)))
 
         # The constant of the model is read off the background row that it rounds least.
         probe = problem.background.take(problem.background.probe_rows())
@@ -157,28 +190,27 @@ class LinearEngine(TermEngine):
 
     def _totals(self, rows: Table, own: Array) -> tuple[Array, Array]:
         totals, rounding = np.sum([term.totals(rows) for term in self.terms], axis=0)
-        share = max(rounding_of(rows.native), *(term.coefficients.rounding for term in self.terms))
+        share = max(rounding_of(rows.native), *(term.rounding for term in self.terms))
         # A log link is read back through exp and log, which round relative to 1.
         floor = float(has_log_link(self.response.model))
         return totals, rounding + (np.abs(own) + floor) * share
 
     def interactions(self, n_jobs: int | None) -> Engine:
-        if not self.is_additive:
+        if not self.is_quick or self.conditioning is not None:
             raise UnsupportedModelError(
-                "A linear model has interactions here only where it has none: with neither "
-                "mixed_columns='share' nor Gaussian removal. Use ExactShapley or KernelShapley."
+                "A linear model has no interactions here with Gaussian removal, or with mixed "
+                "columns other than polynomial ones. Use ExactShapley or KernelShapley."
             )
-        return _OnDiagonal(self)
+        return _Interactions(self)
 
     def walker(self, references: Table, players: Array) -> Walker:
-        if not self.is_quick:
+        walkers = [own for term in self.terms if (own := term.walker(references, players))]
+        if len(walkers) < len(self.terms):
             return called_walker(self.response, references, self.of_column, players)
-        return _LinearWalker(self, references, players)
+        return partial(summed_walks, walkers)
 
 
-class _OnDiagonal(Engine):
-    """The interactions of a model that has none."""
-
+class _Interactions(Engine):
     def __init__(self, engine: LinearEngine) -> None:
         self.engine, self.block_rows = (
             engine,
@@ -187,22 +219,40 @@ class _OnDiagonal(Engine):
 
     def explain(self, rows: Table) -> Attribution:
         found = self.engine.explain(rows)
-        eye = np.eye(found.values.shape[1])[:, :, None]
-        return found._replace(values=found.values[:, None] * eye + 0.0)
+        n_rows, d, n_outputs = found.values.shape
+        pairs, same = np.zeros((n_rows, d, d, n_outputs)), np.arange(d)
+        for term in self.engine.terms:
+            if not term.is_additive:
+                pairs += term.pairs(term.columns(rows))
+        pairs[:, same, same] = 0
+        pairs[:, same, same] = found.values - pairs.sum(axis=2)
+        return found._replace(values=pairs)
 
 
-class _LinearWalker:
-    def __init__(self, engine: LinearEngine, references: Table, players: Array) -> None:
-        self.engine, self.players = engine, players
-        self.theirs = self._terms(references)
+def summed_walks(walkers: list[Walker], rows: Table) -> Walks:
+    parts = [walker(rows) for walker in walkers]
 
-    def _terms(self, rows: Table) -> Array:
-        blocks = row_blocks(len(rows), self.engine.block_rows)
+    def walk(references: Array, orders: Array, out: Array) -> None:
+        for part in parts:
+            part(references, orders, out)
+
+    return walk
+
+
+class _AdditiveWalker:
+    def __init__(self, term: ClosedForm, references: Table, players: Array) -> None:
+        self.term, self.players = term, players
+        self.theirs = self._values(references)
+
+    def _values(self, rows: Table) -> Array:
+        term = self.term
+        per_row = max(term.width, term.n_players * term.response.n_outputs)
+        blocks = row_blocks(len(rows), max(1, CELLS_PER_BLOCK // per_row))
         parts = [rows] if len(blocks) == 1 else map(rows.take, blocks)
-        return np.concatenate([self.engine.explain(part).values[:, self.players] for part in parts])
+        return np.concatenate([term.values(term.columns(part))[:, self.players] for part in parts])
 
     def __call__(self, rows: Table) -> Walks:
-        ours = np.ascontiguousarray(self._terms(rows).transpose(1, 2, 0))
+        ours = np.ascontiguousarray(self._values(rows).transpose(1, 2, 0))
 
         def walk(references: Array, orders: Array, out: Array) -> None:
             out += ours - self.theirs[references][..., None]
@@ -220,7 +270,7 @@ def _centre(cells: Any, weights: Array) -> Array:
     return centre
 
 
-def _finite_cells(table: Table, rows: Table, response: Response) -> Any:
+def finite_cells(table: Table, rows: Table, response: Response) -> Any:
     """``table``, which was made from ``rows``, in float64. Raises as the model does on NaN."""
     if isinstance(table, SparseTable):
         cells = sparse.csr_array(table.native, dtype=np.float64)

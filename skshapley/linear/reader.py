@@ -1,6 +1,7 @@
 """A linear model and the steps in front of it, read as a sum of one function per player."""
 
 from collections.abc import Iterator
+from itertools import combinations, combinations_with_replacement
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -168,7 +169,7 @@ def projects(step: Any) -> bool:
 
 def _only_selects(step: Any) -> bool:
     if isinstance(step, preprocessing.PolynomialFeatures):
-        return bool(step.powers_.sum(axis=1).max() <= 1)
+        return bool(np.max(step.degree) <= 1)
     return isinstance(step, SelectorMixin | preprocessing.FunctionTransformer)
 
 
@@ -209,13 +210,15 @@ class Term(NamedTuple):
 
     preprocessing: Preprocessing
     coefficients: Coefficients
+    # If the coefficients are those of products: ``(n_products, degree)`` columns, padded with -1.
+    factors: Array | None = None
 
 
 def read_terms(mapper: ColumnMapper, response: Response) -> list[Term]:
     """Terms whose sum is a member's response, up to a constant.
 
-    Affine steps that mix players are folded into the coefficients. There is more than one term
-    only where such a step sits in a branch.
+    Affine steps that mix players are folded into the coefficients, and polynomial ones are read as
+    products. There is more than one term only where such a step sits in a branch.
     """
     return list(_fold(mapper, flatten(response.steps), _final(response), to_input=False))
 
@@ -241,11 +244,15 @@ def _fold(
     mapper: ColumnMapper, steps: list[Any], coefficients: Coefficients, *, to_input: bool
 ) -> Iterator[Term]:
     """Move the coefficients back through the last steps until the rest keeps players apart."""
-    if not steps or not (to_input or any(map(projects, mapper.doubts(steps)))):
+    foldable = (projects(step) or _multiplies(step, mapper) for step in mapper.doubts(steps))
+    if not steps or not (to_input or any(foldable)):
         yield Term(mapper.read(steps), coefficients)
         return
 
     *earlier, last = steps
+    if not to_input and _multiplies(last, mapper) and not (columns := mapper.read(earlier)).shared:
+        yield Term(columns, coefficients, _factors(last))
+        return
     X = _sample_after(mapper, earlier)
     branches = branches_of(last, X)
     if branches is None:
@@ -270,6 +277,24 @@ def _fold(
             share = coefficients.share(slice(start, stop), branch.weight)
             yield from _fold(mapper, chain, share, to_input=to_input)
         start = stop
+
+
+def _multiplies(step: Any, mapper: ColumnMapper) -> bool:
+    """Whether a step makes products that are not to be kept as features of their own."""
+    is_kept = mapper.options is not None and mapper.options.mixed == "keep"
+    is_polynomial = isinstance(step, preprocessing.PolynomialFeatures) and is_stock(step)
+    return is_polynomial and not is_kept and np.max(step.degree) > 1
+
+
+def _factors(step: preprocessing.PolynomialFeatures) -> Array:
+    """The columns behind each output. ``powers_`` would take outputs times inputs to say that."""
+    low, high = step.degree if np.ndim(step.degree) else (1, step.degree)
+    choose = combinations if step.interaction_only else combinations_with_replacement
+    parts = [np.full((int(step.include_bias), high), -1)]
+    for degree in range(max(1, low), high + 1):
+        own = np.fromiter(choose(range(step.n_features_in_), degree), (np.intp, (degree,)))
+        parts.append(np.pad(own, ((0, 0), (0, high - degree)), constant_values=-1))
+    return np.vstack(parts)
 
 
 def _unfolded(mapper: ColumnMapper, steps: list[Any]) -> Preprocessing:

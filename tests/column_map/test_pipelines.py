@@ -141,8 +141,9 @@ def test_text_and_products_inside_a_group(notes, final):
     explainer = explainer_for(model, feature_groups={"uw": ["u", "w"]}).fit(X[5:15])
     truth = marginal_shapley(model.predict, X[:5], X[5:15], groups=[[0, 2], [1], [3]])
     assert_allclose(explainer.transform(X[:5]), truth, atol=1e-9)
-    with pytest.raises(UnsupportedModelError, match=r"PolynomialFeatures.*KernelShapley"):
-        explainer_for(model).fit(X)
+    if not isinstance(final, Ridge):
+        with pytest.raises(UnsupportedModelError, match=r"PolynomialFeatures.*KernelShapley"):
+            explainer_for(model, mixed_columns="raise").fit(X)
 
 
 def test_pca_is_folded_into_a_linear_model_but_refused_before_a_tree(notes):

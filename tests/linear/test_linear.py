@@ -279,7 +279,7 @@ class Clipped(lm.Ridge):
         (Clipped(), SCORE, "Clipped has coef_"),
         (TransformedTargetRegressor(func=np.log, inverse_func=np.exp), COUNTS, "not additive"),
         (MultiOutputRegressor(svm.SVR()), BOTH, "In this MultiOutputRegressor: SVR"),
-        (make_pipeline(pre.PolynomialFeatures(), lm.Ridge()), SCORE, "PolynomialFeatures mixes"),
+        (make_pipeline(pre.Normalizer(), lm.Ridge()), SCORE, "Normalizer mixes"),
         (make_pipeline(pre.Normalizer(), decomposition.PCA(), lm.Ridge()), SCORE, "Normalizer"),
         (
             make_pipeline(decomposition.PCA(), pre.Binarizer(), lm.Ridge()),
