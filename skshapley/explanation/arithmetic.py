@@ -16,6 +16,7 @@ from skshapley.explanation.arrays import (
     CONTRIBUTIONS,
     ERRORS,
     LEVELS,
+    OUTCOMES,
     PER_ROW,
     arrays,
     by_output,
@@ -157,7 +158,8 @@ def add(left: E, right: Explanation, sign: int) -> E:
         **as_multiple(unit, factor, weight),
         # Logarithms add up to that of a product. No other link survives a sum.
         link="log" if left.link == right.link == "log" else None,
-        background=_shared([left, right], "background"),
+        **{name: _shared([left, right], name) for name in ("background", "target_name")},
+        **dict.fromkeys(OUTCOMES),
     )
 
 
@@ -183,7 +185,9 @@ def concat(kind: type[E], parts: Iterable[E]) -> E:
         if problem := _difference_in_kind(parts[0], part) or _difference_in_groups(parts[0], part):
             raise ValueError(f"Cannot concatenate parts 0 and {place}, which have {problem}")
     filled = [part for part in parts if len(part)] or parts[:1]
-    joined: dict[str, Any] = {name: _shared(filled, name) for name in ("link", "background")}
+    joined: dict[str, Any] = {
+        name: _shared(filled, name) for name in ("link", "background", "target_name")
+    }
     for name in PER_ROW:
         pieces = [getattr(part, name) for part in filled]
         joined[name] = None if any(piece is None for piece in pieces) else np.concatenate(pieces)

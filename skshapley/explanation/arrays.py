@@ -25,7 +25,8 @@ CONTRIBUTIONS = ("values", "omitted_values", "omitted_interactions")
 LEVELS = ("base_values", "predictions")
 ERRORS = ("std_errors", "shapley_std_errors")
 PER_OUTPUT = (*CONTRIBUTIONS, *LEVELS, *ERRORS)
-PER_ROW = (*PER_OUTPUT, "n_evaluations", "folds")
+OUTCOMES = ("y_true", "y_pred", "y_proba")
+PER_ROW = (*PER_OUTPUT, *OUTCOMES, "n_evaluations", "folds")
 
 
 def arrays(explanation: Explanation, names: Sequence[str]) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from os import PathLike
@@ -14,6 +15,8 @@ import pandas as pd
 
 from skshapley.explanation.arrays import output_position
 from skshapley.explanation.frames import label_column
+from skshapley.explanation.result import Explanation
+from skshapley.explanation.selection import row_position
 from skshapley.plot import saliency
 from skshapley.removal.segments.pixels import channels_last
 from skshapley.tables.pandas_frame import detached_index
@@ -24,6 +27,7 @@ from skshapley.utils.wording import of_output, shorten
 
 _SHOWN = 5  # pieces of an item, and items of a sequence, in their text form
 _SHOWN_IN_NOTEBOOKS = 20
+_SHARED = ("output_names", "target", "response", "link", "unit", "quantity")
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -178,13 +182,14 @@ class TextExplanation(PieceValues):
         """The text of each span."""
         return [self.text[start:stop] for start, stop in self.spans]
 
-    def plot(self, output: Any = None, *, ax: Any = None) -> Any:
+    def plot(self, output: Any = None, *, ax: Any = None, cmap: Any = None) -> Any:
         """Draw the text with each word coloured by its value, and return the matplotlib Axes.
 
-        Of several outputs, the default ``output`` is the one with the largest prediction.
+        Of several outputs, the default ``output`` is the one with the largest prediction. The
+        middle of ``cmap`` stands for zero.
         """
         shown = self._one_output(output)
-        return saliency.highlight(self.text, self.spans, shown.values, shown._caption(), ax)
+        return saliency.highlight(self.text, self.spans, shown.values, shown._caption(), ax, cmap)
 
     def _pieces(self) -> dict[str, Any]:
         starts, stops = self.spans.T
@@ -239,13 +244,14 @@ class ImageExplanation(PieceValues):
         """Each segment's value shared among its pixels: ``(height, width[, k])``."""
         return (self.values.T / np.bincount(self.segments.ravel())).T[self.segments]
 
-    def plot(self, output: Any = None, *, ax: Any = None) -> Any:
+    def plot(self, output: Any = None, *, ax: Any = None, cmap: Any = None) -> Any:
         """Draw each segment's value over the image in grey, and return the matplotlib Axes.
 
-        Of several outputs, the default ``output`` is the one with the largest prediction.
+        Of several outputs, the default ``output`` is the one with the largest prediction. The
+        middle of ``cmap`` stands for zero.
         """
         shown, pixels = self._one_output(output), channels_last(self.image, self.channel_axis)
-        return saliency.overlay(pixels, self.segments, shown.values, shown._caption(), ax)
+        return saliency.overlay(pixels, self.segments, shown.values, shown._caption(), ax, cmap)
 
     def _pieces(self) -> dict[str, Any]:
         areas = np.bincount(self.segments.ravel())
@@ -337,9 +343,66 @@ class RaggedExplanation(Versioned, Sequence[Any]):
         """The ``k`` pieces of largest absolute value in each input, or those of one ``sign``."""
         return self._joined([item.top(k, sign) for item in self])
 
-    def plot(self, row: int = 0, output: Any = None, *, ax: Any = None) -> Any:
-        """The plot of the item at position ``row``."""
-        return self.items[row].plot(output, ax=ax)
+    def importance(self) -> pd.Series:
+        """Each word's mean absolute value over all texts and outputs, largest first.
+
+        Case is ignored, and the values of a word that a text repeats are added up first.
+        """
+        if not self.items or not isinstance(self.items[0], TextExplanation):
+            raise ValueError("Only explained texts have words to compare, and there are none here.")
+        sizes = self._word_sums("values").abs().mean(axis=1).groupby("word").sum() / len(self)
+        return sizes.sort_values(ascending=False, kind="stable").rename("importance")
+
+    def by_word(self, max_words: int = 100) -> Explanation:
+        """The texts as a table whose features are words, for its plots, tables and report.
+
+        Parameters
+        ----------
+        max_words : int, default=100
+            How many of the first words of :meth:`importance` to keep. The others are summed.
+
+        Returns
+        -------
+        Explanation
+            Its ``data`` count each word. A repeated word has the sum of its standard errors.
+        """
+        words, first = self.importance().index, self.items[0]
+        kept, k = words[: check_count(max_words, "max_words")], np.shape(first.prediction)
+
+        def table(sums: pd.DataFrame) -> Array:
+            every = pd.MultiIndex.from_product([range(len(self)), kept])
+            return sums.reindex(every, fill_value=0).to_numpy().reshape(len(self), len(kept), *k)
+
+        values = table(self._word_sums("values"))
+        totals = np.array([item.values.sum(axis=0) for item in self])
+        counts = [Counter(map(str.lower, item.words)) for item in self]
+        has_errors = all(item.std_errors is not None for item in self)
+        return Explanation(
+            values=values,
+            base_values=np.array([item.base_value for item in self]),
+            predictions=np.array([item.prediction for item in self]),
+            std_errors=table(self._word_sums("std_errors")) if has_errors else None,
+            data=pd.DataFrame([[own[w] for w in kept] for own in counts], self.index, list(kept)),
+            feature_names=list(kept),
+            n_evaluations=np.array([item.n_evaluations for item in self]),
+            omitted_features=list(words[len(kept) :]) or None,
+            omitted_values=totals - values.sum(axis=1) if len(words) > len(kept) else None,
+            background="each text without its words",
+            **{name: getattr(first, name) for name in _SHARED},
+        )
+
+    def _word_sums(self, name: str) -> pd.DataFrame:
+        """One of the items' arrays, with a line per text and word, and a column per output."""
+        rows = np.arange(len(self)).repeat([len(item.values) for item in self])
+        words = pd.Index(
+            [word.lower() for item in self for word in item.words], object, name="word"
+        )
+        values = pd.DataFrame(np.concatenate([getattr(item, name) for item in self]))
+        return values.groupby([rows, words]).sum()
+
+    def plot(self, row: Any = 0, output: Any = None, *, ax: Any = None, cmap: Any = None) -> Any:
+        """The plot of the item at position ``row``, or with a label that is not an integer."""
+        return self.items[row_position(self, row)].plot(output, ax=ax, cmap=cmap)
 
     def to_html(self, path: str | PathLike[str] | None = None) -> str:
         """One self-contained page with the notebook view of every item, written to ``path``."""

@@ -56,6 +56,11 @@ class Explanation(Versioned):
         Model rows spent on each explained row; 0 where the model is read and not called.
     target : object
         The class or output explained, when there is no output axis and the model has several.
+    target_name : str or None
+        What is predicted, such as ``"price"``, if ``y`` or the model has a name for it.
+    y_true, y_pred, y_proba : ndarray of length n, or None
+        For a loss: the label, the prediction or else the most likely class, and the probability
+        that the model gives the true class.
     feature_columns : list of list of int, or None
         With ``feature_groups``, the positions in ``data`` of each feature's columns.
     folds : ndarray of shape (n,), or None
@@ -115,6 +120,10 @@ class Explanation(Versioned):
     omitted_features: list[str] | None = None
     omitted_values: Array | None = None
     omitted_interactions: Array | None = None
+    target_name: str | None = None
+    y_true: Array | None = None
+    y_pred: Array | None = None
+    y_proba: Array | None = None
     # After arithmetic: the unit before it, the factor on that, and the sum of the terms' weights.
     _multiple: tuple[str, float, float] | None = None
 
@@ -129,6 +138,10 @@ class Explanation(Versioned):
         "omitted_features": None,
         "omitted_values": None,
         "omitted_interactions": None,
+        "target_name": None,
+        "y_true": None,
+        "y_pred": None,
+        "y_proba": None,
     }
     # Makes a NumPy number on the left leave the product to this class.
     __array_priority__: ClassVar[int] = 1000
@@ -362,6 +375,8 @@ class Explanation(Versioned):
         path: str | PathLike[str] | None = None,
         *,
         title: str | None = None,
+        name: str | None = None,
+        unit: str | None = None,
         text: Mapping[Any, str] | None = None,
         max_rows: int | None = 5000,
     ) -> str | None:
@@ -373,16 +388,21 @@ class Explanation(Versioned):
             The file to write. It holds the labels and data of rows.
         title : str, optional
             The page's heading.
+        name : str, optional
+            What is predicted, such as ``"sale price"``. By default, ``target_name``.
+        unit : str, optional
+            The unit of what is predicted, such as ``"$"`` or ``"kWh"``.
         text : dict of {feature: str}, optional
-            The wording of reasons, as in :meth:`top`.
+            The wording of reasons, as in :meth:`top`. The charts use it too.
         max_rows : int or None, default=5000
-            How many of the first rows the reader can look up. The summaries use all rows.
+            How many rows the reader can look up: those with the highest and the lowest predictions.
+            The summaries use all rows.
 
         Returns
         -------
         None, or without ``path`` the page as text
         """
-        return write_report(self, path, title, text, max_rows)
+        return write_report(self, path, title, name, unit, text, max_rows)
 
     def importance(self, by: Any = None) -> pd.Series | pd.DataFrame:
         """The mean absolute value of each feature over rows and outputs, in feature order.

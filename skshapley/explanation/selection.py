@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from datetime import date
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -76,7 +77,7 @@ def _row_positions(explanation: Explanation, key: Any) -> Array:
     return _positions(key, len(explanation), "rows")
 
 
-def row_position(explanation: Explanation, row: Any) -> int:
+def row_position(explanation: Any, row: Any) -> int:
     """Find one row by position or, if it is not an integer, by its label."""
     n_rows = len(explanation)
     if isinstance(row, Integral):
@@ -87,6 +88,8 @@ def row_position(explanation: Explanation, row: Any) -> int:
             )
         return int(row) % n_rows
     found = np.empty(0, dtype=np.intp)
+    if type(row) is date and isinstance(explanation.index, pd.DatetimeIndex):
+        row = row.isoformat()  # which pandas takes for that day
     if pd.api.types.is_hashable(row) and row in explanation.index:
         found = np.atleast_1d(np.arange(n_rows)[explanation.index.get_loc(row)])
     if len(found) != 1:

@@ -225,6 +225,27 @@ def read_labels(y: Any, n_rows: int) -> Array:
     return labels[:, 0] if labels.shape[1:] == (1,) else labels
 
 
+def outcomes(response: Response, loss: Loss, y: Any, outputs: Array) -> dict[str, Any]:
+    """What the losses of these outputs compare: ``y_true``, ``y_pred`` and ``y_proba``."""
+    y, classes = read_labels(y, len(outputs)).copy(), classes_of(response.model)
+    predicted = outputs if loss.link is None or not len(y) else loss.link(outputs)
+    found = {"y_true": y, "y_pred": predicted[:, 0] if predicted.shape[1] == 1 else predicted}
+    gives_probabilities = loss.link is not None or response.scale == "probability"
+    if y.ndim > 1 or not (loss.name == "log loss" or (classes is not None and gives_probabilities)):
+        return found
+    truth = loss.labels if loss.name == "log loss" else line_up(response, y)
+    if not np.isin(truth, (0, 1)).all():  # shares, and no classes
+        return found
+    names = response.output_names
+    if names is None:
+        own = 1 if response.target is None else response.target
+        pair = classes if classes is not None else (0, 1) if own in (0, 1) else [f"not {own}"]
+        names = [own, next(name for name in pair if name != own)]
+        predicted, truth = np.c_[predicted, 1 - predicted], np.c_[truth, 1 - truth]
+    likeliest = np.array(names)[predicted.argmax(axis=1)]
+    return found | {"y_pred": likeliest, "y_proba": (truth * predicted).sum(axis=1)}
+
+
 def _check_all_classes(problem: Problem, labels: Array) -> None:
     response = problem.response
     is_cellwise = response.link is None or response.link.cellwise

@@ -19,6 +19,7 @@ from skshapley.model_selection.folds import (
     with_groups,
 )
 from skshapley.model_selection.sample import Split
+from skshapley.models.training import target_name
 from skshapley.utils.parallel import run_tasks
 from skshapley.utils.persistence import public
 
@@ -106,4 +107,5 @@ def cross_val_explain(
     for number, part in enumerate(parts):
         part.folds = np.full(len(part), number)
     joined = at_positions(Explanation.concat(parts), sample.table, tested)[np.argsort(tested)]
-    return replace(joined, background="the mean over the training rows of each row's fold")
+    background = "the mean over the training rows of each row's fold"
+    return replace(joined, background=background, target_name=target_name(explainer.estimator, y))

@@ -7,6 +7,7 @@ from functools import partial
 from inspect import Parameter, isclass, isfunction, ismethod, ismodule, signature
 from typing import Any
 
+import pandas as pd
 from sklearn import clone, get_config
 from sklearn.exceptions import NotFittedError
 from sklearn.feature_extraction import FeatureHasher
@@ -19,6 +20,15 @@ from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 from skshapley.models.modules import deep_copy
 from skshapley.models.wrappers import library_of
 from skshapley.utils.typing import Array
+
+
+def target_name(model: Any, y: Any) -> str | None:
+    """What is predicted: the name of a Series or a frame's only column, or else the model's own."""
+    columns = () if isinstance(y, pd.Series) else getattr(y, "columns", ())
+    name = columns[0] if len(columns) == 1 else getattr(y, "name", None)
+    if y is None or not isinstance(name, str):  # statsmodels calls an unnamed target "y"
+        name = getattr(getattr(getattr(model, "__self__", model), "model", None), "endog_names", "")
+    return name if isinstance(name, str) and name not in ("", "y") else None
 
 
 def is_frozen(model: Any) -> bool:

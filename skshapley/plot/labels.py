@@ -22,7 +22,7 @@ _MOST_MEMBERS = 4
 def scale(explanation: Any, name: str | None = None) -> str:
     """The scale of the values with the name of what is predicted, such as ``predicted price``."""
     e = explanation
-    unit, name = wording.scale_of(e), name or getattr(e, "target_name", None)
+    unit, name = wording.scale_of(e), name or e.target_name
     if not name or e.quantity == "loss":
         return unit
     if re.search(r"(?<!of a )\bprediction\b", unit):

@@ -33,6 +33,10 @@ class Explained(Protocol):
     feature_columns: list[list[int]] | None
     output_names: list[Any] | None
     target: Any
+    target_name: str | None
+    y_true: Array | None
+    y_pred: Array | None
+    y_proba: Array | None
     response: str
     quantity: str
     link: str | None

@@ -78,12 +78,6 @@ def shorten(text: Any, width: int = LABEL_WIDTH) -> str:
     return f"{line[: width - 1 - tail]}…{line[-tail:]}"
 
 
-def number(value: float, largest: float, sign: str = "") -> str:
-    """With the decimals that give the largest number of the plot three digits."""
-    decimals = max(0, 2 - int(np.floor(np.log10(largest or 1))))
-    return f"{value:{sign}z{f',.{decimals}f' if decimals < 7 else '.3g'}}".replace("-", "−")
-
-
 def cell_text(cell: Any) -> str:
     """A cell of the user's data, or a group's tuple of cells, as short plain text."""
     if isinstance(cell, tuple):

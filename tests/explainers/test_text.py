@@ -255,6 +255,27 @@ def test_tables_of_the_result():
     assert "good  +2" in repr(found)
 
 
+@pytest.mark.parametrize("weights", [1.0, np.array([1.0, -3.0])])
+def test_words_are_compared_across_texts(weights):
+    def model(texts):
+        return np.array([weights * (t.lower().count("good") - 4 * t.count("bad")) for t in texts])
+
+    texts = pd.Series(["Good, so good", "", "bad but good"], pd.date_range("2020", periods=3))
+    found = TextShapley(model).fit().explain(texts)
+    sizes = np.abs(weights).mean() * pd.Series({"bad": 4 / 3, "good": 1, "but": 0, "so": 0})
+    assert_allclose(found.importance()[sizes.index], sizes, atol=1e-12)
+    table = found.by_word(1)
+    assert table.feature_names == ["bad"] and list(table.data["bad"]) == [0, 0, 1]
+    assert_allclose(table.importance(), sizes[:1])
+    assert_allclose(table.base_values + table.values[:, 0] + table.omitted_values, model(texts))
+    assert "good = 2" in found.by_word().to_html()
+    with pytest.raises(ValueError, match="words to compare"):
+        found[:0].by_word()
+    plt = pytest.importorskip("matplotlib.pyplot")
+    assert found.plot(texts.index[2], cmap="PiYG").texts[0].get_text() == "bad"
+    plt.close("all")
+
+
 def test_text_stays_text_in_html_and_plots(tmp_path):
     plt = pytest.importorskip("matplotlib.pyplot")
     text = "<script>good</script> $\\frac$\nnot  good & " + "x" * 200

@@ -388,6 +388,18 @@ def test_colours_can_be_set(plot):
             assert (ax.images or ax.collections)[0].get_cmap().name == "magma"
 
 
+@pytest.mark.parametrize("plot", ["waterfall", "force", "curve"])
+def test_a_row_is_found_by_its_timestamp(plot):
+    days = pd.date_range("2020-01-01", periods=3)
+    explanation = made_up(numbers(3).set_axis(days), outputs=[0.1, 0.9])
+    for key in (days[1], "2020-01-02", days[1].to_pydatetime(), days.to_numpy()[1], days.date[1]):
+        ax = draw(explanation, (plot, key))
+        assert (
+            "2020-01-02"
+            in (ax.get_legend().get_title() if plot == "curve" else ax.xaxis.label).get_text()
+        )
+
+
 def test_curves_are_a_rows_values_along_its_outputs():
     data = numbers(3).set_axis(pd.date_range("2020-01-01", periods=3))
     explanation = replace(made_up(data, outputs=[365, 30, 90], error=0.5), response="survival")

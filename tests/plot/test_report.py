@@ -1,6 +1,7 @@
 """What the report's file says and holds."""
 
 import json
+import pickle
 import re
 from dataclasses import replace
 
@@ -9,8 +10,9 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
+from sklearn.linear_model import LogisticRegression, Ridge
 
-from skshapley import ExactShapley
+from skshapley import AutoShapley, ExactShapley, Explanation, cross_val_explain
 from tests.plot.made_up import ODD, made_up, numbers
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -88,6 +90,38 @@ def test_groups_are_spelled_out():
     page = ExactShapley(lambda X: X.month, feature_groups=groups).fit(X).explain(X).to_html()
     spelled = {"date: year = 2013, month = 11, day = 8", "kind: is_d = 1, others 0", "kind: all 0"}
     assert spelled <= set(embedded(page)["texts"]) and "stands for year, month, day" in page
+
+
+def test_the_page_says_what_is_predicted():
+    X = numbers(30)
+    price, churn = X.a.rename("price"), (X.a > 0).map({True: "yes", False: "no"}).rename("churn")
+    explainer = pickle.loads(pickle.dumps(AutoShapley(Ridge()).fit(X, price)))
+    for e in (explainer.explain(X), cross_val_explain(AutoShapley(Ridge()), X, price.to_frame())):
+        assert "<h1>What drives the predicted price</h1>" in e[:5].to_html()
+    page = e.to_html(name="rent", unit="€")
+    assert "predicted rent" in page and re.search(r">€0\.\d+</td>", page)
+    e = AutoShapley(LogisticRegression()).fit(X, churn).explain(X)
+    assert "<h1>What drives the probability of churn = yes</h1>" in e.to_html()
+    assert explainer.fit(X, price.to_numpy()).explain(X).target_name is None
+    with pytest.raises(ValueError, match="unit must be text"):
+        e.to_html(unit=100)
+
+
+def test_a_model_may_name_its_target():
+    X = numbers(9)
+    model = pytest.importorskip("statsmodels.formula.api").ols("c ~ a + b", X).fit()
+    assert ExactShapley(model.predict).fit(X[["a", "b"]]).explain(X).target_name == "c"
+
+
+@pytest.mark.parametrize("n_classes, target", [(2, None), (2, "p"), (3, None)])
+def test_a_loss_keeps_what_it_compares(n_classes, target):
+    X, y = numbers(30), pd.Series(list("pqr"[:n_classes]) * (30 // n_classes), name="kind")
+    model = LogisticRegression().fit(X, y)
+    whole = AutoShapley(model, target=target).fit(X).explain_loss(X, y)
+    loss = Explanation.concat([whole[:9], whole[9:]])
+    assert list(loss.y_true) == list(y) and list(loss.y_pred) == list(model.predict(X))
+    assert_allclose(-np.log(loss.y_proba), loss.predictions)
+    assert loss.target_name == "kind" and (whole - whole).y_pred is None
 
 
 def grouped_interactions():

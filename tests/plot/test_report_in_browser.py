@@ -11,6 +11,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.special import expit, softmax
 
+from skshapley import ExactShapley
 from tests.plot.made_up import made_up, numbers
 
 playwright = pytest.importorskip("playwright.sync_api")
@@ -198,6 +199,20 @@ def test_reasons_that_round_to_zero_are_left_out_and_rough_ones_say_so(visit):
     assert page.locator("#raising li").count() == 1 and waterfall(page) == [5, 20, -0.5, 24.5]
     assert "other way" in page.inner_text("#lowering")
     assert "other way" not in page.inner_text("#raising")
+
+
+def test_a_report_of_losses_leads_to_the_largest_errors(visit):
+    X = pd.DataFrame({"area": [90.0, 150, 210], "rooms": [2, 5, 3]}, ["flat", "house", "villa"])
+    explainer = ExactShapley(lambda X: 2000 * X.area).fit(X)
+    prices = pd.Series([181_000, 250_000, 400_000], X.index, name="price")
+    page = visit(explainer.explain_loss(X, prices, loss="squared_error"), unit="$")
+    page.set_viewport_size({"width": 320, "height": 640})
+    assert "Lower is better" in page.inner_text("main") and page.evaluate(FAULTS) == []
+    assert listed(page, 1) == ["house", "villa", "flat"]
+    page.click("#list tbody button")
+    assert "True: $250,000. Predicted: $300,000." in page.inner_text("#row-summary")
+    page.click("#list th:has-text('True') button")
+    assert listed(page, 3) == ["$400,000", "$250,000", "$181,000"]
 
 
 def test_the_choice_of_output_covers_no_heading(visit):

@@ -134,6 +134,7 @@ class Fit:
             response=self.problem.response.scale,
             n_evaluations=np.zeros(len(rows), dtype=np.int64) if spent is None else spent,
             background=self.describe_background(),
+            target_name=self.explainer._target_name,
             **fields,
         )
 

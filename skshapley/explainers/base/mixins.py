@@ -1,5 +1,6 @@
 """Interactions and values of the loss, for the explainers that have them."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from skshapley.explanation import Explanation
 from skshapley.games.exact import SHAPLEY
 from skshapley.games.regression.kernel import kernel_method
 from skshapley.games.sampling.budget import Method, enumeration_budget, minimum_budget
-from skshapley.loss.functions import Loss, read_loss
+from skshapley.loss.functions import Loss, outcomes, read_loss
 from skshapley.loss.games import of_single_rows
 from skshapley.loss.rows import (
     UNLIMITED,
@@ -24,6 +25,7 @@ from skshapley.loss.rows import (
     loss_on_means,
     term_covariances,
 )
+from skshapley.models.training import target_name
 from skshapley.removal.base import GameFactory
 from skshapley.tables import Table
 from skshapley.utils.validation import aligned, check_option, count_or_auto
@@ -111,17 +113,21 @@ class LossMixin(BaseExplainer):
         check_option(average, "average", ("prediction", "loss"))
         given = count_or_auto(budget, "budget")
         rows = fit.read_request(X)
-        settled = read_loss(fit.problem, aligned(y, X, "y"), loss, len(rows))
+        settled = read_loss(fit.problem, y := aligned(y, X, "y"), loss, len(rows))
+        response, outputs = fit.problem.response, np.empty((0, fit.problem.response.n_outputs))
         if len(rows):
             checked = fit.cast_and_check(rows)
             engine = _loss_engine(fit, checked, settled, average == "prediction", given)
             found = engine.run(checked, settled, **fit.options)
+            outputs = response.predict(checked)
         else:
             nothing, ends = np.empty((0, len(fit.feature_names), 1)), np.empty((0, 1))
             found = Attribution(nothing, ends, nothing, ends)
         warn_if_late(found.converged)
         unit = loss_unit(fit, settled.name, average)
-        return fit.explanation(rows, found, output_names=None, quantity="loss", unit=unit)
+        e = fit.explanation(rows, found, output_names=None, quantity="loss", unit=unit)
+        name = target_name(None, y) or e.target_name
+        return replace(e, target_name=name, **outcomes(response, settled, y, outputs))
 
 
 def loss_unit(fit: Fit, name: str, average: str) -> str:

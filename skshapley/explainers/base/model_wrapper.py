@@ -15,6 +15,7 @@ from skshapley.models.training import (
     is_frozen,
     is_trained,
     snapshot,
+    target_name,
     train_clone,
     why_untrained,
 )
@@ -26,6 +27,7 @@ class ModelWrapper(BaseEstimator):
     """Keeps a trained ``estimator`` through ``clone``, and never retrains or changes it."""
 
     estimator: Any
+    _target_name: str | None = None  # also for a stored explainer, which has none
 
     def __sklearn_clone__(self) -> Self:
         shell = object.__new__(type(self))
@@ -54,7 +56,8 @@ class ModelWrapper(BaseEstimator):
         return tags
 
     def _own_model(self, table: Table, y: Any, sample_weight: Array | None) -> Any:
-        """A trained model of this table that nobody else can change."""
+        """A trained model of this table that nobody else can change. Notes what it predicts."""
+        self._target_name = target_name(self.estimator, y)
         if is_trained(self.estimator):
             check_model_columns(self.estimator, table)
         return self._trained_model(lambda: table.copy().native, y, sample_weight)

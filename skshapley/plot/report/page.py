@@ -24,10 +24,10 @@ def write_report(
     explanation: Explained,
     path: str | PathLike[str] | None,
     title: str | None,
+    name: str | None,
+    unit: str | None,
     text: Any,
     max_rows: int | None,
-    name: str | None = None,
-    unit: str | None = None,
 ) -> str | None:
     e = explanation.without_interactions()
     most = None if max_rows is None else check_count(max_rows, "max_rows")

@@ -97,9 +97,9 @@ def _steps(terms: Terms, e: Explained, texts: dict[str, int]) -> list[list[Any]]
     return found
 
 
-def _outcomes(e: Any, rows: Array, unit: tuple[str, str]) -> list[dict[str, Any]]:
+def _outcomes(e: Explained, rows: Array, unit: tuple[str, str]) -> list[dict[str, Any]]:
     """For a loss, the columns that say what was true and what the model made of it."""
-    columns, is_classes = [], getattr(e, "y_proba", None) is not None
+    columns, is_classes = [], e.y_proba is not None
 
     def text(cell: Any) -> str:
         if isinstance(cell, list):
@@ -108,9 +108,9 @@ def _outcomes(e: Any, rows: Array, unit: tuple[str, str]) -> list[dict[str, Any]
         return with_unit(labels.cell(cell).replace("-", "−"), unit) if is_amount else str(cell)
 
     for title, cells, write in [
-        ("True", getattr(e, "y_true", None), text),
-        ("Predicted", getattr(e, "y_pred", None), text),
-        ("Probability given to the truth", getattr(e, "y_proba", None), percent),
+        ("True", e.y_true, text),
+        ("Most likely" if is_classes else "Predicted", e.y_pred, text),
+        ("Probability given to the truth", e.y_proba, percent),
     ]:
         if cells is not None:
             is_numbers = cells.ndim == 1 and cells.dtype.kind in "fiu"

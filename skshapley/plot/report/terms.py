@@ -32,7 +32,7 @@ class Terms:
         outputs = whole.output_names
         self.view = view = View(whole, None if outputs is None else outputs[output])
         e, self.text = view.explanation, text
-        self.name, self.scale = name or getattr(e, "target_name", None), labels.scale(e, name)
+        self.name, self.scale = name or e.target_name, labels.scale(e, name)
         self.names = _feature_names(view.names, text or {})
         self.unit = (
             ("", "") if not unit else (unit, "") if _CURRENCY.fullmatch(unit) else ("", f" {unit}")
