@@ -20,6 +20,7 @@ from skshapley.games.sampling.budget import (
     minimum_budget,
     solve,
 )
+from skshapley.games.sampling.replicates import counting_draws
 from skshapley.models.problem import Problem
 from skshapley.removal.base import GameFactory
 from skshapley.tables import Table
@@ -45,13 +46,18 @@ class GameEngine(Engine):
     # What a sampler may spend on a row, and what it enumerates where that is enough.
     budget: float = np.inf
     enumerates: Quantity = SHAPLEY
+    is_exhaustive: bool = False  # it plays all coalitions, and is exact unless the parts are drawn
 
     def __post_init__(self) -> None:
         self.base_value = self.games.base_value
+        self.is_exhaustive = self.is_exact or self.is_exhaustive
+        self.is_exact &= self.games.replicates is None
 
     def explain(self, rows: Table) -> Attribution:
         game = self.games(rows)
-        values, std_errors, converged = self.solver(game)
+        values, std_errors, converged = (
+            self.solver(game) if self.budget < np.inf else counting_draws(self.solver, game)
+        )
         std_errors = None if self.is_exact else std_errors
         return Attribution(values, game.full, std_errors, game.base, game.spent, converged)
 
@@ -61,7 +67,7 @@ class GameEngine(Engine):
         return replace(self, solver=partial(self.solver, seed=seed))  # type: ignore[call-arg]
 
     def run(self, rows: Table, *, n_jobs: int | None = None, **options: Any) -> Attribution:
-        if self.is_exact or self.budget < np.inf:
+        if self.is_exhaustive or self.budget < np.inf:
             warn_if_long(self.games, rows, n_jobs, self.budget, self.enumerates)
         return super().run(rows, n_jobs=n_jobs, **options)
 

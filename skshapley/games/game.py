@@ -50,6 +50,7 @@ class Game:
     # player's place. Parts of similar rank tend to give that player similar values.
     ranks: Array | None = None
     rare_levels: Array | None = None  # (n_parts,) as in ``monte_carlo.rare_levels``
+    replicates: Array | None = None  # (n_parts,) where the parts are random draws: their blocks
     # Sparse 0/1 matrices, by id and by part, over the players of the whole game. A player that
     # neither the game's row nor the part's row holds changes nothing in that part.
     support: tuple[Any, Any] | None = None

@@ -17,6 +17,7 @@ import numpy as np
 from skshapley.engines.terms import AdditiveGame
 from skshapley.games.game import Game
 from skshapley.games.permutation import random_places
+from skshapley.games.sampling.replicates import with_replicates
 from skshapley.loss.functions import Loss
 from skshapley.removal.base import GameFactory
 from skshapley.removal.draws import DrawnGames
@@ -52,6 +53,19 @@ def through_loss(game: Game, loss: Loss) -> Game:
 
     full, empty = loss(game.full)[..., None], loss(game.empty)[..., None]
     return replace(game, worth=worth, full=full, empty=empty)
+
+
+def through_loss_of_replicates(game: Game, loss: Loss) -> Game:
+    """One part, whose outputs are the loss of the mean over all draws, then over each replicate."""
+    means = as_one_part(with_replicates(game))
+
+    def apply(outputs: Array, *ids: Array) -> Array:
+        return loss(outputs.reshape(*outputs.shape[:-1], -1, game.n_outputs), *ids)
+
+    def worth(ids: Array, parts: Array, masks: Array) -> Array:
+        return apply(means.worth(ids, parts, masks), ids)
+
+    return replace(means, worth=worth, full=apply(means.full), empty=apply(means.empty))
 
 
 def of_single_rows(games: GameFactory) -> GameFactory:

@@ -18,8 +18,16 @@ from skshapley.games.regression.kernel import kernel_method
 from skshapley.games.sampling.budget import Method, check_budget, enumeration_budget, solve
 from skshapley.games.sampling.error_bars import never_zero
 from skshapley.games.sampling.monte_carlo import player_shares, stage_sizes, student_factor
+from skshapley.games.sampling.replicates import split_replicates
 from skshapley.loss.functions import Loss
-from skshapley.loss.games import LossSampler, as_one_part, draw_cost, through_loss, with_bias
+from skshapley.loss.games import (
+    LossSampler,
+    as_one_part,
+    draw_cost,
+    through_loss,
+    through_loss_of_replicates,
+    with_bias,
+)
 from skshapley.models.problem import Problem
 from skshapley.removal.base import GameFactory
 from skshapley.removal.marginal import ReferenceGames
@@ -94,12 +102,18 @@ class SolvedLoss(LossEngine):
     def explain(self, rows: Table, loss: Loss) -> Attribution:
         outputs = self.games(rows)
         loss.check_outputs(np.r_[outputs.full, outputs.base])
-        game = through_loss(as_one_part(outputs) if self.of_mean else outputs, loss)
+        by_replicate = self.of_mean and outputs.replicates is not None
+        if by_replicate:
+            game = through_loss_of_replicates(outputs, loss)
+        else:
+            game = through_loss(as_one_part(outputs) if self.of_mean else outputs, loss)
         found = solve(game, self.method, budget=self.budget, seed=self.seed, tol=self.tol)
+        values, errors, converged = found
+        if by_replicate:
+            values, *variances = split_replicates(through_loss(outputs, loss), found)
+            errors = None if errors is None else np.sqrt(sum(variances))
         spent = game.spent if self.calls_model else None
-        return Attribution(
-            found.values, game.full, found.std_errors, game.base, spent, found.converged
-        )
+        return Attribution(values, game.full[:, :1], errors, game.base[:, :1], spent, converged)
 
 
 @dataclass

@@ -19,6 +19,7 @@ class GameFactory(ABC):
     empty: Array  # (n_parts, n_outputs) each part's value with every feature removed
     cost: int = 1  # model rows per coalition and part
     n_dropped: int = 0  # players that never reach the model, and so sit out every game
+    replicates: Array | None = None  # as in ``Game``
     cells_per_row: int = 0  # that a sampler holds for each game, however small its budget
 
     @property

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -20,6 +21,7 @@ Filler: TypeAlias = Callable[[Array, Array, Array], Any]
 
 _MAX_DRAWS = 1 << 20
 _SOBOL_BITS = 30
+_REPLICATES = 4  # a quarter of a Sobol sequence is evenly spread too
 
 
 def check_draws(n_draws: Any) -> int:
@@ -54,11 +56,14 @@ class DrawnGames(GameFactory):
         nobody = np.zeros((1, n_draws, self.background.n_columns), dtype=bool)
         fill = self.filler(self.background.take(slice(1)))
         self.empty = self.response(fill(np.zeros(1, dtype=np.intp), np.arange(n_draws), nobody))
-        self.shift = np.zeros(self.response.n_outputs)
+        step = 2 if n_draws > 2 else 1  # opposite draws stay together
+        self.replicates = np.arange(n_draws) // step * _REPLICATES // (n_draws // step)
+        self.shift = np.zeros_like(self.empty)
         if anchored:
             # Each part keeps its own draw's deviation, which cancels against its other coalitions.
             base_value = problem.weights @ self.response.predict(self.background)
-            self.shift = base_value - self.empty.mean(axis=0)
+            for block in self.replicates == np.unique(self.replicates)[:, None]:
+                self.shift[block] = base_value - self.empty[block].mean(axis=0)
             self.empty += self.shift
 
     @abstractmethod
@@ -77,9 +82,9 @@ class DrawnGames(GameFactory):
             filled = fill(games, parts, self.players.column_masks(masks))
             values = self.response(filled).reshape(len(games), len(parts), -1)
             present = masks if active.all() else masks & active[games, None]
-            return values + ~present.any(axis=2, keepdims=True) * self.shift
+            return values + ~present.any(axis=2, keepdims=True) * self.shift[parts]
 
-        return Game.of(
+        game = Game.of(
             worth,
             n_players=len(self.players),
             full=self.response.predict(rows),
@@ -88,6 +93,7 @@ class DrawnGames(GameFactory):
             active=active,
             width=2 * rows.n_columns,
         )
+        return replace(game, replicates=self.replicates)
 
 
 def each_design(function: Callable[[Array, Array], Array], games: Array, masks: Array) -> Array:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import ndtr, softmax
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.frozen import FrozenEstimator
 from sklearn.mixture import BayesianGaussianMixture, GaussianMixture
@@ -271,9 +271,9 @@ class MixtureGames(DrawnGames):
             Component(mean, covariance, noise, CACHE_BYTES // len(weights))
             for mean, covariance in zip(means, covariances, strict=True)
         ]
-        # Stratified, and common to a pair of opposite draws so that they stay opposite.
-        strata = np.random.default_rng([problem.seed, 0x6D78]).permutation(n_draws // 2)
-        self.quantiles = np.repeat((strata + 0.5) / len(strata), 2)
+        # Common to a pair of opposite draws, so that they stay opposite.
+        further = normal_draws(n_draws, means.shape[1] + 1, problem.seed + 1)[::2, -1]
+        self.quantiles = ndtr(further).repeat(2)
         super().__init__(problem, n_draws)
 
     def filler(self, rows: Table) -> Filler:

@@ -1,5 +1,7 @@
 """Gaussian, copula and generative removal against closed forms."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,7 +14,7 @@ from sklearn.covariance import LedoitWolf
 from sklearn.frozen import FrozenEstimator
 from sklearn.mixture import GaussianMixture
 
-from skshapley import ExactShapley, KernelShapley
+from skshapley import ExactShapley, KernelShapley, PermutationShapley
 from skshapley.removal import Copula, Gaussian, Generative, conditioning
 from tests.oracles import all_coalitions, shapley_of_table
 
@@ -29,6 +31,37 @@ def linear_values(beta, x, mean, covariance):
 def correlated(n, d, seed=0, rank=None):
     rng = np.random.default_rng(seed)
     return rng.normal(size=(n, rank or d)) @ rng.normal(size=(rank or d, d)) + rng.normal(size=d)
+
+
+def curved(X):
+    return np.tanh(X @ np.linspace(-1, 1.5, X.shape[1]) / 2) + (X[:, 0] > 0.3) * X[:, 1]
+
+
+@pytest.mark.parametrize("removal", [Gaussian, Copula, Generative])
+@pytest.mark.parametrize("kind, budget", [(PermutationShapley, 1200), (KernelShapley, 10**6)])
+def test_intervals_count_the_removals_own_draws(removal, kind, budget):
+    X = correlated(300, 5) / 2
+    options = {"sampler": FrozenEstimator(GaussianMixture(2, random_state=0).fit(X))}
+    make = partial(removal, **options) if removal is Generative else removal
+    close = ExactShapley(curved, removal=make(n_draws=8192)).fit(X).transform(X[:4])
+    explainer = partial(kind, curved, removal=make(n_draws=64), budget=budget)
+    runs = [explainer(random_state=seed).fit(X).explain(X[:4]) for seed in range(10)]
+    errors, claimed = np.array(
+        [(abs(run.values - close), run.std_errors) for run in runs]
+    ).swapaxes(0, 1)
+    assert np.mean(errors <= 1.96 * claimed) >= 0.9
+    assert np.mean(claimed**2) < 10 * np.mean(errors**2)
+
+
+def test_enumeration_of_draws_is_not_called_exact():
+    X = np.column_stack([correlated(100, 3), np.ones(100)])
+    explainer = ExactShapley(curved, removal=Gaussian(n_draws=16)).fit(X)
+    losses = (explainer.explain_loss(X[:2], [0, 1], average=a) for a in ("prediction", "loss"))
+    for found in explainer.explain(X[:2]), *losses:
+        assert found.std_errors[:, :3].all() and not found.std_errors[:, 3].any()
+        assert_allclose(found.values.sum(axis=1), found.predictions - found.base_values)
+    assert explainer.explain_interactions(X[:2]).std_errors[:, :3, :3].all()
+    assert explainer.score(X[:2]) < 0
 
 
 def pair(rho):

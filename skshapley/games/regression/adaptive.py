@@ -32,9 +32,9 @@ _LEAST_Z = 3  # at 2, chance triples double the error on smooth games
 _LEFT_OUT_PAIRS = 640
 # These size the error bars. They were fitted to the one-baseline cells of convergence.py and to the
 # steps of error_bar_coverage.py, both in examples/benchmarks, on seed 0.
-_BLEND = 0.31  # the weight of the jackknife's variance, and of the posterior's
+_BLEND = 0.28  # the weight of the jackknife's variance, and of the posterior's
 _POOLED = 1.3  # and relative to that, of the players' mean, since theta is fitted to the same pairs
-_ABNORMAL = 17
+_ABNORMAL = 19
 _JUMP = 0.8
 _TINY = 1e-300
 

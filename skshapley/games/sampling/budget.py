@@ -1,6 +1,7 @@
 """What samplers do with a budget: skip idle players, enumerate if possible, stop at ``tol``."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from skshapley.games.exact import SHAPLEY, Quantity
 from skshapley.games.game import Estimate, Game
 from skshapley.games.sampling.error_bars import never_zero
 from skshapley.games.sampling.monte_carlo import in_stages, stage_sizes
+from skshapley.games.sampling.replicates import counting_draws, split_replicates, with_replicates
 from skshapley.utils.typing import Array
 from skshapley.utils.validation import check_number
 
@@ -123,14 +125,15 @@ def _solve_active(
         return Estimate(values, errors)
 
     d, coalitions = game.n_players, (budget - 1) // game.cost
-    whole, exact = method.quantity.n_coalitions(d) * game.n_parts, method.quantity.enumerate
+    whole = method.quantity.n_coalitions(d) * game.n_parts
+    exact = partial(counting_draws, method.quantity.enumerate)
     if tol is None or d == 1:
         if whole <= coalitions:
             return exact(game)
-        values, std_errors, _ = method.run(game, coalitions, seed)
-        if std_errors is not None:
-            std_errors = never_zero(std_errors, values, game.full, coalitions)
-        return Estimate(values, std_errors)
+        if not method.has_std_errors:
+            return method.run(game, coalitions, seed)
+        values, *variances = _sample(game, method, coalitions, seed)
+        return Estimate(values, never_zero(np.sqrt(sum(variances)), values, game.full, coalitions))
 
     if method.narrows and game.support is not None and game.n_games > 1:  # stages differ by game
         games = (game.take(np.array([i])) for i in range(game.n_games))
@@ -144,18 +147,34 @@ def _solve_active(
         coalitions = int(min(coalitions - whole, whole // 2))
         if coalitions < first:
             return exact(game)
-    sizes = stage_sizes(first, coalitions)
+    sizes, lasting = stage_sizes(first, coalitions), _zeros(game, method.quantity)
 
     def estimate(stage: int, games: Array) -> tuple[Array, Array]:
-        values, std_errors, _ = method.run(game.take(games), sizes[stage], seed + (stage << 32))
-        assert std_errors is not None
-        return values, std_errors**2
+        values, variances, lasting[games] = _sample(
+            game.take(games), method, sizes[stage], seed + (stage << 32)
+        )
+        return values, variances
 
     def floor(std_errors: Array, values: Array, games: Array, spent: int) -> Array:
-        return never_zero(std_errors, values, game.full[games], spent)
+        return never_zero(np.sqrt(std_errors**2 + lasting[games]), values, game.full[games], spent)
 
     # A regression's error falls faster than that of a mean.
     values, errors, *_ = in_stages(estimate, sizes, game.n_games, tol, power=3, floor=floor)
     if can_enumerate and len(late := np.flatnonzero(_largest(errors) > tol)):
         values[late], errors[late] = exact(game.take(late))[:2]
     return Estimate(values, errors)
+
+
+def _sample(game: Game, method: Method, coalitions: int, seed: int) -> tuple[Array, Array, Array]:
+    """Values, their variances, and further variances that no other seed would lower."""
+    # Until every draw is visited, the choice among them errs far more than they do together.
+    if game.replicates is None or coalitions < 1.2 * game.n_parts * method.fewest(
+        game.n_players, 1
+    ):
+        values, std_errors, _ = method.run(game, coalitions, seed)
+        assert std_errors is not None
+        return values, std_errors**2, np.zeros_like(values)
+    values, own, between = split_replicates(
+        game, method.run(with_replicates(game), coalitions, seed)
+    )
+    return values, own, np.maximum(between - own, 0)  # the spread includes the sampler's noise
