@@ -22,10 +22,11 @@ from skshapley.linear.reader import Coefficients, rounding_of
 from skshapley.models.response import Response
 from skshapley.models.unsupported import UnsupportedModelError
 from skshapley.tables import Table
+from skshapley.tables.base import PROBE_ROWS
 from skshapley.utils.parallel import row_blocks, stop_if_abandoned
 from skshapley.utils.typing import Array
 
-_MOST_ENTRIES = 1 << 26  # of the matrix from products to values
+_MOST_ENTRIES = 1 << 26
 _CACHED_CELLS = 1 << 17
 
 
@@ -39,24 +40,35 @@ def coalition_weights(n_players: int, order: int) -> Iterator[tuple[tuple[int, .
         yield chosen, (-1.0) ** (order - present) / ways
 
 
+def check_entries(n_entries: float, response: Response) -> None:
+    if n_entries > _MOST_ENTRIES:
+        raise UnsupportedModelError(
+            f"The closed form of this {type(response.model).__name__} needs a table of "
+            f"{n_entries:,.0f} numbers, and the limit is {_MOST_ENTRIES:,}. Choose one target, or "
+            "use KernelShapley."
+        )
+
+
 class MomentForm(ClosedForm):
     """A term that takes means over the references, and whose values add up to it."""
 
-    def __init__(self, columns: Preprocessing, response: Response, request: Request) -> None:
-        if columns.shared:
+    def __init__(self, maps: list[Preprocessing], response: Response, request: Request) -> None:
+        """Its columns are those of the ``maps``, side by side."""
+        if any(own.shared for own in maps):
             raise UnsupportedModelError(
                 f"A step before this {type(response.model).__name__} makes one column from several "
                 "features, for which its closed form does not hold. Use mixed_columns='keep', make "
                 "those features one player with feature_groups, or use KernelShapley."
             )
         assert request.references is not None
-        self.preprocessing, self.response, self.n_players = columns, response, request.n_players
+        self.maps, self.response, self.n_players = maps, response, request.n_players
         self.references, self.weights = request.references
-        self.player_of, self.width = columns.player_of, len(columns.player_of)
+        self.player_of = np.concatenate([own.player_of for own in maps])
+        self.width = len(self.player_of)
 
     def columns(self, rows: Table) -> Array:
-        cells = finite_cells(self.preprocessing.transform(rows), rows, self.response)
-        return cells.toarray() if sparse.issparse(cells) else cells
+        parts = [dense(finite_cells(own.transform(rows), rows, self.response)) for own in self.maps]
+        return np.hstack(parts) if len(parts) > 1 else parts[0]
 
     def blocks(self, width: int = 0) -> Iterator[tuple[Array, Array]]:
         """The references' weights and columns, in blocks that leave room for ``width`` a row."""
@@ -74,10 +86,9 @@ class MomentForm(ClosedForm):
         cells = self.columns(rows)
         totals = np.concatenate([self.values(cells[block]).sum(axis=1) for block in blocks])
         sizes = np.concatenate([self.sizes(cells[block]) for block in blocks])
-        native = self.preprocessing.transform(
-            rows.take(slice(1)) if len(rows) > 256 else rows
-        ).native
-        return totals, sizes * max(self.rounding, rounding_of(native))
+        few = rows.take(slice(1)) if len(rows) > PROBE_ROWS else rows  # whose steps have been run
+        inputs = (own.transform(few).native for own in self.maps)
+        return totals, sizes * max(self.rounding, rounding_of(*inputs))
 
     @abstractmethod
     def sizes(self, cells: Array) -> Array:
@@ -126,7 +137,7 @@ def polynomial_form(
     monomials: Monomials, columns: Preprocessing, response: Response, request: Request
 ) -> ClosedForm:
     kind: Any = QuadraticForm if monomials.factors.shape[1] == 2 else MonomialForm
-    return kind(monomials, columns, response, request)
+    return kind(monomials, [columns], response, request)
 
 
 class MonomialForm(MomentForm):
@@ -148,12 +159,7 @@ class MonomialForm(MomentForm):
         is_first = (np.diff(owners, axis=1, prepend=-1) != 0) & (factors >= 0)
         ranks, counts = is_first.cumsum(axis=1) - 1, is_first.sum(axis=1)
         self.players, self.is_additive = np.unique(owners[is_first]), counts.max(initial=0) <= 1
-        if (size := (counts * 2.0**counts).sum() * self.slopes.shape[1]) > _MOST_ENTRIES:
-            raise UnsupportedModelError(
-                f"The {len(factors):,} products of this polynomial need a table of {size:,.0f} "
-                f"numbers, and the limit is {_MOST_ENTRIES:,}. Choose one target, merge columns "
-                "with feature_groups, or use KernelShapley."
-            )
+        check_entries((counts * 2.0**counts).sum() * self.slopes.shape[1], self.response)
         groups = [(np.flatnonzero(counts == p), p) for p in np.unique(counts).tolist()]
         parts = [
             np.where(coalition >> ranks[which] & 1, factors[which], -1)
@@ -282,7 +288,7 @@ class QuadraticForm(MomentForm):
         for i, player in enumerate(self.player_of):
             moments = u[i] * u + self.covariance[i, :, None]
             for k, form in enumerate(self.forms):
-                pairs[player, :, k] += self.by_player @ (_dense(form[[i]]).T * moments)
+                pairs[player, :, k] += self.by_player @ (dense(form[[i]]).T * moments)
         return pairs.transpose(3, 0, 1, 2)
 
     def sizes(self, cells: Array) -> Array:
@@ -316,5 +322,5 @@ class QuadraticForm(MomentForm):
         return walk
 
 
-def _dense(matrix: Any) -> Array:
+def dense(matrix: Any) -> Array:
     return matrix.toarray() if sparse.issparse(matrix) else matrix

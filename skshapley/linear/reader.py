@@ -220,7 +220,15 @@ def read_terms(mapper: ColumnMapper, response: Response) -> list[Term]:
     Affine steps that mix players are folded into the coefficients, and polynomial ones are read as
     products. There is more than one term only where such a step sits in a branch.
     """
-    return list(_fold(mapper, flatten(response.steps), _final(response), to_input=False))
+    return fold_steps(mapper, response.steps, _final(response))
+
+
+def fold_steps(
+    mapper: ColumnMapper, steps: list[Any], coefficients: Coefficients, *, products: bool = True
+) -> list[Term]:
+    """``read_terms`` for any coefficients of the steps' output, which may be sparse."""
+    products &= mapper.options is None or mapper.options.mixed != "keep"
+    return list(_fold(mapper, flatten(steps), coefficients, to_input=False, products=products))
 
 
 def read_affine(mapper: ColumnMapper, responses: list[Response]) -> Coefficients:
@@ -241,22 +249,27 @@ def _final(response: Response) -> Coefficients:
 
 
 def _fold(
-    mapper: ColumnMapper, steps: list[Any], coefficients: Coefficients, *, to_input: bool
+    mapper: ColumnMapper,
+    steps: list[Any],
+    coefficients: Coefficients,
+    *,
+    to_input: bool,
+    products: bool = False,
 ) -> Iterator[Term]:
     """Move the coefficients back through the last steps until the rest keeps players apart."""
-    foldable = (projects(step) or _multiplies(step, mapper) for step in mapper.doubts(steps))
+    foldable = (projects(step) or (products and _multiplies(step)) for step in mapper.doubts(steps))
     if not steps or not (to_input or any(foldable)):
         yield Term(mapper.read(steps), coefficients)
         return
 
     *earlier, last = steps
-    if not to_input and _multiplies(last, mapper) and not (columns := mapper.read(earlier)).shared:
+    if products and _multiplies(last) and not (columns := mapper.read(earlier)).shared:
         yield Term(columns, coefficients, _factors(last))
         return
     X = _sample_after(mapper, earlier)
     branches = branches_of(last, X)
     if branches is None:
-        matrix = affine_matrix(last, width_of(X), len(coefficients.values), finite=to_input)
+        matrix = affine_matrix(last, width_of(X), coefficients.values.shape[0], finite=to_input)
         if matrix is None and to_input:
             raise UnsupportedModelError(
                 "Gaussian removal has a closed form only for a model that is affine in its input "
@@ -267,7 +280,7 @@ def _fold(
             yield Term(_unfolded(mapper, steps), coefficients)
             return
         folded = coefficients.behind(matrix, rounding=rounding_of(*vars(last).values()))
-        yield from _fold(mapper, earlier, folded, to_input=to_input)
+        yield from _fold(mapper, earlier, folded, to_input=to_input, products=products)
         return
     start = 0
     for branch in branches:
@@ -275,15 +288,13 @@ def _fold(
         stop = start + width_of(_sample_after(mapper, chain))
         if stop > start:
             share = coefficients.share(slice(start, stop), branch.weight)
-            yield from _fold(mapper, chain, share, to_input=to_input)
+            yield from _fold(mapper, chain, share, to_input=to_input, products=products)
         start = stop
 
 
-def _multiplies(step: Any, mapper: ColumnMapper) -> bool:
-    """Whether a step makes products that are not to be kept as features of their own."""
-    is_kept = mapper.options is not None and mapper.options.mixed == "keep"
+def _multiplies(step: Any) -> bool:
     is_polynomial = isinstance(step, preprocessing.PolynomialFeatures) and is_stock(step)
-    return is_polynomial and not is_kept and np.max(step.degree) > 1
+    return is_polynomial and np.max(step.degree) > 1
 
 
 def _factors(step: preprocessing.PolynomialFeatures) -> Array:

@@ -93,5 +93,5 @@ def test_a_background_of_many_blocks_is_the_mean_of_its_halves(degree):
 def test_too_many_coalitions_of_factors_are_refused():
     wide = np.random.default_rng(0).random((4, 16))
     model = make_pipeline(Products(16, interaction_only=True), Ridge()).fit(wide, wide[:, 0])
-    with pytest.raises(UnsupportedModelError, match=r"65,535 products.*KernelShapley"):
+    with pytest.raises(UnsupportedModelError, match=r"limit is .*KernelShapley"):
         LinearShapley(model).fit(wide)
