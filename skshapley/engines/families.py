@@ -12,6 +12,7 @@ from skshapley.column_map import ColumnMapper, MapOptions, Preprocessing
 from skshapley.column_map.mapping import Kept
 from skshapley.engines.terms import TermEngine
 from skshapley.models.composition import Composition, Member
+from skshapley.models.libraries import rule_of
 from skshapley.models.members import member_response
 from skshapley.models.problem import Problem
 from skshapley.models.response import Response
@@ -107,4 +108,5 @@ def read_model(
     scores = member_response(problem.response, members, composition.offset)
     models = [problem.response.model, *(member.model for member in members)]
     kept = list(mapper.kept.values())
-    return Reading(composition, scores, terms, kept, all(map(is_stock, models)))
+    is_known = all(is_stock(model) or rule_of(model) for model in models)
+    return Reading(composition, scores, terms, kept, is_known)

@@ -16,6 +16,7 @@ from sklearn.ensemble import (
 from sklearn.linear_model import QuantileRegressor
 from sklearn.utils import get_tags
 
+from skshapley.models.libraries import rule_of
 from skshapley.models.raw_scores import catboost_loss, objective_of
 from skshapley.models.wrappers import innermost, is_booster, library_of, unwrap
 
@@ -45,6 +46,11 @@ _UNSUPERVISED = {
     "density_estimator": "a density or a cluster",
     "DensityEstimator": "a density or a cluster",
 }
+_OTHER_MEANINGS = {
+    **dict.fromkeys(("hazard", "risk"), "a risk over time"),
+    "time": "a survival time, which censoring hides",
+    "anomaly": "an anomaly score",
+}
 # Where wrappers keep the models whose outputs they pass on; the first that exists counts.
 _MEMBERS = ("final_estimator_", "regressor_", "estimators_", "estimator_")
 
@@ -63,6 +69,11 @@ def estimand_of(estimator: Any) -> Estimand:
     model = unwrap(estimator.__self__ if ismethod(estimator) else estimator)[1]
     if library_of(model) == "flaml":
         model = innermost(model)
+    if rule := rule_of(model):
+        if rule.meaning == "quantile":
+            return _of_quantiles(model.q)
+        other = _OTHER_MEANINGS.get(rule.meaning)
+        return Estimand("other", description=other) if other else Estimand(rule.meaning)
     library = library_of(model)
     if library in _OBJECTIVE_READERS:
         objective, levels = _OBJECTIVE_READERS[library](model)

@@ -34,6 +34,7 @@ from skshapley.models.heads import (
     Softmax,
     normalized,
 )
+from skshapley.models.libraries import conformal_members, lacks_rule, rule_of
 from skshapley.models.raw_scores import (
     catboost_loss,
     has_log_link,
@@ -105,8 +106,10 @@ def hides_link(model: Any) -> bool:
         return curved or _has_link(model.regressor_)
     if passes_scores_on(model):
         return any(hides_link(inner) for _, inner in inner_models(model))
-    if hasattr(model, "decision_function"):
+    if hasattr(model, "decision_function") or rule_of(model):
         return False
+    if conformal := conformal_members(model):
+        return any(map(_has_link, conformal[0]))
     if isinstance(model, StackingClassifier | StackingRegressor):
         return _has_link(model.final_estimator_)
     if isinstance(model, VotingClassifier | VotingRegressor | BaggingClassifier | BaggingRegressor):
@@ -114,7 +117,8 @@ def hides_link(model: Any) -> bool:
     # The generalised linear models of other libraries, or the results of fitting one.
     holders = model, getattr(model, "model", None)
     is_known = isinstance(model, TweedieRegressor) and is_stock(model)
-    return not is_known and any(hasattr(h, name) for h in holders for name in ("family", "link"))
+    has_link = any(hasattr(each, name) for each in holders for name in ("family", "link"))
+    return lacks_rule(model) or (has_link and not is_known)
 
 
 def _has_link(estimator: Any) -> bool:
@@ -193,6 +197,8 @@ def _candidates(model: Any, n_scores: int) -> tuple[Head, ...]:
 
 
 def _declared(model: Any, n_scores: int) -> Head | None:
+    if rule := rule_of(model):
+        return rule.link
     if (objective := objective_of(model)) is not None:
         if scale := re.search(r"sigmoid:(\S+)", objective):
             return Sigmoid(float(scale[1]))

@@ -29,11 +29,25 @@ from skshapley.models.composition import (
     without_dust,
 )
 from skshapley.models.heads import Affine, Curve, Head, Logit, Sigmoid, Softmax, normalized
+from skshapley.models.libraries import Rule, conformal_members, design_steps, rule_of
 from skshapley.models.links import final_heads, link_of, target_heads
-from skshapley.models.raw_scores import averaged_rounds, passes_scores_on, probability_method
+from skshapley.models.raw_scores import (
+    averaged_rounds,
+    meaning_of,
+    passes_scores_on,
+    probability_method,
+)
 from skshapley.models.response import Response
-from skshapley.models.scales import as_matrix, classes_of, count_rows, default_scale, scale_method
+from skshapley.models.scales import (
+    SCALES,
+    as_matrix,
+    classes_of,
+    count_rows,
+    default_scale,
+    scale_method,
+)
 from skshapley.models.steps import width_of
+from skshapley.models.survival import SurvivalAt, proportional_hazards
 from skshapley.models.unsupported import UnsupportedModelError
 from skshapley.models.wrappers import (
     TakeColumns,
@@ -84,6 +98,12 @@ def _on_scale(response: Response, sample: Any) -> Composition:
     select = Affine(response.select(np.eye(width)))
     if scale == "raw":
         return _take_apart(place, "raw", width).then(select)
+    if isinstance(response.method, SurvivalAt):
+        return _survival(place, response.method).then(select)
+    if scale == "decision_function":
+        return _take_apart(place, scale, width).then(select)
+    if scale not in SCALES:
+        return _own_method(place, response.method).then(select)
     if scale == "predict":
         is_classifier = classes_of(response.model) is not None
         labels = partial(_labels, np.asarray(classes_of(response.model), dtype=object), width)
@@ -99,6 +119,24 @@ def _on_scale(response: Response, sample: Any) -> Composition:
     return whole.then(select, Logit())
 
 
+def _survival(place: _Place, curves: SurvivalAt) -> Composition:
+    meaning, width = meaning_of(place.model), len(curves.times)
+    if meaning == "risk":  # a forest, whose leaves each hold a curve
+        return Composition([Member(place.steps, curves, np.eye(width))], np.zeros(width))
+    if meaning != "hazard" or getattr(place.model, "strata", None):
+        raise _no_head(place.model, "its hazards are not proportional to one baseline")
+    heads = proportional_hazards(place.output("raw"), curves(copy.deepcopy(place.X)))
+    return _take_apart(place, "raw").then(*heads)
+
+
+def _own_method(place: _Place, method: Any) -> Composition:
+    """A method that the user has named is read if it is the library's raw or linked score."""
+    rule = rule_of(place.model)
+    if rule is None or method not in (rule.raw, rule.linked):
+        raise _no_head(place.model, f"its {place.scale} is no known function of its raw score")
+    return _take_apart(place, "raw" if method == rule.raw else "predict")
+
+
 def _take_apart(place: _Place, method: str, width: int | None = None) -> Composition:
     """``method`` is "raw", or the name of one of the model's methods."""
     model = place.model
@@ -106,6 +144,9 @@ def _take_apart(place: _Place, method: str, width: int | None = None) -> Composi
         return Composition([], np.ravel(model.y_).astype(np.float64))
     if inner_models(model) and (method != "raw" or passes_scores_on(model)):
         return _passed_on(place, method)
+    if conformal := conformal_members(model):
+        parts = [_take_apart(place.enter(member), "predict") for member in conformal[0]]
+        return weighted_mean(parts, conformal[1])
     rule = next((rule for kind, rule in _RULES.items() if isinstance(model, kind)), None)
     if rule is None or bags_plain_trees(model):
         return _bare(place, method, width)
@@ -127,20 +168,33 @@ def _bare(place: _Place, method: str, width: int | None = None) -> Composition:
     if width is None:
         raw = place.output("raw")
         width = raw.shape[1]
-    whole = Composition([Member(place.steps, model, np.eye(width))], np.zeros(width))
+    whole = Composition([_member(place, rule_of(model), width)], np.zeros(width))
     if method == "raw":
         return whole
     if method == "decision_function":
         return whole.then(Affine(averaged_rounds(model) * np.eye(width)))
     classes = classes_of(model)
     link = link_of(model, place.X, raw)
-    gives_labels = method == "predict" and (classes is not None or probability_method(model))
+    has_classes = classes is not None or (probability_method(model) and not rule_of(model))
+    gives_labels = method == "predict" and has_classes
     if link is None or gives_labels:
         raise _no_head(model, f"its {method} is no known function of its raw score")
     is_binary = classes is not None and not np.ndim(classes[0]) and len(classes) == 2
     # Two yes-or-no label columns also have two outputs, but do not share them out.
     has_both = is_binary and width == 2 and link != Sigmoid()
     return whole.then(link).columns([1]) if has_both else whole.then(link)
+
+
+def _member(place: _Place, rule: Rule | None, width: int) -> Member:
+    """The model itself, or the model of scikit-learn that has its raw score."""
+    if rule is None or rule.coefficients is None:
+        own = place.model if rule is None or rule.inner is None else rule.inner
+        return Member(place.steps, own, np.eye(width))
+    inside = place.enter(None, design_steps(rule.design, place.X) if rule.design else [])
+    model = _linear_model(np.asarray(rule.coefficients).T, inside.X)
+    left = place.output("raw") - inside.enter(model).output("raw")
+    model.intercept_ = np.median(left, axis=0)
+    return Member(inside.steps, model, np.eye(width))
 
 
 def _passed_on(place: _Place, method: str) -> Composition:
@@ -180,15 +234,16 @@ def _stacking(place: _Place, method: str) -> Composition:
     pairs = zip(model.estimators_, methods, strict=True)
     parts = [_take_apart(place.enter(member), name) for member, name in pairs]
     if model.passthrough:
-        parts.append(_bare(place.enter(_identity_model(place.X)), "raw"))
+        passed = _linear_model(np.eye(width_of(place.X)), place.X)
+        parts.append(_bare(place.enter(passed), "raw"))
     scores = model.transform(copy.deepcopy(place.X))
     return side_by_side(parts).then(*final_heads(model.final_estimator_, scores, method))
 
 
-def _identity_model(X: Any) -> LinearRegression:
-    """The member that stands for the columns which a stack passes through."""
+def _linear_model(coefficients: Array, X: Any) -> LinearRegression:
+    """A member with these coefficients, ``(n_scores, n_columns)``, that takes rows like ``X``."""
     model = LinearRegression()
-    model.coef_, model.intercept_ = np.eye(width_of(X)), 0.0
+    model.coef_, model.intercept_ = np.atleast_2d(coefficients), 0.0
     if hasattr(X, "columns") and all(isinstance(label, str) for label in X.columns):
         model.feature_names_in_ = np.array(X.columns, dtype=object)
     return model

@@ -2,10 +2,9 @@
 
 import json
 import re
-from collections.abc import Callable
 from functools import partial
 from inspect import signature
-from typing import Any, TypeAlias
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -14,6 +13,7 @@ from sklearn.base import is_classifier, is_regressor
 from sklearn.ensemble import HistGradientBoostingRegressor, IsolationForest
 from sklearn.linear_model import GammaRegressor, PoissonRegressor, TweedieRegressor
 
+from skshapley.models.libraries import Predict, log_of, rule_of
 from skshapley.models.wrappers import (
     SIDE_BY_SIDE,
     apply_steps,
@@ -26,8 +26,10 @@ from skshapley.models.wrappers import (
 )
 from skshapley.utils.typing import Array
 
-Predict: TypeAlias = Callable[[Any], Any]
-
+_SURVIVAL_OBJECTIVES: dict[str | None, str] = {
+    **dict.fromkeys(("survival:cox", "Cox"), "hazard"),
+    **dict.fromkeys(("survival:aft", "SurvivalAft"), "time"),
+}
 _HEADERS: WeakKeyDictionary[Any, str] = WeakKeyDictionary()
 
 
@@ -36,6 +38,8 @@ def raw_method(model: Any) -> Predict:
     if passes_scores_on(model):
         parts = [(steps, raw_method(inner)) for steps, inner in inner_models(model)]
         return partial(_side_by_side, parts)
+    if rule := rule_of(model):
+        return rule.raw or raw_method(rule.inner)
     library = library_of(model)
     if library == "xgboost" and is_booster(model):
         return partial(_xgboost_predict, model, margin=True)
@@ -49,7 +53,7 @@ def raw_method(model: Any) -> Predict:
     if isinstance(model, IsolationForest):
         return partial(_mean_path_length, model)
     if has_log_link(model):
-        return partial(_log_of, model.predict)
+        return partial(log_of, model.predict)
     if offers(model, "decision_function"):
         return model.decision_function
     return probability_method(model) or predict_method(model)
@@ -63,6 +67,8 @@ def probability_method(model: Any) -> Predict | None:
         is_regression = hasattr(model, "__sklearn_tags__") and is_regressor(model)
         is_inherited = is_regression or (is_network and not is_classifier(model))
         return None if is_inherited else model.predict_proba
+    if rule := rule_of(model):
+        return model.predict if rule.meaning == "classes" else None
     if predicts_raw_scores(model) and len(model.classes_):
         return partial(model.predict, prediction_type="Probability")
     if is_stock(model) and objective_of(model) == "multi:softmax":  # predict numbers the classes
@@ -72,17 +78,33 @@ def probability_method(model: Any) -> Predict | None:
 
 def mean_method(model: Any) -> Predict:
     """The function to a regressor's prediction with its link applied."""
-    if predicts_raw_scores(model) and catboost_loss(model)[0] in ("Poisson", "Tweedie"):
-        return partial(model.predict, prediction_type="Exponent")
-    return predict_method(model)
+    if not predicts_raw_scores(model):
+        return predict_method(model)
+    is_log = meaning_of(model) or catboost_loss(model)[0] in ("Poisson", "Tweedie")
+    return partial(_exp_of, raw_method(model)) if is_log else model.predict
 
 
 def predicts_raw_scores(model: Any) -> bool:
-    """CatBoost's general class, which loading and summing models give, applies no link."""
+    """Whether ``predict`` applies no link, as with scikit-survival's Cox models.
+
+    So it is with CatBoost's general class, which summing models gives, and its survival losses.
+    """
+    if rule := rule_of(model):
+        return rule.meaning == "hazard" and rule.linked is None
     if library_of(model) != "catboost" or not _takes(model, "prediction_type"):
         return False
     default = signature(model.predict).parameters.get("prediction_type")
-    return default is not None and default.default == "RawFormulaVal"
+    return getattr(default, "default", None) == "RawFormulaVal" or bool(meaning_of(model))
+
+
+def meaning_of(model: Any) -> str | None:
+    """What the linked score is, in the words of ``Rule.meaning``, if not just a prediction."""
+    if rule := rule_of(model):
+        return rule.meaning
+    if isinstance(model, IsolationForest):
+        return "anomaly"
+    objective = catboost_loss(model)[0] if library_of(model) == "catboost" else objective_of(model)
+    return _SURVIVAL_OBJECTIVES.get(objective)
 
 
 def catboost_loss(model: Any) -> tuple[str, dict[str, str]]:
@@ -91,6 +113,10 @@ def catboost_loss(model: Any) -> tuple[str, dict[str, str]]:
     loss = json.loads(stored.get("params", "{}")).get("loss_function")
     loss = loss or json.loads(stored.get("loss_function", "{}"))
     return loss.get("type", "custom"), dict(loss.get("params", {}))
+
+
+def _exp_of(predict: Predict, X: Any) -> Array:
+    return np.exp(predict(X))
 
 
 def _softmax_of(predict: Predict, X: Any) -> Array:
@@ -149,6 +175,8 @@ def predict_method(model: Any) -> Predict:
         return partial(_xgboost_predict, model, margin=False)
     if hasattr(model, "predict"):
         return model.predict
+    if (rule := rule_of(model)) and rule.linked:
+        return rule.linked
     if callable(model):
         return model
     raise TypeError(
@@ -189,10 +217,6 @@ def averaged_rounds(model: Any) -> int:
 
 def _divided(predict: Predict, divisor: int, X: Any) -> Array:
     return predict(X) / divisor
-
-
-def _log_of(predict: Predict, X: Any) -> Array:
-    return np.log(predict(X))
 
 
 def _mean_path_length(forest: IsolationForest, X: Any) -> Array:

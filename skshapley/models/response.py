@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.compose import TransformedTargetRegressor
-from sklearn.ensemble import BaggingClassifier, IsolationForest, StackingClassifier
+from sklearn.ensemble import BaggingClassifier, StackingClassifier
 from sklearn.multiclass import OneVsRestClassifier
 
 from skshapley.models.agreement import mixed_rows
@@ -18,6 +18,7 @@ from skshapley.models.links import hides_link, link_of, target_heads
 from skshapley.models.modules import is_module
 from skshapley.models.raw_scores import (
     Predict,
+    meaning_of,
     predict_method,
     predicts_raw_scores,
     trained_classes,
@@ -31,6 +32,7 @@ from skshapley.models.scales import (
     default_scale,
     scale_method,
 )
+from skshapley.models.survival import SurvivalAt
 from skshapley.models.unsupported import UnsupportedModelError
 from skshapley.models.wrappers import (
     PREDICTING,
@@ -43,9 +45,18 @@ from skshapley.models.wrappers import (
 from skshapley.tables import Players, Table, as_table
 from skshapley.utils.parallel import row_blocks, stop_if_abandoned
 from skshapley.utils.typing import Array
-from skshapley.utils.validation import check_option, listing
+from skshapley.utils.validation import listing
 
 _CELLS_PER_CALL = 1 << 22
+_LINKED = ("raw", "decision_function")
+_BY_CLASS = (*SCALES, "decision_function", "predict_log_proba")
+# By ``meaning_of``: the raw score and the prediction, in words.
+_UNITS: dict[str | None, tuple[str, str]] = {
+    "hazard": ("log hazard ratio", "hazard ratio"),
+    "time": ("log survival time", "survival time"),
+    "risk": ("risk score", "risk score"),
+    "anomaly": ("path length", "prediction"),
+}
 
 
 @dataclass(frozen=True)
@@ -121,9 +132,8 @@ def resolve_response(
     With ``additive``, ``"auto"`` is the raw score. A link is tried on real rows, and on rows that
     mix their ``players``.
     """
-    check_option(response, "response", ("auto", *SCALES))
     rows = background.probe_rows()
-    needs_link = response in ("raw", "log_odds") or (additive and response == "auto")
+    needs_link = response in (*_LINKED, "log_odds") or (additive and response == "auto")
     rows = rows[:: -(-len(rows) // 16)] if needs_link else rows[:2]
     real = background.take(rows)
 
@@ -153,8 +163,10 @@ def response_on(
 
     With ``numbered``, the column labels of a frame that the model returns are ignored.
     """
-    check_option(response, "response", ("auto", *SCALES))
+    response = "probability" if response == "predict_proba" else response
     steps, model = _open(estimator, sample, response, additive)
+    if response == "survival":
+        return _survival(steps, SurvivalAt.of(model, target), target)
     if response == "raw" and isinstance(model, TransformedTargetRegressor) and is_stock(model):
         return _inside_transform(steps, model, sample, target)
     if response == "raw" and hides_link(model):
@@ -178,8 +190,10 @@ def response_on(
         )
         names = _column_labels(predict_method(model)(probe) if is_converted else returned) or names
     link: Head | None = Sigmoid() if scale == "log_odds" else Identity()
-    if scale == "raw":
+    if scale in _LINKED:
         link = link_of(model, probe, outputs)
+    elif scale not in SCALES:
+        link = None
     if binary and link == Softmax() and np.allclose(outputs.sum(axis=1), 0, atol=1e-5):
         link = Sigmoid(2.0)  # either of two opposite scores tells the other
     unit = _unit(model, scale, link, width)
@@ -212,6 +226,15 @@ def response_on(
     )
 
 
+def _survival(steps: list[Any], curves: SurvivalAt, target: Any) -> Response:
+    n_times, unit = len(curves.times), "survival probability"
+    whole = Response("survival", steps, curves.model, curves, np.arange(n_times), 1.0, None, None)
+    whole = replace(whole, link=Identity(), unit=unit, n_all_outputs=n_times)
+    if np.ndim(target):
+        return replace(whole, output_names=np.asarray(target).tolist())
+    return replace(whole, target=target, unit=f"{unit} at time {target:g}")
+
+
 def _inside_transform(steps: list[Any], model: Any, sample: Any, target: Any) -> Response:
     """The raw score of a model with a transformed target: that of the regressor inside it."""
     probe = apply_steps(steps, copy.deepcopy(sample))
@@ -233,7 +256,7 @@ def _open(estimator: Any, sample: Any, response: str, additive: bool) -> tuple[l
 
     Only raw scores, which it has no method for, come from inside it, if it changes no prediction.
     """
-    steps, model = unwrap(estimator, PREDICTING)
+    steps, model = unwrap(estimator, (*PREDICTING, str(response)))
     later, inner = unwrap(model)
     if inner is model or not (response == "raw" or (response == "auto" and additive)):
         return steps, model
@@ -267,13 +290,15 @@ def _times(factor: float, predict: Predict, X: Any) -> Array:
 
 def _unit(model: Any, scale: str, link: Head | None, width: int) -> str:
     has_classes = classes_of(model) is not None
+    if scale not in SCALES:
+        return scale.removeprefix("predict_").replace("_", " ")
+    if scale in ("raw", "predict") and (own := _UNITS.get(meaning_of(innermost(model)))):
+        return own[scale == "predict"]
     if scale == "predict":
         names_one = width > 1 and (has_classes or clusters_of(model) is not None)
         return "chance of a prediction" if names_one else "prediction"
     if scale != "raw":
         return "probability" if scale == "probability" else "log-odds"
-    if isinstance(innermost(model), IsolationForest):
-        return "path length"
     words = {"identity": "probability" if has_classes else "prediction", "logit": "log-odds"}
     return (words | {"log": "log of the prediction"}).get(getattr(link, "name", ""), "score")
 
@@ -291,7 +316,7 @@ def _name_outputs(model: Any, scale: str, width: int, probe: Any) -> tuple[list[
     classes, numbered = classes_of(model), list(range(width))
     if scale == "predict" and (clusters := clusters_of(model)) is not None:
         return clusters.tolist(), False
-    if classes is None or (scale == "predict" and width == 1):
+    if classes is None or scale not in _BY_CLASS or (scale == "predict" and width == 1):
         return numbered, False
     if np.ndim(classes[0]):  # several label columns
         names = [f"{j}_{label}" for j, labels in enumerate(classes) for label in labels]
@@ -302,7 +327,7 @@ def _name_outputs(model: Any, scale: str, width: int, probe: Any) -> tuple[list[
     if len(labels) == 2 and width <= 2:
         # Two yes-or-no label columns also have two outputs, but predict two labels per row.
         return labels, width == 1 or np.size(model.predict(probe)) == count_rows(probe)
-    if scale == "raw" and _scores_pairs(model):
+    if scale in _LINKED and _scores_pairs(model):
         return [f"{a}_vs_{b}" for a, b in combinations(labels, 2)], False
     return (labels if len(labels) == width else numbered), False
 

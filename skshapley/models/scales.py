@@ -17,6 +17,7 @@ from skshapley.models.raw_scores import (
 )
 from skshapley.models.wrappers import innermost, is_stock
 from skshapley.utils.typing import Array
+from skshapley.utils.validation import listing
 
 SCALES = ("raw", "probability", "log_odds", "predict")
 
@@ -66,6 +67,8 @@ def scale_method(model: Any, scale: str, *, per_class: bool) -> Predict:
 
     Predicted labels become one indicator per class if ``per_class`` or if they are not numbers.
     """
+    if scale not in SCALES:
+        return _named_method(model, scale)
     if is_module(model) and scale in ("raw", "predict"):
         return module_method(model)
     if scale == "raw":
@@ -104,6 +107,16 @@ def as_matrix(output: Any, n_rows: int) -> Array:
             "It must return one number, or one row of numbers, per input row."
         )
     return matrix.reshape(n_rows, -1)
+
+
+def _named_method(model: Any, name: Any) -> Predict:
+    is_allowed = isinstance(name, str) and not name.startswith(("_", "fit", "partial_fit", "set_"))
+    if not is_allowed or not callable(getattr(model, name, None)):
+        raise ValueError(
+            f"response={name!r} is not supported. Use one of {listing(('auto', *SCALES))}, "
+            f"'survival', or the name of a method with which this {type(model).__name__} predicts."
+        )
+    return getattr(model, name)
 
 
 def _probability_method(model: Any, scale: str) -> Predict:

@@ -6,6 +6,8 @@ from typing import Any
 from sklearn import ensemble
 from sklearn.tree import BaseDecisionTree
 
+from skshapley.models.libraries import ngboost_score, package_of, rule_of
+from skshapley.models.survival import SurvivalAt
 from skshapley.models.wrappers import bags_plain_trees, library_of
 from skshapley.tables import Table
 from skshapley.trees.catboost.reader import read_catboost
@@ -15,9 +17,6 @@ from skshapley.trees.readers.lightgbm import read_lightgbm
 from skshapley.trees.readers.nodes import check_width, refusal
 from skshapley.trees.readers.sklearn import read_histogram_boosting
 from skshapley.trees.readers.xgboost import read_xgboost
-
-# Choosing the reader for a model.
-
 
 _LIBRARY_READERS: dict[str | None, Callable[[Any, Table], TreeEnsemble]] = {
     "xgboost": read_xgboost,
@@ -47,6 +46,12 @@ def read_trees(model: Any, sample: Table) -> TreeEnsemble:
     """
     if read_library := _LIBRARY_READERS.get(library_of(model)):
         return read_library(model, sample)
+    if isinstance(model, SurvivalAt):
+        return from_sklearn.read_survival_forest(model.model, model.places)
+    if package_of(model) == "ngboost" and (score := ngboost_score(model)):
+        return from_sklearn.read_ngboost(model, score[0])
+    if rule_of(model):
+        return from_sklearn.read_survival_trees(model)
     for kind, read in _SKLEARN_READERS.items():
         if isinstance(model, kind):
             check_width(model, sample, model.n_features_in_)
@@ -62,4 +67,6 @@ def read_trees(model: Any, sample: Table) -> TreeEnsemble:
 def has_trees(model: Any) -> bool:
     """Whether ``read_trees`` has a reader for this kind of model."""
     is_known = library_of(model) in _LIBRARY_READERS or isinstance(model, tuple(_SKLEARN_READERS))
-    return is_known or bags_plain_trees(model)
+    return (
+        is_known or bags_plain_trees(model) or isinstance(model, SurvivalAt) or bool(rule_of(model))
+    )

@@ -64,8 +64,8 @@ def read_isolation_forest(model: Any) -> TreeEnsemble:
     return build(nodes, rules, [0.0], np.float64)
 
 
-def read_gradient_boosting(model: Any) -> TreeEnsemble:
-    """A constant start plus one tree per round and output."""
+def read_gradient_boosting(model: Any, scales: Array | None = None) -> TreeEnsemble:
+    """A constant start plus one tree per round and output, which dropout ``scales``."""
     start = model.init_
     is_constant = isinstance(start, str | DummyRegressor) or (
         isinstance(start, DummyClassifier) and start.strategy != "stratified"
@@ -74,6 +74,8 @@ def read_gradient_boosting(model: Any) -> TreeEnsemble:
         raise refusal(model, f"its init, a {type(start).__name__}, depends on the row")
     trees, n_outputs = model.estimators_.ravel(), model.estimators_.shape[1]
     value = model.learning_rate * np.concatenate([tree.tree_.value[:, 0] for tree in trees])
+    if scales is not None:
+        value *= np.repeat(scales[: len(trees)], [tree.tree_.node_count for tree in trees])[:, None]
     rules = replace(_rules(model, trees[0]), allow_nan=False)
     intercept = model._raw_predict_init(np.zeros((1, model.n_features_in_), np.float32))
     first_output = np.arange(len(trees)) % n_outputs
@@ -102,6 +104,43 @@ def read_adaboost(model: Any) -> TreeEnsemble:
         parts = [read([tree], value) for tree, value in zip(trees, values, strict=True)]
         return weighted_sum(parts, np.ones(len(parts)))
     return read(trees, np.concatenate(values))
+
+
+def read_survival_trees(model: Any) -> TreeEnsemble:
+    """The raw score of scikit-survival's boosting, or the risk score of its forests."""
+    if hasattr(model, "learning_rate"):
+        return read_gradient_boosting(model, getattr(model, "_scale", None))
+    return read_survival_forest(model, None)
+
+
+def read_survival_forest(model: Any, places: Array | None) -> TreeEnsemble:
+    """The survival at these places of the times; without any, the risk score.
+
+    A node holds the cumulative hazard and the survival at each time, or its risk score alone.
+    """
+    trees = getattr(model, "estimators_", [model])
+    if places is not None:
+        values = [tree.tree_.value[:, places, 1] for tree in trees]
+    elif model.low_memory:
+        values = [tree.tree_.value[:, 0] for tree in trees]
+    else:
+        values = [tree.tree_.value[..., 0] @ tree.is_event_time_[:, None] for tree in trees]
+    value, rules = np.concatenate(values) / len(trees), _rules(model, trees[0])
+    return build(_nodes(trees, value, rules), rules, np.zeros(value.shape[1]), np.float64)
+
+
+def read_ngboost(model: Any, weights: Array) -> TreeEnsemble:
+    """Each round has one tree per parameter of the distribution, on the round's own columns."""
+    if not isinstance(first := model.base_models[0][0], BaseDecisionTree):
+        raise refusal(model, f"its base learner is a {type(first).__name__}")
+    parameters, outputs = np.nonzero(weights)
+    trees = [members[j] for members in model.base_models for j in parameters]
+    rates = -model.learning_rate * np.outer(model.scalings, weights[parameters, outputs]).ravel()
+    values = [rate * tree.tree_.value[:, 0] for rate, tree in zip(rates, trees, strict=True)]
+    subsets, rules = [own for own in model.col_idxs for _ in parameters], _rules(model, first)
+    nodes = _nodes(trees, np.concatenate(values), rules, subsets)
+    start = np.atleast_1d(model.init_params) @ weights
+    return build(nodes, rules, start, np.float64, np.resize(outputs, len(trees)))
 
 
 def ordinal_labels(encoder: Any, is_categorical: Array) -> dict[int, KnownLabels]:
