@@ -15,6 +15,7 @@ from scipy import sparse
 from scipy.special import comb
 
 from skshapley.column_map import Preprocessing
+from skshapley.column_map.batches import dense
 from skshapley.engines.families import Request
 from skshapley.engines.terms import Walker, Walks
 from skshapley.linear.engine import CELLS_PER_BLOCK, ClosedForm, finite_cells
@@ -301,7 +302,7 @@ class QuadraticForm(MomentForm):
 
     def _walks(self, theirs: Array, players: Array, rows: Table) -> Walks:
         """A column's change meets twice those of the players before it, and once its own."""
-        ours, forms = self.deviations(self.columns(rows)), list(map(_dense, self.forms))
+        ours, forms = self.deviations(self.columns(rows)), list(map(dense, self.forms))
         to_players = (players[:, None] == self.player_of).astype(np.float64)
         place = to_players.argmax(axis=0)
 
@@ -320,7 +321,3 @@ class QuadraticForm(MomentForm):
                     out[some, :, k] += to_players @ earned
 
         return walk
-
-
-def dense(matrix: Any) -> Array:
-    return matrix.toarray() if sparse.issparse(matrix) else matrix
