@@ -9,6 +9,7 @@ from skshapley.explainers.dasp import DASPShapley
 from skshapley.explainers.deep import DeepShapley
 from skshapley.explainers.exact import ExactShapley
 from skshapley.explainers.fast import FastShapley
+from skshapley.explainers.gradient import GradientShapley
 from skshapley.explainers.image import ImageShapley
 from skshapley.explainers.kernel import KernelShapley
 from skshapley.explainers.linear import LinearShapley
@@ -46,6 +47,7 @@ __all__ = [
     "ExactShapley",
     "Explanation",
     "FastShapley",
+    "GradientShapley",
     "ImageExplanation",
     "ImageShapley",
     "InterventionalTreeShapley",

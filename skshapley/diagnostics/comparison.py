@@ -11,12 +11,12 @@ from sklearn import clone
 from skshapley.explainers.base.explainer import BaseExplainer, check_explainer
 from skshapley.explainers.base.fit import Fit, fit_of
 from skshapley.explainers.base.sampling import BaseSamplingExplainer
+from skshapley.explainers.base.tensors import flat_table, row_shape
 from skshapley.explainers.kernel import KernelShapley
 from skshapley.explanation import Explanation
 from skshapley.models.problem import Problem
 from skshapley.models.scales import classes_of
 from skshapley.removal import resolve_removal
-from skshapley.tables import as_table
 from skshapley.utils.persistence import public
 from skshapley.utils.typing import Array
 from skshapley.utils.validation import listing
@@ -76,7 +76,7 @@ def compare_models(explainer_a: Any, explainer_b: Any, X: Any) -> Explanation:
         found = _subtract(b.explain(X), a.explain(X))
         found = _centred(found) if is_centred else found
     else:
-        sampler.fit(b.problem.background.native, sample_weight=b.problem.weights)
+        sampler.fit(b.as_given(b.problem.background.native), sample_weight=b.problem.weights)
         found = sampler.explain(X)
         found = replace(found, n_evaluations=2 * found.n_evaluations)
     return replace(
@@ -194,7 +194,7 @@ class _Gap:
     _has_checked_parts = True
 
     def __call__(self, X: Any) -> Array:
-        rows = as_table(X)
+        rows = flat_table(X, row_shape(X))
         a, b = (p.response.predict(p.background.conform(rows)) for p in (self.a, self.b))
         return _less_mean(b - a) if _has_softmax(self.a, self.b) else b - a
 

@@ -25,7 +25,7 @@ from skshapley.models.problem import Problem
 from skshapley.models.scales import default_scale
 from skshapley.models.unsupported import UnsupportedModelError
 from skshapley.models.wrappers import PREDICTING, unwrap
-from skshapley.removal import Gaussian, resolve_removal
+from skshapley.removal import Gaussian
 from skshapley.removal.base import BaseRemoval
 from skshapley.utils.persistence import VERSION_KEY
 from skshapley.utils.typing import Seed
@@ -35,7 +35,15 @@ Explainer = TypeVar("Explainer", bound=BaseExplainer)
 
 # The explainers that read models, cheapest first. Each names the model families that it reads.
 _READERS: list[type[ModelSpecificMixin]] = [LinearShapley, InterventionalTreeShapley]
-_SHARED = ("estimator_", "n_features_in_", "feature_names_in_", "_background", "_weights", "_seed")
+_SHARED = (
+    "estimator_",
+    "n_features_in_",
+    "feature_names_in_",
+    "_background",
+    "_weights",
+    "_seed",
+    "_row_shape",
+)
 
 
 class AutoShapley(InteractionsMixin, LossMixin):
@@ -181,7 +189,7 @@ class AutoShapley(InteractionsMixin, LossMixin):
         map_options(self)
         if self.tol is not None:
             check_number(self.tol, "tol, unless it is None,")
-        removal, scale = resolve_removal(self.removal), self.response
+        removal, scale = self._fresh_removal(), self.response
         try:
             if scale == "auto":
                 scale = self._own_scale()

@@ -49,8 +49,7 @@ class DeepShapley(BaseNetworkExplainer):
     Attributes
     ----------
     estimator_ : estimator or module
-        The explainer's own trained copy of the model, behind an ``Unflatten`` if rows have
-        several axes.
+        The explainer's own trained copy of the model.
     removal_ : removal
         The removal, with what it learned from the background.
     base_value_ : float or ndarray of shape (n_outputs,)

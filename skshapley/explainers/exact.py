@@ -10,7 +10,6 @@ from skshapley.explainers.base.mixins import InteractionsMixin, LossMixin
 from skshapley.explainers.base.sampling import BaseGameExplainer
 from skshapley.games.exact import check_enumerable, exact, exact_interactions
 from skshapley.models.problem import Problem
-from skshapley.removal import resolve_removal
 from skshapley.removal.base import GameFactory
 
 _WAY_OUT = "Use KernelShapley, or merge columns with feature_groups."
@@ -90,7 +89,7 @@ class ExactShapley(BaseGameExplainer, InteractionsMixin, LossMixin):
         self.verbose = verbose
 
     def _learn(self, problem: Problem) -> None:
-        if not resolve_removal(self.removal).has_references:  # which may take long to learn
+        if not self._fresh_removal().has_references:  # which may take long to learn
             check_enumerable(len(problem.players), _WAY_OUT)
         super()._learn(problem)
 

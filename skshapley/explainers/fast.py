@@ -7,7 +7,6 @@ import numpy as np
 
 from skshapley.engines.base import Attribution, Engine
 from skshapley.explainers.base.explainer import BaseExplainer
-from skshapley.explainers.base.network import TensorInputMixin
 from skshapley.models.modules import is_mlp, is_module
 from skshapley.models.problem import Problem
 from skshapley.neural.amortized import Amortization, check_epoch_size, explain_rows, with_mixtures
@@ -58,7 +57,7 @@ class _FastEngine(Engine):
         return Attribution(values, full, None, base, np.ones(len(rows), dtype=np.int64))
 
 
-class FastShapley(TensorInputMixin):
+class FastShapley(BaseExplainer):
     """Approximate Shapley values of any model, from a network that ``fit`` trains to give them.
 
     FastSHAP (Jethani et al., 2022) moves the cost to ``fit``, which spends ``n_masks`` model rows

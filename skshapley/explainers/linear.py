@@ -16,7 +16,6 @@ from skshapley.linear.reader import Coefficients, Term, read_affine
 from skshapley.models.members import compose, member_response
 from skshapley.models.problem import Problem
 from skshapley.models.unsupported import UnsupportedModelError
-from skshapley.removal import resolve_removal
 from skshapley.removal.gaussian import Gaussian
 from skshapley.tables import as_table
 from skshapley.utils.typing import Seed
@@ -135,7 +134,7 @@ class LinearShapley(ModelSpecificMixin, LossMixin):
         self.probe_budget = probe_budget
 
     def _learn(self, problem: Problem) -> None:
-        removal, orders = resolve_removal(self.removal), _read_budget(self.budget)
+        removal, orders = self._fresh_removal(), _read_budget(self.budget)
         n_outputs = problem.response.n_outputs
         map_options(self)
         if type(removal) is Gaussian:

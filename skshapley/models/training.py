@@ -3,6 +3,7 @@
 import copy
 import pickle
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from inspect import Parameter, isclass, isfunction, ismethod, ismodule, signature
 from typing import Any
@@ -29,6 +30,9 @@ def target_name(model: Any, y: Any) -> str | None:
     if y is None or not isinstance(name, str):  # statsmodels calls an unnamed target "y"
         name = getattr(getattr(getattr(model, "__self__", model), "model", None), "endog_names", "")
     return name if isinstance(name, str) and name not in ("", "y") else None
+
+
+_HORIZONS = ("n", "h", "fh", "steps", "start", "horizon", "n_periods")  # darts, sktime and others
 
 
 def is_frozen(model: Any) -> bool:
@@ -85,12 +89,31 @@ def check_is_model(model: Any) -> None:
     """Raise unless this is something that can be asked for predictions."""
     if isinstance(model, type):
         raise TypeError(f"estimator is the class {model.__name__}. Pass an instance of it.")
+    name = type(model).__name__
+    if _first_parameter(getattr(model, "predict", None)) in _HORIZONS:
+        raise TypeError(
+            f"The {name} is a forecaster: its predict takes a horizon, and not rows. Explain a "
+            "function from rows of lags to the next value, such as lambda X: "
+            "regressor.predict(X) for the regressor inside it, or lambda X: [forecast(history) "
+            "for history in X]."
+        )
+    if hasattr(model, "get_inputs") and hasattr(model, "run") and not callable(model):
+        raise TypeError(
+            f"The {name} has no predict. Explain a function of rows, such as lambda X: "
+            "session.run(None, {session.get_inputs()[0].name: np.asarray(X, 'float32')})[0]."
+        )
     methods = ("fit", "predict", "predict_proba", "decision_function")
     if not callable(model) and not any(hasattr(model, method) for method in methods):
         raise TypeError(
             f"estimator is a {type(model).__name__}, which cannot predict. Pass a scikit-learn "
             "estimator, a booster, or a function from rows to predictions."
         )
+
+
+def _first_parameter(method: Any) -> str | None:
+    with suppress(TypeError, ValueError):  # it is none, or has no signature
+        return next(iter(signature(method).parameters), None)
+    return None
 
 
 def parts_of(model: Any) -> Iterator[Any]:

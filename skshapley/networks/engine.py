@@ -123,5 +123,5 @@ class NetworkEngine(Engine):
                 f"add up to the prediction minus the base value; they miss by up to "
                 f"{gaps.max():.3g}. The {type(self.response.model).__name__} does something that "
                 "the rules cannot see, such as a comparison, detach(), a custom autograd function "
-                "or mixing rows. Use KernelShapley, which needs only predictions."
+                "or mixing rows. Use GradientShapley if it is differentiable, or KernelShapley."
             )

@@ -35,8 +35,8 @@ def check_layers(module: Any) -> None:
 
 def _refusal(subject: str) -> UnsupportedModelError:
     return UnsupportedModelError(
-        f"{subject} for which DeepLIFT has no rule. Use KernelShapley, which needs only "
-        "predictions."
+        f"{subject} for which DeepLIFT has no rule. Use GradientShapley, which needs only "
+        "gradients, or KernelShapley, which needs only predictions."
     )
 
 

@@ -1,8 +1,9 @@
 """Turning what the user passed into a table, and matching its columns."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from itertools import islice
 from numbers import Real
 from typing import Any
 
@@ -60,6 +61,7 @@ def _wrap(X: Any, allow_empty: bool) -> Table:
     if isinstance(X, np.ma.MaskedArray):
         raise TypeError("X is a masked array, whose mask models ignore. Pass X.filled(np.nan).")
     if isinstance(X, list | tuple):
+        _refuse_several_inputs(X)
         cells = np.asarray(X)  # in which the numbers beside text have become text
         X = np.array(X, dtype=object) if cells.dtype.kind in "US" else cells
     if not sparse.issparse(X):  # of which one format is a dict
@@ -76,6 +78,16 @@ def _wrap(X: Any, allow_empty: bool) -> Table:
     return SparseTable(X)
 
 
+def _refuse_several_inputs(parts: Iterable[Any]) -> None:
+    if any(len(getattr(part, "shape", ())) > 1 for part in islice(parts, 16)):
+        raise ValueError(
+            "X holds several inputs, but one table is needed. Put them side by side with "
+            "np.hstack, and explain a function that parts them again, such as "
+            "lambda X: model([X[:, :3], X[:, 3:]]). If each is one row, join them with np.stack; "
+            "for photographs, use ImageShapley."
+        )
+
+
 def _refuse_other_inputs(X: Any) -> None:
     """Name the way out for what is not a table, where scikit-learn would advise a reshape."""
     if any(kind.__module__.partition(".")[0] in _BOOSTING_LIBRARIES for kind in type(X).__mro__):
@@ -86,11 +98,13 @@ def _refuse_other_inputs(X: Any) -> None:
     shape = tuple(getattr(X, "shape", ()))
     if len(shape) > 2:
         raise ValueError(
-            f"X has shape {shape}, but a table of rows and columns is needed. For images, use "
-            "ImageShapley. Otherwise flatten each row with X.reshape(len(X), -1), restore the "
-            "shape inside the model, and join cells with feature_groups."
+            f"X has shape {shape}, but a table of rows and columns is needed here. Only an "
+            "explainer takes an array with more axes. For photographs, use ImageShapley. Otherwise "
+            "flatten each row with X.reshape(len(X), -1), and restore the shape inside the model."
         )
     items = list(np.asarray(X)[:PROBE_ROWS]) if len(shape) == 1 else [X]
+    if isinstance(X, Mapping):
+        _refuse_several_inputs(X.values())
     if any(isinstance(item, Mapping) for item in items):
         raise TypeError(
             "X is a dict or a list of dicts, which only explain takes. Pass a data frame here."

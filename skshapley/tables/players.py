@@ -23,18 +23,31 @@ class Players:
     of_column: Array  # (n_columns,) the player of each column
 
     @classmethod
-    def from_groups(cls, table: Table, groups: Mapping[Any, Any] | None) -> Self:
-        """Read ``feature_groups``; columns in no group play alone."""
+    def from_groups(cls, table: Table, groups: Any, shape: tuple[int, ...] | None = None) -> Self:
+        """Read ``feature_groups``; columns in no group play alone. ``shape`` is that of a row."""
+        if shape and isinstance(groups, Integral) and not isinstance(groups, bool):
+            return cls._along(int(groups), shape)
         group_of = _group_of_column(table, groups) if groups is not None else {}
         numbers: dict[tuple[bool, Any], int] = {}
         of_column = [
             numbers.setdefault((j in group_of, group_of.get(j, j)), len(numbers))
             for j in range(table.n_columns)
         ]
-        column_names = table.names
+        column_names = list(map(_cell_name, np.ndindex(shape))) if shape else table.names
         names = [str(key) if grouped else column_names[key] for grouped, key in numbers]
         check_distinct(names)
         return cls(names, np.array(of_column))
+
+    @classmethod
+    def _along(cls, axis: int, shape: tuple[int, ...]) -> Self:
+        if axis == 0 or abs(axis) > len(shape):
+            raise ValueError(
+                f"feature_groups={axis} is no axis of a row. Axis 0 of X counts the rows, so use "
+                f"one from 1 to {len(shape)}."
+            )
+        own = (axis - (axis > 0)) % len(shape)
+        places = ([i if k == own else ":" for k in range(len(shape))] for i in range(shape[own]))
+        return cls(list(map(_cell_name, places)), np.indices(shape)[own].ravel())
 
     def __len__(self) -> int:
         return len(self.names)
@@ -64,6 +77,10 @@ class Players:
         return per_column @ members
 
 
+def _cell_name(place: Iterable[Any]) -> str:
+    return f"x[{', '.join(map(str, place))}]"
+
+
 def check_distinct(names: Iterable[str]) -> None:
     """Raise if two features or outputs would get the same name."""
     repeated = [name for name, count in Counter(names).items() if count > 1]
@@ -85,7 +102,10 @@ def output_feature_names(features: Sequence[str], outputs: Sequence[Any] | None)
 
 def _group_of_column(table: Table, groups: Mapping[Any, Any]) -> dict[int, Any]:
     if not isinstance(groups, Mapping):
-        raise ValueError(f"feature_groups must be a dict of {{name: [columns]}}; got {groups!r}.")
+        raise ValueError(
+            "feature_groups must be a dict of {name: [columns]}, or an axis where rows have "
+            f"several; got {groups!r}."
+        )
     positions = {label: j for j, label in enumerate(table.labels or table.names)}
     by_position = not any(isinstance(label, Integral) for label in positions)
     group_of: dict[int, Any] = {}

@@ -39,7 +39,7 @@ def model_for(kind):
     """An untrained, seeded model that this estimator can take."""
     if kind.__name__.endswith("TreeShapley"):
         return DecisionTreeRegressor(max_depth=4, random_state=0)
-    if kind.__name__ in ("DeepShapley", "DASPShapley"):
+    if kind.__name__ in ("DeepShapley", "DASPShapley", "GradientShapley"):
         return MLPRegressor(hidden_layer_sizes=(3,), solver="lbfgs", max_iter=3, random_state=0)
     return LogisticRegression() if kind.__name__ == "DataShapley" else Ridge()
 

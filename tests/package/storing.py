@@ -32,7 +32,7 @@ LOANS = pd.DataFrame(
 SAMPLERS = [
     f"{name}Shapley" for name in ("Kernel", "Permutation", "Semivalue", "Multilinear", "SGD")
 ]
-_READS_THE_MODEL = ("Linear", "Interventional", "PathDependent", "Deep", "DASP")
+_READS_THE_MODEL = ("Linear", "Interventional", "PathDependent", "Deep", "DASP", "Gradient")
 
 
 class Products(RegressorMixin, BaseEstimator):

@@ -207,7 +207,6 @@ def test_requests_against_arrow_columns(backed, column):
 @pytest.mark.parametrize(
     ("given", "message"),
     [
-        (np.zeros((2, 3, 3)), r"ImageShapley.*reshape\(len\(X\), -1\)"),
         ([np.zeros((3, 3))], "ImageShapley"),
         (["good film", "bad film"], "TextShapley"),
         (pd.Series(["good film", None]), "TextShapley"),

@@ -20,15 +20,23 @@ from skshapley.explainers.base.background import (
 from skshapley.explainers.base.dask import lazy_on_dask_frames
 from skshapley.explainers.base.fit import Fit, fit_of
 from skshapley.explainers.base.model_wrapper import ModelWrapper
+from skshapley.explainers.base.tensors import (
+    Shape,
+    flat_removal,
+    flat_table,
+    of_flat_rows,
+    row_shape,
+)
 from skshapley.explanation import Explanation
 from skshapley.games.regression.kernel import kernel_method
 from skshapley.models.problem import Problem
 from skshapley.models.response import resolve_response
 from skshapley.models.training import check_is_model, is_frozen, is_trained
 from skshapley.models.wrappers import unwrap
+from skshapley.removal.base import BaseRemoval
 from skshapley.tables import Players, Table, as_table
 from skshapley.tables.players import output_feature_names
-from skshapley.utils.persistence import Versioned
+from skshapley.utils.persistence import VERSION_KEY, Versioned
 from skshapley.utils.typing import Array
 from skshapley.utils.validation import (
     aligned,
@@ -57,10 +65,17 @@ class BaseExplainer(Versioned, TransformerMixin, ModelWrapper, ABC):
     # Whether the method reads the model's structure, and so by default explains its raw score.
     _reads_model: ClassVar[bool] = False
     _is_amortized: ClassVar[bool] = False  # whether it trains a network that gives the values
+    _row_shape: Shape = None
+    _names_cells = True  # by their place in a row with several axes
     _derived = ("_built", "_importances")
     # A stored explainer knows the columns of a frame that its model returns by their positions.
     _added: ClassVar[dict[str, Any]] = {"_numbered": True}
     _numbered = False
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if self._row_shape and state[VERSION_KEY] < 3:  # the module was stored behind an Unflatten
+            self.estimator_, self._names_cells = self.estimator_.module, False
 
     def _learn(self, problem: Problem) -> None:
         """Check parameters and set the fitted attributes that cannot be derived again."""
@@ -83,7 +98,7 @@ class BaseExplainer(Versioned, TransformerMixin, ModelWrapper, ABC):
         Parameters
         ----------
         X : array-like, sparse matrix or data frame of shape (n_rows, n_columns)
-            The background. All of it is used.
+            The background. All of it is used. An array or tensor may have more axes.
         y : array-like, optional
             Targets, needed only to train an untrained model.
         sample_weight : array-like of shape (n_rows,), optional
@@ -95,12 +110,15 @@ class BaseExplainer(Versioned, TransformerMixin, ModelWrapper, ABC):
         """
         forget_fit(self)
         check_is_model(self.estimator)
+        self._row_shape = row_shape(X)
         table = self._as_table(X)
         y, sample_weight = aligned(y, X, "y"), aligned(sample_weight, X, "sample_weight")
         weights = check_weights(sample_weight, len(table))
-        Players.from_groups(table, self.feature_groups)  # fail before a long training run
+        self._players(table)  # fail before a long training run
         validate_data(self, table.native, skip_check_array=True)
-        self.estimator_ = self._own_model(table, y, None if sample_weight is None else weights)
+        self.estimator_ = self._own_model(
+            table, y, None if sample_weight is None else weights, self._row_shape
+        )
 
         kept = np.flatnonzero(weights)
         background = own_copy(table if weights.all() else table.take(kept))
@@ -293,9 +311,9 @@ class BaseExplainer(Versioned, TransformerMixin, ModelWrapper, ABC):
 
     def _make_problem(self) -> Problem:
         background = as_table(self._background)
-        players = Players.from_groups(background, self.feature_groups)
+        players = self._players(background)
         response = resolve_response(
-            self.estimator_,
+            of_flat_rows(self.estimator_, self._row_shape),
             background,
             self.response,
             self.target,
@@ -337,7 +355,14 @@ class BaseExplainer(Versioned, TransformerMixin, ModelWrapper, ABC):
         return self._ready().engine
 
     def _as_table(self, X: Any) -> Table:
-        return as_table(X)
+        return flat_table(X, self._row_shape)
+
+    def _players(self, table: Table) -> Players:
+        shape = self._row_shape if self._names_cells else None
+        return Players.from_groups(table, self.feature_groups, shape)
+
+    def _fresh_removal(self) -> BaseRemoval:
+        return flat_removal(self.removal, self._row_shape)  # type: ignore[attr-defined]
 
 
 def check_explainer(explainer: Any, name: str = "explainer") -> None:

@@ -12,6 +12,7 @@ from sklearn.utils.validation import validate_data
 
 from skshapley.column_map.batches import check_batches
 from skshapley.engines.base import Attribution, Engine
+from skshapley.explainers.base.tensors import unflattened
 from skshapley.explanation import Explanation
 from skshapley.explanation.arrays import typed_like
 from skshapley.models.inputs import check_model_columns, check_same_sparsity
@@ -176,6 +177,10 @@ class Fit:
         assert self.removal is not None
         return getattr(self.engine, "games", None) or self.removal.games(self.problem)
 
+    def as_given(self, rows: Any) -> Any:
+        """These flat rows as the user holds them, with all their axes."""
+        return unflattened(rows, self.explainer._row_shape)
+
     def refit(self, background: Any) -> "Fit":
         """The fit of the same trained model, scale and seed to another background."""
         twin = copy.copy(self.explainer)
@@ -183,7 +188,7 @@ class Fit:
         twin.n_jobs, twin.verbose = self.n_jobs, self.verbose
         if hasattr(twin, "random_state"):
             twin.random_state = self.problem.seed
-        return fit_of(clone(twin).fit(background))
+        return fit_of(clone(twin).fit(self.as_given(background)))
 
 
 def fit_of(explainer: Any) -> Fit:

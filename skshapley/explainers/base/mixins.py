@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from skshapley.engines.base import Attribution
-from skshapley.engines.games import resolve_budget
+from skshapley.engines.games import count_players, resolve_budget
 from skshapley.explainers.base.explainer import BaseExplainer
 from skshapley.explainers.base.fit import Fit, fit_of, warn_if_late
 from skshapley.explainers.base.sampling import BaseSamplingExplainer
@@ -160,7 +160,7 @@ def _loss_engine(
 
 def _sampling(fit: Fit, games: GameFactory, of_mean: bool) -> tuple[Method, int, float | None]:
     """The method, budget and tolerance for games that call the model."""
-    chosen, d, tol = fit.chosen, len(fit.problem.players), getattr(fit.chosen, "tol", None)
+    chosen, d, tol = fit.chosen, count_players(fit.problem, games), getattr(fit.chosen, "tol", None)
     if isinstance(chosen, BaseSamplingExplainer):
         method, budget = chosen._method(), chosen.budget_
         if of_mean and method.quantity.name != SHAPLEY.name and isinstance(chosen.budget, str):

@@ -14,7 +14,6 @@ from skshapley.explainers.base.explainer import BaseExplainer
 from skshapley.models.members import compose
 from skshapley.models.problem import Problem
 from skshapley.models.unsupported import UnsupportedModelError
-from skshapley.removal import resolve_removal
 from skshapley.tables import Table
 from skshapley.utils.typing import Array
 from skshapley.utils.validation import check_number, check_option, count_or_auto
@@ -44,7 +43,7 @@ class ModelSpecificMixin(BaseExplainer):
         return describe_maps(engine.maps, problem.players, sample_rows(problem.background))
 
     def _learn(self, problem: Problem) -> None:
-        removal = resolve_removal(self.removal)
+        removal = self._fresh_removal()
         if not removal.has_references:
             raise UnsupportedModelError(
                 f"{type(self).__name__} has no shortcut for {type(removal).__name__} removal. Use "

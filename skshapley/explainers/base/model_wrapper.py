@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
+from skshapley.explainers.base.tensors import Shape, unflattened
 from skshapley.models.inputs import check_model_columns, input_tags
 from skshapley.models.training import (
     clone_model,
@@ -55,12 +56,16 @@ class ModelWrapper(BaseEstimator):
         tags.target_tags.required = not is_trained(self.estimator)
         return tags
 
-    def _own_model(self, table: Table, y: Any, sample_weight: Array | None) -> Any:
+    def _own_model(
+        self, table: Table, y: Any, sample_weight: Array | None, shape: Shape = None
+    ) -> Any:
         """A trained model of this table that nobody else can change. Notes what it predicts."""
         self._target_name = target_name(self.estimator, y)
-        if is_trained(self.estimator):
+        if is_trained(self.estimator) and shape is None:
             check_model_columns(self.estimator, table)
-        return self._trained_model(lambda: table.copy().native, y, sample_weight)
+        return self._trained_model(
+            lambda: unflattened(table.copy().native, shape), y, sample_weight
+        )
 
     def _trained_model(self, rows: Callable[[], Any], y: Any, sample_weight: Array | None) -> Any:
         """A copy of a trained model, or a clone that is trained on ``rows()``."""

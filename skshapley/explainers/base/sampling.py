@@ -17,7 +17,6 @@ from skshapley.games.sampling.budget import (
     check_tol,
 )
 from skshapley.models.problem import Problem
-from skshapley.removal import resolve_removal
 from skshapley.removal.base import GameFactory
 from skshapley.utils.validation import count_or_auto
 
@@ -28,7 +27,7 @@ class BaseGameExplainer(BaseExplainer):
     removal: Any
 
     def _learn(self, problem: Problem) -> None:
-        self.removal_ = resolve_removal(self.removal).learn(problem)
+        self.removal_ = self._fresh_removal().learn(problem)
 
     def _build(self, problem: Problem) -> Engine:
         return self._solve_with(problem, self.removal_.games(problem))
