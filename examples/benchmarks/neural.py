@@ -2,6 +2,7 @@
 
 errors    every method against enumeration, on a credit table with 13 features
 peers     DeepShapley beside shap's DeepExplainer, on dense and convolutional modules
+gradients GradientShapley beside Captum's GradientShap and shap's GradientExplainer
 shapnets  ShapNets beside scikit-learn's perceptrons with about as many weights
 
 The error is the distance from the exact values, relative to their size. Name some parts to run
@@ -11,6 +12,7 @@ only those, and add ``--quick`` for a smoke test. Needs the ``torch`` and ``benc
 import argparse
 import time
 import warnings
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -30,6 +32,7 @@ from skshapley import (
     DeepShapley,
     ExactShapley,
     FastShapley,
+    GradientShapley,
     KernelShapley,
     ShapNetClassifier,
     ShapNetRegressor,
@@ -134,6 +137,70 @@ def peers(quick):
     print(pd.DataFrame(table, index=columns).T.to_string(float_format="{:.3g}".format))
 
 
+class OfLastStep(nn.Module):
+    def __init__(self, *layers):
+        super().__init__()
+        self.body, self.head = nn.Sequential(*layers), nn.Linear(16, 1)
+
+    def forward(self, x):
+        steps = self.body(x)
+        return self.head((steps[0] if isinstance(steps, tuple) else steps)[:, -1])
+
+
+def trained_modules(n_steps):
+    """A network on the credit table, and two on digits that are read as 8 steps of 8 channels."""
+    torch.manual_seed(0)
+    digits, images = load_digits().target > 4, load_digits().images / 16
+    dense = nn.Linear(13, 32), nn.ReLU(), nn.Linear(32, 32), nn.ReLU(), nn.Linear(32, 1)
+    encoder = nn.TransformerEncoderLayer(16, 2, 32, dropout=0, batch_first=True)
+    for name, module, *data in (
+        ("dense", nn.Sequential(*dense), *credit()),
+        ("LSTM", OfLastStep(nn.LSTM(8, 16, batch_first=True)), images, digits),
+        ("attention", OfLastStep(nn.Linear(8, 16), encoder), images, digits),
+    ):
+        X, y = (torch.tensor(each, dtype=torch.float32) for each in data)
+        optimizer = torch.optim.Adam(module.parameters(), 0.01)
+        for batch in torch.randint(len(X), (n_steps, 128)):
+            optimizer.zero_grad()
+            nn.BCEWithLogitsLoss()(module(X[batch])[:, 0], y[batch]).backward()
+            optimizer.step()
+        yield name, module.eval(), X
+
+
+def gradients(quick, n_points=256):
+    """The truth is Captum's integrated gradients, by 32 nodes from each background row."""
+    import shap
+    from captum.attr import GradientShap, IntegratedGradients
+
+    table = {}
+    for name, module, X in trained_modules(2 if quick else 300):
+        background, rows = (X[:5], X[5:7]) if quick else (X[:100], X[100:120])
+        paths = IntegratedGradients(module)
+        truth = [paths.attribute(x.expand_as(background), background, n_steps=32) for x in rows]
+        truth = torch.stack(truth).mean(dim=1).flatten(1).detach().numpy()
+        ours = [GradientShapley(module, budget=n_points, random_state=s) for s in range(10)]
+        runs = [explainer.fit(background).explain(rows) for explainer in ours]
+        methods = {
+            "ours": ours[0].transform,
+            "Captum": partial(
+                GradientShap(module).attribute, baselines=background, n_samples=n_points
+            ),
+            "shap": partial(
+                shap.GradientExplainer(module, background, batch_size=n_points).shap_values,
+                nsamples=n_points,
+            ),
+        }
+        table[name] = {
+            "coverage": np.mean([abs(e.values - truth) <= 1.96 * e.std_errors for e in runs])
+        }
+        for peer, method in methods.items():
+            values, milliseconds = per_row(method, rows, 2)
+            gap = torch.as_tensor(values).detach().numpy().reshape(truth.shape) - truth
+            table[name][f"{peer}, error"] = np.linalg.norm(gap) / np.linalg.norm(truth)
+            table[name][f"{peer}, ms per row"] = milliseconds
+    print(pd.DataFrame(table).to_string(float_format="{:.3g}".format))
+
+
 def held_out_score(model, X, y):
     if is_classifier(model):
         return roc_auc_score(y, model.predict_proba(X)[:, 1])
@@ -171,7 +238,7 @@ def shapnets(quick):
 
 
 def main():
-    parts = {part.__name__: part for part in (errors, peers, shapnets)}
+    parts = {part.__name__: part for part in (errors, peers, gradients, shapnets)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; all by default")
     parser.add_argument("--quick", action="store_true")

@@ -35,7 +35,7 @@ class NetworkInputs:
     def of(cls, problem: Problem, removal: Any) -> Self:
         preprocessing = read_preprocessing(problem)
         table, weights = removal.references(problem)
-        numbers = np.ascontiguousarray(_numbers(preprocessing, table))
+        numbers = np.ascontiguousarray(_numbers(preprocessing, table)) + 0.0  # no -0.0
         keys = numbers.view(np.dtype((np.void, 8 * numbers.shape[1])))[:, 0]
         _, first, place = np.unique(keys, return_index=True, return_inverse=True)
         n_inputs = numbers.shape[1]

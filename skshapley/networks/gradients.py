@@ -64,7 +64,10 @@ class GradientEngine(Engine):
         self.references = inputs.references.astype("f4" if self.epsilon > 1e-10 else "f8")
         outputs = response.predict(inputs.table)
         self.base_value, self.centre = inputs.weights @ outputs, inputs.weights @ inputs.references
-        self.ranked, self.scale = np.argsort(outputs.sum(axis=1)), np.abs(outputs).max()
+        self.scale = np.abs(outputs).max()
+        self.ranked = np.argsort(
+            (outputs.sum(axis=1) / (self.scale + TINY)).round(5), kind="stable"
+        )
         self.per_pass = int(np.clip(_CELLS_PER_PASS // len(self.centre), 1, _POINTS_PER_PASS))
         self.block_rows = max(1, self.per_pass // self.n_points)
         self._draw(seed)

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from skshapley.games.contributions import permutation as permutation_module
+from skshapley.games import permutation as permutation_module
 from skshapley.games.game import Game
 from skshapley.games.regression import adaptive
 from skshapley.games.regression import design as caching
