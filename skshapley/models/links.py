@@ -38,6 +38,8 @@ from skshapley.models.libraries import conformal_members, lacks_rule, rule_of
 from skshapley.models.raw_scores import (
     catboost_loss,
     has_log_link,
+    has_margins,
+    is_naive_bayes,
     mean_method,
     objective_of,
     passes_scores_on,
@@ -126,7 +128,7 @@ def _has_link(estimator: Any) -> bool:
     if hides_link(model) or has_log_link(model):
         return True
     if classes_of(model) is not None:
-        return hasattr(model, "decision_function") or library_of(model) is not None
+        return has_margins(model)
     if library_of(model) == "catboost":
         return catboost_loss(model)[0] in ("Poisson", "Tweedie")
     return _declared(model, 1) not in (None, Identity())
@@ -209,6 +211,8 @@ def _declared(model: Any, n_scores: int) -> Head | None:
         return _BY_OBJECTIVE.get(objective.partition(" ")[0], Identity())
     if has_log_link(model):
         return Exp()
+    if is_naive_bayes(model):
+        return Sigmoid() if len(model.classes_) == 2 else Softmax()
     if isinstance(model, GradientBoostingClassifier) and model.loss == "exponential":
         return Sigmoid(2.0)
     if isinstance(model, SGDClassifier) and model.loss == "modified_huber":

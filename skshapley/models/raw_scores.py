@@ -9,12 +9,14 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy.special import softmax
+from sklearn import naive_bayes
 from sklearn.base import is_classifier, is_regressor
 from sklearn.ensemble import HistGradientBoostingRegressor, IsolationForest
 from sklearn.linear_model import GammaRegressor, PoissonRegressor, TweedieRegressor
 
-from skshapley.models.libraries import Predict, log_of, rule_of
+from skshapley.models.libraries import Predict, log_of, package_of, rule_of
 from skshapley.models.wrappers import (
+    PREDICTING,
     SIDE_BY_SIDE,
     apply_steps,
     inner_models,
@@ -30,6 +32,8 @@ _SURVIVAL_OBJECTIVES: dict[str | None, str] = {
     **dict.fromkeys(("survival:cox", "Cox"), "hazard"),
     **dict.fromkeys(("survival:aft", "SurvivalAft"), "time"),
 }
+_NAIVE_BAYES = ("Gaussian", "Multinomial", "Complement", "Bernoulli", "Categorical")
+_BAYES_METHODS = (*PREDICTING, "predict_log_proba", "_joint_log_likelihood", "_check_X")
 _HEADERS: WeakKeyDictionary[Any, str] = WeakKeyDictionary()
 
 
@@ -54,6 +58,8 @@ def raw_method(model: Any) -> Predict:
         return partial(_mean_path_length, model)
     if has_log_link(model):
         return partial(log_of, model.predict)
+    if is_naive_bayes(model):
+        return partial(_log_likelihoods, model)
     if offers(model, "decision_function"):
         return model.decision_function
     return probability_method(model) or predict_method(model)
@@ -138,10 +144,35 @@ def _some_outputs(predict: Predict, columns: Array, X: Any) -> Array:
 def passes_scores_on(model: Any) -> bool:
     """Whether a wrapper's raw scores are those of the models in it; if those have none, its own."""
     inner = innermost(model)
-    has_margins = hasattr(inner, "decision_function") or library_of(inner) is not None
-    if isinstance(model, SIDE_BY_SIDE) and hasattr(model, "classes_") and not has_margins:
+    if isinstance(model, SIDE_BY_SIDE) and hasattr(model, "classes_") and not has_margins(inner):
         return False
     return inner is not model
+
+
+def has_margins(model: Any) -> bool:
+    """Whether a classifier has scores of its own before its probabilities."""
+    return hasattr(model, "decision_function") or bool(library_of(model)) or is_naive_bayes(model)
+
+
+def is_naive_bayes(model: Any) -> bool:
+    """Whether this is one whose log-likelihoods are finite: smoothed, and with no empty class."""
+    kinds = (getattr(naive_bayes, f"{name}NB") for name in _NAIVE_BAYES)
+    if not isinstance(model, tuple(kinds)) or not is_stock(model, _BAYES_METHODS):
+        return False
+    if isinstance(model, naive_bayes.GaussianNB):
+        return bool(model.class_prior_.all())
+    return bool(np.isfinite(model.class_log_prior_).all() and np.all(model.alpha))
+
+
+def _log_likelihoods(model: Any, X: Any) -> Array:
+    """The classes' joint log-likelihoods, or the log-odds of the second of two."""
+    joint = model.predict_joint_log_proba(X)
+    return joint[:, 1] - joint[:, 0] if joint.shape[1] == 2 else joint
+
+
+def is_boosted_tables(model: Any) -> bool:
+    """Whether this is one of InterpretML's explainable boosting machines."""
+    return package_of(model) == "interpret" and hasattr(model, "term_scores_") and is_stock(model)
 
 
 def _takes(model: Any, keyword: str) -> bool:
@@ -224,9 +255,11 @@ def _mean_path_length(forest: IsolationForest, X: Any) -> Array:
 
 
 def has_log_link(model: Any) -> bool:
-    """Whether a model of scikit-learn predicts the exponential of its score."""
+    """Whether a model of scikit-learn or InterpretML predicts the exponential of its score."""
     if not is_stock(model):
         return False
+    if is_boosted_tables(model):
+        return bool(model.link_ == "log")
     if isinstance(model, HistGradientBoostingRegressor):
         return model.loss in ("poisson", "gamma")
     if isinstance(model, TweedieRegressor):

@@ -27,7 +27,8 @@ SIDE_BY_SIDE = (MultiOutputClassifier, MultiOutputRegressor, OneVsRestClassifier
 _THRESHOLDED = (FixedThresholdClassifier, TunedThresholdClassifierCV)
 _LIBRARIES = ("xgboost", "lightgbm", "catboost", "torch", "flaml")
 # imbalanced-learn's pipeline only skips its resamplers, as ``unwrap`` does.
-_STOCK = tuple(f"{module}." for module in ("sklearn", "imblearn.pipeline", *_LIBRARIES))
+_KNOWN = ("sklearn", "imblearn.pipeline", "interpret.glassbox._ebm", *_LIBRARIES)
+_STOCK = tuple(f"{module}." for module in _KNOWN)
 
 
 def library_of(model: Any) -> str | None:
