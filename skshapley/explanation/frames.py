@@ -1,4 +1,4 @@
-"""An explanation as tables: importances, a line per value, and principal reasons."""
+"""An explanation as tables: a line per value, and principal reasons."""
 
 from __future__ import annotations
 
@@ -14,7 +14,6 @@ from pandas.api.types import infer_dtype
 
 from skshapley.explanation.arrays import by_output, cells_at, columns_of, number_columns, table_of
 from skshapley.explanation.selection import along_rows
-from skshapley.tables.cohorts import categories
 from skshapley.utils.typing import Array
 from skshapley.utils.validation import check_count, check_option, listing
 from skshapley.utils.wording import Z_95
@@ -75,18 +74,6 @@ def to_long(explanation: Explanation) -> pd.DataFrame:
         value=values.flatten(),
         std_error=np.full(values.size, np.nan) if e.std_errors is None else e.std_errors.flatten(),
     )
-
-
-def importance(explanation: Explanation, by: Any) -> pd.Series | pd.DataFrame:
-    sizes = np.abs(by_output(explanation, explanation.without_interactions().values)).mean(axis=2)
-    features = pd.Index(explanation.feature_names, name="feature")
-    if by is None:
-        means = sizes.mean(axis=0) if len(sizes) else np.nan
-        return pd.Series(means, features, name="importance")
-    labels = cohort_labels(explanation, by)
-    codes, levels = categories(labels)
-    table = pd.DataFrame(sizes, columns=features).groupby(codes).mean().T
-    return table.set_axis(pd.Index(levels, name=labels.name, tupleize_cols=False), axis=1)
 
 
 def cohort_labels(explanation: Explanation, by: Any) -> pd.Series:

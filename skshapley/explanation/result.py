@@ -14,7 +14,7 @@ import pandas as pd
 from skshapley.explanation import arithmetic as combining
 from skshapley.explanation import arithmetic as scales
 from skshapley.explanation import display as for_shap
-from skshapley.explanation import frames
+from skshapley.explanation import frames, importance
 from skshapley.explanation import frames as reasons
 from skshapley.explanation import selection as selecting
 from skshapley.explanation.arrays import PER_OUTPUT, arrays, output_position, table_of
@@ -404,19 +404,41 @@ class Explanation(Versioned):
         """
         return write_report(self, path, title, name, unit, text, max_rows)
 
-    def importance(self, by: Any = None) -> pd.Series | pd.DataFrame:
+    def importance(self, by: Any = None, *, sample_weight: Any = None) -> pd.Series | pd.DataFrame:
         """The mean absolute value of each feature over rows and outputs, in feature order.
 
         Parameters
         ----------
         by : column name or array-like of shape (n,), optional
             Splits the rows into a cohort per distinct label. A Series is aligned by its index.
+        sample_weight : array-like of shape (n,), optional
+            Weights of the rows, aligned likewise.
 
         Returns
         -------
         Series, or with ``by`` a DataFrame of features by cohorts
         """
-        return frames.importance(self, by)
+        return importance.importance(self, by, sample_weight)
+
+    def summary(self, sample_weight: Any = None) -> pd.DataFrame:
+        """Each feature's :meth:`importance` with its 95 % interval, the most important first.
+
+        The interval is for this model's importance among all rows like these. It counts the choice
+        of rows, taken as independent, and ``std_errors`` where they are known. For the luck of the
+        training data, see :func:`attribution_stability`.
+
+        Parameters
+        ----------
+        sample_weight : array-like of shape (n,), optional
+            Weights of the rows; only their ratios count. A Series is aligned by its index.
+
+        Returns
+        -------
+        DataFrame
+            By feature: ``importance``, ``std_error``, ``low`` and ``high``. The interval reaches
+            further up than down, as absolute values are skewed. A single row has none (NaN).
+        """
+        return importance.summary(self, sample_weight)
 
     def top(
         self, k: int = 5, sign: str | None = None, *, text: Mapping[Any, str] | None = None

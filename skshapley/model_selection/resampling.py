@@ -1,13 +1,14 @@
-"""Repeated and bootstrap splits."""
+"""Repeated and bootstrap splits, and what their spread says about a fresh training set."""
 
 from typing import Any
 
 import numpy as np
 
 from skshapley.explainers.base.explainer import BaseExplainer
+from skshapley.games.sampling.monte_carlo import student_factor
 from skshapley.model_selection.folds import class_labels, make_splits
 from skshapley.model_selection.sample import Sample, Split, members_of
-from skshapley.utils.typing import Seed
+from skshapley.utils.typing import Array, Seed
 from skshapley.utils.validation import check_count, check_option, draw_seed
 
 DEFAULT_BOOTSTRAP_SAMPLES = 20
@@ -39,6 +40,22 @@ def resample(
         )
     seeds = [draw_seed(rng) for _ in range(check_count(n_repeats, "n_repeats"))]
     return [s for seed in seeds for s in make_splits(explainer, sample, cv, split_params, seed)]
+
+
+def training_variance(estimates: Array, splits: list[Split], n_rows: int) -> Array:
+    """How much the splits' mean estimate varies between data sets, widened as by Student.
+
+    Training sets that overlap differ less than fresh ones. The factor that makes up for it is
+    exact for a mean over training rows: the jackknife's for folds, and 1 for the bootstrap.
+    """
+    shares = np.array([np.bincount(s.train, minlength=n_rows) / len(s.train) for s in splits])
+    mean = shares.mean(axis=0)
+    products = (shares - mean) @ (shares - mean).T
+    if (shares == shares[0]).all():
+        return np.full(estimates.shape[1], np.nan)
+    freedom = products.trace() ** 2 / (products**2).sum()  # Satterthwaite's
+    spread = estimates.var(axis=0) * len(splits) * (mean @ mean) / products.trace()
+    return spread * student_factor(freedom)
 
 
 def _bootstrap(sample: Sample, stratified: bool, rng: np.random.Generator) -> Split:

@@ -1,14 +1,17 @@
 """How much explanations change when the training data do."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from html import escape
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
 from skshapley.explainers.base.explainer import check_explainer
 from skshapley.explanation import Explanation
+from skshapley.explanation.arrays import by_output
+from skshapley.explanation.importance import mean_with_interval, sizes_and_errors
 from skshapley.model_selection import agreement
 from skshapley.model_selection.folds import (
     at_positions,
@@ -20,7 +23,7 @@ from skshapley.model_selection.folds import (
     warn_if_trained,
     with_groups,
 )
-from skshapley.model_selection.resampling import resample
+from skshapley.model_selection.resampling import resample, training_variance
 from skshapley.model_selection.sample import Sample, Split
 from skshapley.models.training import is_trained
 from skshapley.tables import Table, as_table, check_columns
@@ -29,8 +32,11 @@ from skshapley.utils.parallel import run_tasks
 from skshapley.utils.persistence import Versioned, public
 from skshapley.utils.typing import Array, Seed
 from skshapley.utils.validation import check_count, check_option
+from skshapley.utils.wording import Z_95
 
 MAX_BYTES = 4 << 30
+
+_COMMON_ROWS = 32, 256  # the fewest and the most that every split explains without X_eval
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -49,6 +55,8 @@ class AttributionStability(Versioned):
         are NaN for a row explained fewer than twice.
     value_std, sign_agreement, sampling_error : Series
         Columns of :meth:`summary`.
+    low, high : Series or None
+        Likewise. None in a study that was stored before there were intervals.
     top_k : int
         The size of the top sets.
     sign : {"positive", "negative"} or None
@@ -76,6 +84,10 @@ class AttributionStability(Versioned):
     top_k: int
     sign: str | None
     retrained: bool
+    low: pd.Series | None = None
+    high: pd.Series | None = None
+
+    _added: ClassVar[dict[str, Any]] = {"low": None, "high": None}
 
     @property
     def rank_correlations(self) -> pd.DataFrame:
@@ -107,7 +119,9 @@ class AttributionStability(Versioned):
         -------
         DataFrame
             ``importance`` and ``importance_std``: the mean absolute value, and its standard
-            deviation over splits. ``rank_min`` and ``rank_max``: its best and worst place, from 1.
+            deviation over splits. ``low`` and ``high``: its 95 % interval, which counts the
+            training data, the explained rows and any sampling.
+            ``rank_min`` and ``rank_max``: its best and worst place, from 1.
             ``top_k_frequency``: the share of splits with it among the ``top_k`` most important.
             ``sign_agreement``: the share of splits that give a row's value its most common sign.
             ``value_std``: how far one row's value moves between splits. ``sampling_error``: the
@@ -121,6 +135,8 @@ class AttributionStability(Versioned):
             {
                 "importance": self.importances.mean(),
                 "importance_std": self.importances.std(),
+                "low": np.nan if self.low is None else self.low,
+                "high": np.nan if self.high is None else self.high,
                 "rank_min": ranks.min(),
                 "rank_max": ranks.max(),
                 "top_k_frequency": top.mean(axis=0),
@@ -321,26 +337,73 @@ def attribution_stability(
     if y is not None:
         warn_if_trained(explainer, "only the background varies")
 
-    def explain(split: Split) -> Explanation:
-        rows = sample.table.take(split.test) if fixed is None else fixed
-        part = explain_split(explainer, sample.take(split.train), rows, classes)
-        return at_positions(part, sample.table, split.test) if fixed is None else part
+    common = _common_rows(sample, splits) if fixed is None else np.arange(len(fixed))
 
-    parts = list(
-        run_tasks(
-            explain, splits, len(splits), n_jobs=n_jobs, verbose=verbose, description="Splits"
-        )
-    )
-    parts = comparable(parts)
+    def explain(split: Split) -> tuple[Explanation, Array]:
+        """The split's own explanation, and its values of the common rows."""
+        train = sample.take(split.train)
+        if fixed is not None:
+            part = explain_split(explainer, train, fixed, classes)
+            return part, by_output(part, part.values)
+        both = np.r_[split.test, np.setdiff1d(common, split.test)]
+        part = explain_split(explainer, train, sample.table.take(both), classes)
+        shared = by_output(part, part.values)[pd.Index(both).get_indexer(common)]
+        return at_positions(part, sample.table, both)[: len(split.test)], shared
+
+    tasks: Any = {"n_jobs": n_jobs, "verbose": verbose, "description": "Splits"}
+    own, shared = zip(*run_tasks(explain, splits, len(splits), **tasks), strict=True)
+    parts = comparable(own)
     table, weights = (sample.table, sample.weights) if fixed is None else (fixed, None)
     rows = [split.test if fixed is None else np.arange(len(fixed)) for split in splits]
+    fields = _compare(parts, rows, detached_index(table.index), weights, top_k, sign)
+    weights = np.ones(len(table)) if weights is None else weights
+    by_training = _margins_of_training(shared, weights[common], splits, len(sample))
+    below, above = np.hypot(_margins_of_rows(parts, rows, weights), by_training)
+    importance = fields["importances"].mean()
     return AttributionStability(
         explanations=parts,
         top_k=top_k,
         sign=sign,
         retrained=not is_trained(explainer.estimator),
-        **_compare(parts, rows, detached_index(table.index), weights, top_k, sign),
+        low=(importance - below).clip(lower=0),
+        high=importance + above,
+        **fields,
     )
+
+
+def _common_rows(sample: Sample, splits: list[Split]) -> Array:
+    """Rows on which to compare the splits' models, since their own test rows differ by chance."""
+    tested = np.unique(np.concatenate([split.test for split in splits]))
+    tested = tested if sample.weights is None else tested[sample.weights[tested] > 0]
+    size = np.clip(len(splits[0].test), *_COMMON_ROWS)
+    return np.sort(np.random.default_rng(0).permutation(tested)[:size])
+
+
+def _margins_of_rows(parts: list[Explanation], rows: list[Array], weights: Array) -> Array:
+    """How far below and above the importance it could be with other explained rows and draws."""
+    sums = np.zeros((2, len(weights), len(parts[0].feature_names)))
+    for part, positions in zip(parts, rows, strict=True):
+        sums[:, positions] += sizes_and_errors(part)
+    counts = np.bincount(np.concatenate(rows), minlength=len(weights))
+    sizes, errors = sums / np.maximum(counts, 1)[:, None]
+    found = mean_with_interval(sizes, errors, weights * (counts > 0))
+    # A single row counts as fixed.
+    return np.nan_to_num([found["importance"] - found["low"], found["high"] - found["importance"]])
+
+
+def _margins_of_training(
+    values: Sequence[Array], weights: Array, splits: list[Split], n_rows: int
+) -> Array:
+    """The same with other training rows, from each split's ``values`` of the same rows.
+
+    Absolute values hide how far a weak feature's values move across 0, and grow by that. So each
+    value counts with the sign of the splits' mean, and the lower margin takes in the difference.
+    """
+    signs, shares = np.sign(sum(values)), weights / weights.sum()
+    signed = np.array([shares @ (signs * own).mean(axis=2) for own in values])
+    absolute = np.array([shares @ np.abs(own).mean(axis=2) for own in values])
+    margin = Z_95 * np.sqrt(training_variance(signed, splits, n_rows))
+    return np.array([margin + (absolute - signed).mean(axis=0), margin])
 
 
 def _read_eval(X_eval: Any, table: Table) -> Table:

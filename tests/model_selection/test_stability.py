@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
 from scipy.stats import spearmanr
 from sklearn.datasets import load_iris
 from sklearn.linear_model import LogisticRegression, Ridge
@@ -14,8 +15,8 @@ from sklearn.model_selection import KFold, RepeatedKFold
 
 from skshapley import LinearShapley, PermutationShapley, attribution_stability
 from skshapley.model_selection import agreement, stability
-from skshapley.model_selection.resampling import resample
-from skshapley.model_selection.sample import Sample
+from skshapley.model_selection.resampling import resample, training_variance
+from skshapley.model_selection.sample import Sample, Split
 from skshapley.tables import as_table
 
 rng = np.random.default_rng(0)
@@ -46,7 +47,9 @@ def test_every_figure_matches_a_direct_computation(sign):
         "value_std": np.sqrt(values.var(axis=0, ddof=1).mean(axis=0)),
         "sampling_error": 0,
     }
-    assert_allclose(result.summary().loc[X.columns], pd.DataFrame(expected))
+    assert_allclose(
+        result.summary().loc[X.columns].drop(columns=["low", "high"]), pd.DataFrame(expected)
+    )
     assert result.summary()["importance"].is_monotonic_decreasing
     correlations = [spearmanr(importances[a], importances[b])[0] for a, b in pairs]
     assert_allclose(result.rank_correlation, np.mean(correlations))
@@ -180,3 +183,32 @@ def test_the_consensus_explains_the_mean_of_the_models():
     assert consensus.index.equals(X_eval.index)
     with pytest.raises(ValueError, match="X_eval"):
         attribution_stability(EXPLAINER, X, y, cv=2, n_repeats=2).consensus()
+
+
+@pytest.mark.parametrize("n_folds", [2, 5])
+def test_the_variance_from_folds_is_the_jackknifes(n_folds):
+    data = np.random.default_rng(0).normal(size=(40, 1))
+    splits = [Split(*pair) for pair in KFold(n_folds).split(data)]
+    means = np.array([data[split.train].mean(axis=0) for split in splits])
+    of_folds = [data[split.test].mean() for split in splits]
+    margin = stats.t.ppf(0.975, n_folds - 1) * stats.sem(of_folds)
+    assert_allclose(1.96 * np.sqrt(training_variance(means, splits, 40)), margin)
+
+
+@pytest.mark.parametrize("options", [{"cv": 5}, {"cv": "bootstrap", "n_repeats": 8}])
+@pytest.mark.parametrize("n_rows", [40, 1000])
+def test_intervals_cover_the_true_importances_and_are_not_much_wider(n_rows, options):
+    slopes, covered, widths = np.array([2, 1, 0.5, 0.2, 0, 0]), [], []
+    for seed in range(10):
+        draw = np.random.default_rng(seed)
+        rows = draw.normal(size=(n_rows, 6))
+        target = rows @ slopes + draw.normal(size=n_rows)
+        study = attribution_stability(
+            LinearShapley(Ridge(1e-6)), rows, target, random_state=0, **options
+        )
+        table, truth = study.summary().sort_index(), slopes * np.sqrt(2 / np.pi)
+        covered.append((table.low <= truth) & (truth <= table.high))
+        widths.append(table.high - table.low)
+    assert np.mean(covered) >= 0.9
+    ideal = 2 * 1.96 * np.sqrt((2 / np.pi + slopes**2 * (1 - 2 / np.pi)) / n_rows)
+    assert (np.mean(widths, axis=0) < 2 * ideal).all()
