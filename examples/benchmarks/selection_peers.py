@@ -169,7 +169,8 @@ def by_probatus(model, X, y):
         return None
     options = {"step": 0.5, "cv": 3, "scoring": scoring(y), "n_jobs": 1, "random_state": 0}
     selector = ShapRFECV(clone(model), min_features_to_select=N_KEPT, **options)
-    selector.fit(X.reset_index(drop=True), pd.Series(y), check_additivity=False)
+    quickest = {"feature_perturbation": "tree_path_dependent", "check_additivity": False}
+    selector.fit(X.reset_index(drop=True), pd.Series(y), **quickest)
     return selector.get_reduced_features_set(N_KEPT)
 
 
@@ -283,7 +284,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("study", choices=["ranking", "testing"])
     parser.add_argument("--half", choices=list(TABLES), default="report")
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, default=2)
     parser.add_argument("--cache", help="a folder that keeps the peers' results")
     options = parser.parse_args()
     warnings.simplefilter("ignore")

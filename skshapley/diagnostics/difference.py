@@ -19,7 +19,7 @@ from skshapley.tables import Table
 from skshapley.utils.parallel import row_blocks, run_tasks
 from skshapley.utils.persistence import Versioned, public
 from skshapley.utils.typing import Array
-from skshapley.utils.validation import listing
+from skshapley.utils.validation import aligned, check_weights, listing
 from skshapley.utils.wording import of_output
 
 _MOST_SEEDS = 128  # for the rows of a group; each one costs the engine's set-up
@@ -142,7 +142,9 @@ class Difference(Versioned):
 
 
 @public
-def explain_difference(explainer: Any, X_a: Any, X_b: Any) -> Difference:
+def explain_difference(
+    explainer: Any, X_a: Any, X_b: Any, *, sample_weight_a: Any = None, sample_weight_b: Any = None
+) -> Difference:
     """Split the change in a model's mean output, from one group of rows to another, by feature.
 
     The values are the mean Shapley values of ``X_b`` with ``X_a`` as the background, so a feature
@@ -157,6 +159,8 @@ def explain_difference(explainer: Any, X_a: Any, X_b: Any) -> Difference:
         removal, the values are the difference of the groups' mean values under it as fitted.
     X_a, X_b : array-like, sparse matrix or data frame of shape (n_rows, n_columns)
         The groups. A group of one row counts as fixed, and adds nothing to the standard errors.
+    sample_weight_a, sample_weight_b : array-like of shape (n_rows,), optional
+        Weights of each group's rows, such as exposures or survey weights. Only their ratios count.
 
     Returns
     -------
@@ -175,23 +179,25 @@ def explain_difference(explainer: Any, X_a: Any, X_b: Any) -> Difference:
         fitted = clone(explainer).fit(X_a)
         explainer = fitted if _is_antisymmetric(fit_of(fitted)) else explainer
     fit = fit_of(explainer)  # raises if it is not fitted and its background matters
-    rows_a, rows_b = _read_group(fit, X_a, "X_a"), _read_group(fit, X_b, "X_b")
+    rows_a, weights_a = _read_group(fit, X_a, sample_weight_a, "a")
+    rows_b, weights_b = _read_group(fit, X_b, sample_weight_b, "b")
     if not _is_antisymmetric(fit):
-        a, b = _summarise(fit, rows_a, 0), _summarise(fit, rows_b, 1)
+        a, b = _summarise(fit, rows_a, weights_a, 0), _summarise(fit, rows_b, weights_b, 1)
         return _result(fit, b.values - a.values, a, b, "fitted")
 
-    forward, backward = fit.refit(rows_a.native), fit.refit(rows_b.native)
+    forward, backward = fit.refit(rows_a.native, weights_a), fit.refit(rows_b.native, weights_b)
     if forward.feature_names != backward.feature_names:
         raise ValueError(
             "The two groups show different columns of the model to be mixed, so their features "
             "differ. Declare them in column_map, or use mixed_columns='share'."
         )
-    a, b = _summarise(backward, rows_a, 0), _summarise(forward, rows_b, 1)
+    a, b = _summarise(backward, rows_a, weights_a, 0), _summarise(forward, rows_b, weights_b, 1)
     return _result(forward, (b.values - a.values) / 2, a, b, "X_a")
 
 
 class _Group(NamedTuple):
     n_rows: int
+    n_effective: float  # fewer where the weights differ (Kish)
     output: Array  # (n_outputs,) the mean
     values: Array  # (n_players, n_outputs) the mean
     spread: Array  # their variance between rows
@@ -199,11 +205,14 @@ class _Group(NamedTuple):
     noise: Array  # the variance of the mean from sampling, as far as the spread misses it
 
 
-def _read_group(fit: Fit, X: Any, name: str) -> Table:
+def _read_group(fit: Fit, X: Any, weights: Any, name: str) -> tuple[Table, Array | None]:
     rows = fit.read_request(X)
     if not len(rows):
-        raise ValueError(f"{name} has no rows, and so no mean. Pass at least one row.")
-    return fit.cast_and_check(rows)
+        raise ValueError(f"X_{name} has no rows, and so no mean. Pass at least one row.")
+    if weights is not None:
+        weights = check_weights(aligned(weights, X, f"sample_weight_{name}"), len(rows))
+        rows, weights = rows.take(np.flatnonzero(weights)), weights[weights > 0]
+    return fit.cast_and_check(rows), weights
 
 
 def _is_antisymmetric(fit: Fit) -> bool:
@@ -212,7 +221,7 @@ def _is_antisymmetric(fit: Fit) -> bool:
     return is_shapley and type(fit.removal) is Marginal
 
 
-def _summarise(fit: Fit, rows: Table, side: int) -> _Group:
+def _summarise(fit: Fit, rows: Table, weights: Array | None, side: int) -> _Group:
     """Explain a group. Blocks of rows get their own random numbers, so that noise averages out."""
     rows, n = fit.cast_and_check(rows), len(rows)
     options: dict[str, Any] = {"n_jobs": fit.n_jobs, "verbose": fit.verbose}
@@ -234,16 +243,19 @@ def _summarise(fit: Fit, rows: Table, side: int) -> _Group:
     noise = np.zeros(values.shape[1:])
     if n == 1 and parts[0].std_errors is None and not fit.engine.is_exact:
         noise += np.nan
-    for part in parts:
+    shares = np.full(n, 1 / n) if weights is None else weights / weights.sum()
+    for part, block in zip(parts, blocks, strict=True):
         if part.std_errors is not None:
             # The spread between rows misses noise that they share, and a single row's own.
-            seen = (part.std_errors**2).sum(axis=0) * (n > 1)
-            noise += np.maximum(part.std_errors.sum(axis=0) ** 2 - seen, 0) / n**2
-    output = np.concatenate([part.predictions for part in parts]).mean(axis=0)
-    mean, spread = values.mean(axis=0), values.var(axis=0)
-    skewness = np.mean(((values - mean) / np.sqrt(spread + TINY)) ** 3, axis=0) ** 2
-    skewness = np.maximum(skewness * (1 + 6 / n) - 6 / (n + 5), 0)
-    return _Group(n, output, mean, spread * n / max(1, n - 1), skewness, noise)
+            errors = part.std_errors * shares[block, None, None]
+            noise += np.maximum(errors.sum(axis=0) ** 2 - (errors**2).sum(axis=0) * (n > 1), 0)
+    output = shares @ np.concatenate([part.predictions for part in parts])
+    mean, size = np.tensordot(shares, values, 1), max(min(n, 2), 1 / (shares @ shares))
+    terms = shares[:, None, None] * (values - mean)
+    variance = (terms**2).sum(axis=0)
+    skewness = size * ((terms / np.sqrt(variance + TINY)) ** 3).sum(axis=0) ** 2
+    skewness = np.maximum(skewness * (1 + 6 / size) - 6 / (size + 5), 0)
+    return _Group(n, size, output, mean, variance * size**2 / max(1, size - 1), skewness, noise)
 
 
 def _variance_between_rows(groups: list[_Group]) -> Array | float:
@@ -254,7 +266,7 @@ def _variance_between_rows(groups: list[_Group]) -> Array | float:
     """
     if not groups:
         return 0.0
-    n = np.array([group.n_rows for group in groups])[:, None, None]
+    n = np.array([group.n_effective for group in groups])[:, None, None]
     spread, skewness = np.array([(group.spread, group.skewness) for group in groups]).swapaxes(0, 1)
     skewness = np.maximum(skewness, np.average(skewness, axis=0, weights=n.ravel()))
     prior = (1 + _BORROWED_ROWS * skewness) * (1 - 1 / n[::-1])

@@ -265,3 +265,25 @@ def test_a_shift_of_all_scores_before_a_softmax_is_no_difference(kind):
     assert_allclose(np.diff(change.predictions), np.diff(log_ratios))
     with pytest.raises(ValueError, match="up to a shift"):
         compare_models(kind(a, target=1).fit(rows), kind(b, target=1).fit(rows), rows[:1])
+
+
+@pytest.mark.parametrize("kind", [InterventionalTreeShapley, PathDependentTreeShapley])
+def test_weights_act_as_repeated_rows(kind):
+    explainer, a, b = kind(TREES).fit(X), np.arange(15) % 3, 1 + np.arange(25) % 4
+    found = explain_difference(explainer, A, B, sample_weight_a=a, sample_weight_b=b / 7)
+    repeated = explain_difference(explainer, A.repeat(a, axis=0), B.repeat(b, axis=0))
+    assert_allclose(found.values, repeated.values, atol=1e-9)
+    assert_allclose([found.mean_a, found.mean_b], [repeated.mean_a, repeated.mean_b])
+    assert found.std_errors.sum() > repeated.std_errors.sum()  # a weight is no further evidence
+
+
+def test_weighted_intervals_cover():
+    explainer, covered = LinearShapley(Ridge().fit(np.eye(30), np.arange(30))), []
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        (a, b), weights = rng.normal(size=(2, 60, 30)), rng.lognormal(size=(2, 60))
+        found = explain_difference(
+            explainer, a, b, sample_weight_a=weights[0], sample_weight_b=weights[1]
+        )
+        covered.append(found.values.abs() <= 1.96 * found.std_errors)
+    assert 0.92 < np.mean(covered) < 0.995

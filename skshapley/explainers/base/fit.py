@@ -181,14 +181,14 @@ class Fit:
         """These flat rows as the user holds them, with all their axes."""
         return unflattened(rows, self.explainer._row_shape)
 
-    def refit(self, background: Any) -> "Fit":
+    def refit(self, background: Any, weights: Array | None = None) -> "Fit":
         """The fit of the same trained model, scale and seed to another background."""
         twin = copy.copy(self.explainer)
         twin.estimator, twin.response = twin.estimator_, self.problem.response.scale
         twin.n_jobs, twin.verbose = self.n_jobs, self.verbose
         if hasattr(twin, "random_state"):
             twin.random_state = self.problem.seed
-        return fit_of(clone(twin).fit(self.as_given(background)))
+        return fit_of(clone(twin).fit(self.as_given(background), sample_weight=weights))
 
 
 def fit_of(explainer: Any) -> Fit:
