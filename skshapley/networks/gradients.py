@@ -64,7 +64,7 @@ class GradientEngine(Engine):
         self.references = inputs.references.astype("f4" if self.epsilon > 1e-10 else "f8")
         outputs = response.predict(inputs.table)
         self.base_value, self.centre = inputs.weights @ outputs, inputs.weights @ inputs.references
-        self.scale = np.abs(outputs).max()
+        self.scale, self.span = np.abs(outputs).max(), np.ptp(outputs, axis=0)
         self.ranked = np.argsort(
             (outputs.sum(axis=1) / (self.scale + TINY)).round(5), kind="stable"
         )
@@ -119,13 +119,13 @@ class GradientEngine(Engine):
             )
         gaps, sizes = totals - draws.sum(axis=2), np.abs(draws).sum(axis=2).mean(axis=0)
         gap, noise = gaps.mean(axis=0), gaps.std(axis=0) + 1e-4 * self.scale
-        if (np.abs(gap) > np.maximum(10 * noise, sizes / 4)).any():
+        if (np.abs(gap) > np.maximum(10 * noise, (sizes + self.span) / 4)).any():
             raise ValueError(
                 f"The model's gradients miss up to {np.abs(gap).max():.3g} of the change in its "
                 "output: it jumps, detaches a tensor, or is too steep for this budget. Raise "
                 "budget, or use KernelShapley, which needs only predictions."
             )
-        shares = player_shares(draws.var(axis=0), draws.mean(axis=0) ** 2)
+        shares = player_shares(draws.var(axis=0) + 1e-6 * draws.mean(axis=0) ** 2)
         draws = draws + shares * gaps[:, :, None]
         # The shares are a guess, so what they hand out counts as error too.
         variances = draws.var(axis=0, ddof=1) / N_REPLICATES + (shares * gap[:, None]) ** 2
