@@ -172,7 +172,7 @@ def draw_bars(
 def off_the_scale(panel: Panel, text: str, y: float, is_right: bool) -> None:
     """Write the size of a bar where it leaves the Axes."""
     text, edge = f"{text} →" if is_right else f"← {text}", panel.ax.get_xlim()[int(is_right)]
-    panel.write(text, edge, y, -1 if is_right else 1, bbox=CLEARING)
+    panel.write(text, edge, y, -1 if is_right else 1, bbox=CLEARING, annotation_clip=False)
 
 
 def panel_of_lines(ax: Any, names: Sequence[str], suffixes: Sequence[str], n_lines: float) -> Panel:

@@ -64,8 +64,9 @@ def _multiple(amount: float) -> tuple[float, str]:
     return next((each for each in _MULTIPLES if each[0] <= amount), (1, ""))
 
 
-def tick_format(ticks: Any, column: Any = "") -> Callable[..., str]:
+def tick_format(ticks: Any, column: Any = "") -> Callable[[float], str]:
     """One short form for these evenly spaced ticks, such as 1.5M, 200k or 1950."""
+    ticks = ticks if len(ticks) else [0]
     largest, step = np.abs(ticks).max(), np.ptp(ticks) / max(1, len(ticks) - 1)
     is_amount = largest >= 1e4 and not _CODES.search(str(column))
     size, suffix = _multiple(min(largest, 20 * step) * is_amount)
@@ -74,7 +75,7 @@ def tick_format(ticks: Any, column: Any = "") -> Callable[..., str]:
     return partial(_tick, step, size, form, suffix)
 
 
-def _tick(step: float, size: float, form: str, suffix: str, value: float, _: Any = None) -> str:
+def _tick(step: float, size: float, form: str, suffix: str, value: float) -> str:
     text = f"{value / size:{form}}{suffix}" if abs(value) > 1e-9 * step else "0"
     return text.replace("e-0", "e-").replace("-", "−")
 

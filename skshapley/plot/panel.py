@@ -195,7 +195,6 @@ class Panel:
             textcoords="offset points",
             ha="left" if side > 0 else "right",
             va="center",
-            annotation_clip=False,
             **options,
         )
 
@@ -212,7 +211,7 @@ class Panel:
             room[-1] += self.left
         side = side if room[side] >= needed else max(room, key=room.__getitem__)
         text = wording.shorten(text, n_characters([text], self.small, room[side] / 1.15))
-        self.write(text, float(np.clip(x, low, high)), y, side, **options)
+        self.write(text, float(np.clip(x, low, high)), y, side, annotation_clip=False, **options)
 
     def make_room(self, low: float, high: float, left: float = 0, right: float = 0) -> None:
         """Show x from ``low`` to ``high``, with this many points beside them."""
@@ -245,10 +244,14 @@ class Panel:
 
 def _shorten_ticks(axis: Any, column: str = "") -> None:
     """In place of matplotlib's offsets and powers of ten, which readers overlook."""
-    is_plain = isinstance(axis.get_major_formatter(), matplotlib("ticker").ScalarFormatter)
-    if is_plain and len(ticks := axis.get_majorticklocs()):
-        form = labels.tick_format(ticks, column)
-        axis.set_major_formatter(matplotlib("ticker").FuncFormatter(form))
+    ticker = matplotlib("ticker")
+    if isinstance(axis.get_major_formatter(), ticker.ScalarFormatter):
+        axis.set_major_formatter(ticker.FuncFormatter(partial(_tick, axis, column)))
+
+
+def _tick(axis: Any, column: str, value: float, position: int | None) -> str:
+    """In the form of the present ticks, since the user may still change the limits."""
+    return labels.tick_format(axis.get_majorticklocs(), column)(value)
 
 
 def _fitted(names: Sequence[str], suffixes: Sequence[str], width: int, n_lines: int) -> list[str]:

@@ -202,18 +202,26 @@ def _draw_arrows(panel: Panel, arrows: _Arrows, top: int, colours: Colours) -> N
         ax.fill(x, y, facecolor=colour, edgecolor="white", linewidth=1, zorder=2)
         funnel = [left, right, slots[i + 1], slots[i]], [lower, lower, floor, floor]
         ax.fill(*funnel, facecolor=(colour, 0.16), edgecolor="white", linewidth=1.5, zorder=1)
-        look = {"color": INK, "transform": ax.get_yaxis_transform(), "in_layout": False}
+        look = {"color": INK, "in_layout": False}
         text = ax.text(0, floor, "", ha="center", va="top", linespacing=1, **look)
-        parts.append((text, ax.plot([], [], **look | {"color": colour, "linewidth": 0.6})[0]))
+        parts.append(
+            (text, ax.plot([], [], scalex=False, **look | {"color": colour, "linewidth": 0.6})[0])
+        )
     if parts:
-        on_every_draw(ax, _set_force_labels, ax, parts, arrows.labels, floor, panel.small)
+        on_every_draw(ax, _set_force_labels, ax, parts, arrows.labels, limits, floor, panel.small)
 
 
 def _set_force_labels(
-    ax: Any, parts: list, texts: list[tuple[str, str, str]], floor: float, largest: float
+    ax: Any,
+    parts: list,
+    texts: list[tuple[str, str, str]],
+    limits: Any,
+    floor: float,
+    largest: float,
 ) -> None:
     """The largest type in which the labels fit: side by side, else in two tiers, else upright."""
     (width, tall), n = points(ax), len(parts)
+    width *= np.ptp(limits) / np.ptp(ax.get_xlim())  # of all slots
     tall /= np.ptp(ax.get_ylim())  # of one band
     slot, room = width / n, (0.97 - _FUNNEL) * tall
     sizes = [size for size in largest * 0.9 ** np.arange(6) if size >= 4.8]
@@ -235,9 +243,9 @@ def _set_force_labels(
     for i, ((text, leader), block) in enumerate(zip(parts, blocks, strict=True)):
         middle, half = (i + 0.5) / n, bool(n_tiers) * measure(block, size) / 2 / width
         y = floor + 0.02 + drop * (n_tiers == 2 and i % 2)
-        place = np.clip(middle, half, 1 - half), y
-        text.set(text=escape(block), position=place, size=size, rotation=90 * (not n_tiers))
-        leader.set_data([middle] * 2, [floor, y - 0.02])
+        x = limits[0] + np.ptp(limits) * np.array([middle, np.clip(middle, half, 1 - half)])
+        text.set(text=escape(block), position=(x[1], y), size=size, rotation=90 * (not n_tiers))
+        leader.set_data([x[0]] * 2, [floor, y - 0.02])
 
 
 def _block(

@@ -133,6 +133,15 @@ def test_each_number_stands_on_the_line_of_its_label(name):
         assert text.get_text() == f"{bar.get_width():+,.0f}".replace("-", "−")
 
 
+def test_ticks_follow_limits_that_are_set_later():
+    ax = houses().plot.bar()
+    ax.set_xlim(0, 0.01)
+    ax.figure.canvas.draw()
+    assert [float(text.get_text()) for text in ax.get_xticklabels()] == pytest.approx(
+        ax.get_xticks()
+    )
+
+
 def test_shortened_names_keep_what_tells_them_apart():
     short = labels.distinct(NAMES, 14)
     assert len(set(short)) == 16 and max(map(len, short)) == 14 and "12th" in short[12]

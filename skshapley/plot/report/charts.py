@@ -57,7 +57,7 @@ class _Scale:
         if kind == "M":
             moments = pd.to_datetime(np.round(values * 1440).astype("int64").astype("M8[m]"))
             return values, list(map(wording.cell_text, moments))
-        write = labels.tick_format(np.r_[values, values[-1:] + step] if len(values) else [0], name)
+        write = labels.tick_format(np.r_[values, values[-1:] + step], name)
         return values, [write(value) + " d" * (kind == "m") for value in values]
 
 

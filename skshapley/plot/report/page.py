@@ -216,7 +216,8 @@ def _finder(e: Explained, n_embedded: int) -> str:
 
 def _facts(e: Explained, parts: list[Terms]) -> str:
     terms = parts[0]
-    subject = f"The model's {wording.total_name(e)} for {wording.count(len(e), 'row')}, "
+    total = f"loss ({wording.scale_of(e)})" if terms.view.is_loss else "prediction"
+    subject = f"The model's {total} for {wording.count(len(e), 'row')}, "
     subject += f"shared among {wording.count(len(e.feature_names), 'feature')}"
     if e.omitted_features:
         subject += f" and {len(e.omitted_features):,} more that are shown as one"

@@ -47,7 +47,8 @@ class Terms:
         self.order = e.predictions  # like the subject, but with no ties where that rounds to 1
         self.factor, self.amounts, self.totals = 1, self.unit, self.unit
         if view.is_loss:
-            self.is_percent, self.subject = False, self.scale.split(" of the ")[0]
+            self.scale = self.subject = self.scale.split(" of the ")[0]
+            self.is_percent = False
         elif self.is_percent:
             self.factor, self.amounts, self.totals = 100, ("", " pts"), ("", "%")
             self.scale = f"{self.scale}, in percentage points"
@@ -79,10 +80,11 @@ class Terms:
         """Some of ``levels``, as the subject is usually written."""
         if self.is_percent:
             return list(map(percent, levels.tolist()))
-        unit = ("", "") if self.view.is_loss else self.unit
+        if self.view.is_loss:  # which spans orders of magnitude
+            return [labels.number(level, abs(level)) for level in levels.tolist()]
         typical = np.median(np.abs(self.levels[1]))
         largest = min(typical, 10 * np.ptp(self.levels[1]) or typical)
-        return [with_unit(labels.number(level, largest), unit) for level in levels.tolist()]
+        return [with_unit(labels.number(level, largest), self.unit) for level in levels.tolist()]
 
 
 def with_unit(number: str, unit: tuple[str, str]) -> str:
