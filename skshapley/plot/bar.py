@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import stdtrit
 
 from skshapley.plot import labels
 from skshapley.plot.colours import CLEARING, INK, PALETTE, REST, Colours
@@ -39,7 +40,7 @@ def bar(view: View, max_features: int | None, by: Any, colours: Colours, ax: Any
         bars, interval, xlabel = _of_one_row(view, max_features), ERROR_LABEL, view.value_label
     else:
         bars = importances(view, max_features, members, is_averaged)
-        interval = f"95 % interval, {interval_counts(view)}"
+        interval = "95 % interval: choice of rows" + ", sampling" * bool(view.margins.any())
         xlabel = f"Mean {view.value_name if view.is_loss else f'|{view.value_name}|'} ({scale})"
     panel = draw_bars(bars, colours, ax, interval, series, title, is_one_row or view.is_loss)
     return panel.finish(xlabel)
@@ -86,16 +87,15 @@ def importances(
 
 
 def _interval(e: Explained) -> Array:
-    x = e.values.reshape(len(e), len(e.feature_names), -1)
-    x = (x if e.quantity == "loss" else np.abs(x)).mean(axis=2)
-    errors = 0 * x if e.std_errors is None else e.std_errors.reshape(*x.shape, -1).mean(axis=2)
-    error = np.hypot(x.std(axis=0) / np.sqrt(len(x)), errors.mean(axis=0))
-    return around(x.mean(axis=0), wording.Z_95 * error).T
-
-
-def interval_counts(view: View) -> str:
-    """What the interval of an importance allows for."""
-    return "over rows and sampling" if view.margins.any() else "over rows"
+    """That of ``summary`` or, for the signed mean of a loss, Student's; ``(n_features, 2)``."""
+    if e.quantity != "loss":
+        return e.summary().loc[e.feature_names, ["low", "high"]].to_numpy()
+    if len(e) < 2:
+        return np.full((len(e.feature_names), 2), np.nan)
+    of_rows = stdtrit(len(e) - 1, 0.975) * e.values.std(axis=0, ddof=1) / np.sqrt(len(e))
+    # Rows share their coalitions, so their errors need not average out.
+    sampling = 0 if e.std_errors is None else wording.Z_95 * e.std_errors.mean(axis=0)
+    return around(e.values.mean(axis=0), np.hypot(of_rows, sampling)).T
 
 
 def _helpful_and_harmful(view: View, most: int | None) -> tuple[Array, list[tuple[str, Array]]]:

@@ -23,10 +23,12 @@ def scale(explanation: Any, name: str | None = None) -> str:
     """The scale of the values with the name of what is predicted, such as ``predicted price``."""
     e = explanation
     unit, name = wording.scale_of(e), name or e.target_name
-    if not name or e.quantity == "loss":
+    if not name or e.quantity == "loss" or e.response == "survival":
         return unit
     if re.search(r"(?<!of a )\bprediction\b", unit):
         return unit.replace("prediction", f"predicted {name}", 1)
+    if "quantile" in unit:
+        return unit.replace("quantile", f"quantile of {name}", 1)
     bare = wording.without_output(unit, e.target)
     return unit if bare == unit else f"{bare} of {name} = {e.target}"
 

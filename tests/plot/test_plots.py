@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from scipy import sparse
+from scipy import sparse, stats
 
 from skshapley import ExactShapley
 from tests.plot.made_up import ODD, made_up, numbers
@@ -207,6 +207,22 @@ def test_missing_matplotlib_names_the_extra(monkeypatch):
 
 def widths(ax):
     return [bar.get_width() for bar in ax.patches]
+
+
+@pytest.mark.parametrize("error", [0.0, 0.5])
+def test_whiskers_of_importance_count_the_rows_and_say_so(error):
+    def whiskers(ax):
+        return np.array(ax.containers[-1].lines[2][0].get_segments())[..., 0]
+
+    e = made_up(numbers(40), outputs=["u", "v"], error=error)
+    u, names = e.for_output("u"), list("cba")
+    assert_allclose(whiskers(e.plot.bar())[::2], u.summary().loc[names, ["low", "high"]])
+    ax = u.plot.bar(by=np.arange(40) >= 15)
+    assert_allclose(whiskers(ax)[::2], u[:15].summary().loc[names, ["low", "high"]])
+    assert "choice of rows" in texts(ax) and ("sampling" in texts(ax)) == bool(error)
+    ends = stats.ttest_1samp(u.values, 0).confidence_interval()
+    found = whiskers(replace(u, quantity="loss", std_errors=None).plot.bar())
+    assert_allclose(found, np.transpose(ends)[u.values.mean(axis=0).argsort()])
 
 
 def test_one_row_and_a_loss_keep_their_signs():

@@ -107,6 +107,27 @@ def test_the_page_says_what_is_predicted():
         e.to_html(unit=100)
 
 
+@pytest.mark.parametrize(
+    "unit, link, subject",
+    [
+        ("log hazard ratio", "log", "hazard ratio"),
+        ("index", "log", "prediction"),
+        ("index", "logit", "probability"),
+    ],
+)
+def test_numbers_behind_a_link_do_not_go_by_the_name_of_the_scale(unit, link, subject):
+    output = embedded(replace(made_up(numbers()), unit=unit, link=link).to_html())["outputs"][0]
+    assert (output["subject"], output["scale"]) == (subject, unit)
+
+
+def test_importance_has_the_interval_of_the_summary():
+    explanation = made_up(numbers(40), error=0.5)
+    page, ends = explanation.to_html(), explanation.summary()[["low", "high"]].to_numpy()
+    marks = np.array(re.findall(r'"margin" style="left:(.*?)%;width:(.*?)%', page), dtype=float)
+    assert_allclose(marks.cumsum(axis=1), 100 * ends / ends.max(), atol=0.02)
+    assert "other rows like these, and with the error of sampling" in page
+
+
 def test_a_model_may_name_its_target():
     X = numbers(9)
     model = pytest.importorskip("statsmodels.formula.api").ols("c ~ a + b", X).fit()

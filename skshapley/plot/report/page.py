@@ -111,8 +111,9 @@ def _choices(e: Explained) -> str:
         return ""
     names = [escape(str(name)) for name in e.output_names]
     options = "".join(f'<option value="{name}">{name}</option>' for name in names)
+    kind = "Time" if e.response == "survival" else "Class or output"
     return (
-        '<p class="choice"><label for="output">Class or output</label> '
+        f'<p class="choice"><label for="output">{kind}</label> '
         f'<select id="output" autocomplete="off">{options}</select></p>'
     )
 

@@ -16,7 +16,7 @@ from skshapley.utils.typing import Array
 _CURRENCY = re.compile(r"[A-Z]{0,2}[$€£¥₹₩]")
 _LINKS = {
     "logit": "Log-odds of 0 mean a chance of one in two, and every +0.69 doubles the odds.",
-    "log": "On this scale every +0.69 doubles the prediction, and +0.1 adds about 10%.",
+    "log": "On this scale of logarithms every +0.69 means twice as much, and +0.1 about 10% more.",
     "softmax": "A class whose score gains on the others becomes more likely.",
 }
 
@@ -53,7 +53,8 @@ class Terms:
             self.factor, self.amounts, self.totals = 100, ("", " pts"), ("", "%")
             self.scale = f"{self.scale}, in percentage points"
         elif self.link == "log":
-            self.levels, self.subject = np.exp(self.levels), self.scale.removeprefix("log of the ")
+            self.levels = np.exp(self.levels)
+            self.subject = _behind_link(r"log (of the )?", "", self.scale, "prediction")
         elif self.link == "logit":
             self.levels, self.is_percent = expit(self.levels), True
         elif self.link == "softmax" and outputs is not None and whole.target is None:
@@ -65,7 +66,9 @@ class Terms:
             self.subject = f"predicted {self.name}" if self.name else "prediction"
             self.subject = self.subject if e.target is None else "score"
         if self.link and self.is_percent:
-            self.subject = re.sub("^(log-odds|(raw )?score)", "probability", self.scale)
+            self.subject = _behind_link(
+                "log-odds|(raw )?score", "probability", self.scale, "probability"
+            )
         if self.link or view.is_loss:
             self.amounts = self.totals = "", ""
         elif unit and self.factor == 1:
@@ -85,6 +88,11 @@ class Terms:
         typical = np.median(np.abs(self.levels[1]))
         largest = min(typical, 10 * np.ptp(self.levels[1]) or typical)
         return [with_unit(labels.number(level, largest), self.unit) for level in levels.tolist()]
+
+
+def _behind_link(start: str, replacement: str, scale: str, otherwise: str) -> str:
+    found = re.match(start, scale)
+    return replacement + scale[found.end() :] if found else otherwise
 
 
 def with_unit(number: str, unit: tuple[str, str]) -> str:
