@@ -177,7 +177,7 @@ class AttributionStability(Versioned):
         )
 
     def plot(self, *, max_features: int = 20, ax: Any = None) -> Any:
-        """Draw each feature's importance in every split, with its range of ranks.
+        """Draw each feature's importance in every split, with its interval and range of ranks.
 
         Parameters
         ----------
@@ -192,17 +192,9 @@ class AttributionStability(Versioned):
         """
         from skshapley.plot.diagnostics import plot_stability
 
-        summary, first = self.summary().loc[self.importances.columns], self.explanations[0]
-        return plot_stability(
-            self.importances.to_numpy(),
-            list(self.importances.columns),
-            summary[["rank_min", "rank_max"]].to_numpy(),
-            self.sampling_error.to_numpy(),
-            scale=(first.response, first.target, first.unit),
-            title=self._varied.capitalize(),
-            max_features=check_count(max_features, "max_features"),
-            ax=ax,
-        )
+        shown = self.summary()[: check_count(max_features, "max_features")]
+        unit, title = self.explanations[0].unit, self._varied.capitalize()
+        return plot_stability(self.importances, shown, unit, title, ax)
 
     def plot_rows(self, *, ax: Any = None) -> Any:
         """Draw how many rows keep their top features from split to split.

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skshapley.plot.bar import Bars, around, draw_bars
-from skshapley.plot.colours import GRID, INK, NEUTRAL, PALETTE, POSITIVE, Colours, matplotlib
+from skshapley.plot.bar import Bars, around, draw_bars, whiskers
+from skshapley.plot.colours import GRID, NEUTRAL, PALETTE, POSITIVE, Colours, matplotlib
 from skshapley.plot.panel import Panel
-from skshapley.plot.view import ERROR_LABEL, rank
+from skshapley.plot.view import rank
 from skshapley.plot.waterfall import Steps, draw_path
 from skshapley.utils import wording
 from skshapley.utils.typing import Array
@@ -41,7 +41,9 @@ def plot_sage(
     """A signed bar for each feature."""
     texts, sizes, margins = _largest(names, values, errors, max_features)
     bars = Bars(texts, sizes, around(sizes[: len(margins)], margins))
-    return draw_bars(bars, Colours(), ax, ERROR_LABEL).finish(f"Fall in the {unit}")
+    return draw_bars(bars, Colours(), ax, "95 % interval: choice of rows, sampling").finish(
+        f"Fall in the {unit}"
+    )
 
 
 def _largest(
@@ -56,44 +58,32 @@ def _largest(
 
 
 def plot_stability(
-    importances: Array,
-    names: Sequence[str],
-    rank_ranges: Array,
-    sampling_errors: Array,
-    *,
-    scale: tuple[str, Any, str | None],  # response, target and unit
-    title: str = "",
-    max_features: int = 20,
-    ax: Any = None,
+    importances: pd.DataFrame, summary: pd.DataFrame, scale: str, title: str, ax: Any
 ) -> Any:
-    """A bar for each feature's mean importance, and a dot for each row of ``importances``."""
-    means = importances.mean(axis=0)
-    shown = rank(means, max_features)[0]
-    texts, rows = [str(names[j]) for j in shown], np.arange(len(shown))
-    panel = Panel.beside(ax, texts, len(shown) + 2)
+    """A bar for each line of ``summary``, and a dot for each row of ``importances``."""
+    texts, rows = list(map(str, summary.index)), np.arange(len(summary))
+    panel = Panel.beside(ax, texts, len(rows) + 2)
     ax, offsets = panel.ax, np.linspace(-0.25, 0.25, len(importances))[:, None]
     dots = {"s": 1.1 * panel.font, "color": PALETTE[0], "lw": 0, "zorder": 3}
+    intervals = summary[["low", "high"]].to_numpy().T[..., None]
     entries = [
-        ("mean", ax.barh(rows, means[shown], height=0.7, color=PALETTE[4], alpha=0.45)),
-        ("one split", ax.scatter(importances[:, shown], rows + offsets, **dots)),
+        ("mean", ax.barh(rows, summary["importance"], height=0.7, color=PALETTE[4], alpha=0.45)),
+        ("one split", ax.scatter(importances[summary.index].to_numpy(), rows + offsets, **dots)),
+        *whiskers(ax, intervals, rows[:, None], "95 % interval: training data, rows, sampling"),
     ]
-    if (sampling_errors[shown] > 0).any():
-        look = {"fmt": "none", "color": INK, "zorder": 4}
-        errors = ax.errorbar(means[shown], rows, xerr=sampling_errors[shown], **look)
-        entries.append(("sampling error of one value", errors))
     panel.right += 4 * panel.font
     panel.legend(entries)
     panel.below += 1.5 * panel.font  # for the title, which takes as much above
     panel.label_lines(texts)
-    ranks = ax.secondary_yaxis("right")
-    ranks.set_yticks(rows, [f"{a}" if a == b else f"{a}–{b}" for a, b in rank_ranges[shown]])
+    ranks, ranges = ax.secondary_yaxis("right"), summary[["rank_min", "rank_max"]].to_numpy()
+    ranks.set_yticks(rows, [f"{a}" if a == b else f"{a}–{b}" for a, b in ranges])
     ranks.tick_params(length=0, labelsize=min(panel.small, panel.line / 1.1))
     ranks.spines["right"].set_visible(False)
     ranks.set_ylabel("Range of ranks", size=panel.font)
     ax.set_xlim(left=0)
-    hidden = f"; top {len(shown)} of {len(names)} features" if len(shown) < len(names) else ""
-    unit = scale[2] or wording.scale_of_response(*scale[:2])
-    return panel.finish(f"Mean |Shapley value| ({wording.shorten(unit, 60)}){hidden}", title=title)
+    d = importances.shape[1]
+    hidden = f"; top {len(rows)} of {d} features" if len(rows) < d else ""
+    return panel.finish(f"Mean |Shapley value| ({wording.shorten(scale, 60)}){hidden}", title=title)
 
 
 def plot_row_agreement(identical: Array, top_k: int, *, title: str = "", ax: Any = None) -> Any:

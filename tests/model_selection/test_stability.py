@@ -165,6 +165,8 @@ def test_plots_show_the_figures_and_keep_names_as_text():
     assert result.plot(ax=left, max_features=3) is left
     assert_allclose([bar.get_width() for bar in left.patches], result.summary()["importance"][:3])
     assert left.get_yticklabels()[0].get_text() == r"\$a\$"
+    whiskers = np.array(left.containers[-1].lines[2][0].get_segments())[..., 0]
+    assert_allclose(whiskers, result.summary()[["low", "high"]][:3])
     assert "prediction" in left.get_xlabel()
     heights = [bar.get_height() for bar in result.plot_rows(ax=right).patches]
     assert_allclose(heights[-1], (result.row_agreement["identical"] == 1).mean())

@@ -77,9 +77,10 @@ def difference(ax):
 
 
 def stability(ax):
-    sizes, ranks = np.abs(houses().values[:5, :16]), np.tile([10, 12], (16, 1))
-    options = {"scale": ("raw", None, None), "title": "Retrained on other rows", "ax": ax}
-    return diagnostics.plot_stability(sizes, NAMES, ranks, sizes[0] / 9, **options)
+    summary = houses().summary().assign(rank_min=10, rank_max=12)
+    return diagnostics.plot_stability(
+        houses()[:5].to_frame().abs(), summary, "$", "Retrained on other rows", ax
+    )
 
 
 CALLS = {
