@@ -6,6 +6,7 @@ from sklearn.compose import ColumnTransformer
 from sklearn.impute import KNNImputer, SimpleImputer
 from sklearn.utils import InputTags, get_tags
 
+from skshapley.models.libraries import trained_columns
 from skshapley.models.wrappers import innermost, is_booster, is_flaml, library_of, unwrap
 from skshapley.tables import Table, check_columns
 from skshapley.tables.sparse import SparseTable
@@ -39,13 +40,13 @@ def check_model_columns(estimator: Any, table: Table) -> None:
     member = unwrap(members[0])[1] if isinstance(members, list) and members else innermost(first)
     if library_of(first) == "lightgbm":
         expected = getattr(first, "booster_", first).feature_name()
-    else:
+    elif (expected := trained_columns(first)) is None:
         expected = getattr(
             first, "feature_names" if is_booster(first) else "feature_names_in_", None
         )
     if expected is None or any(isinstance(label, tuple) for label in table.labels):
         return
-    names, expected = table.names, list(expected)
+    names, expected = table.names, list(map(str, expected))
     if library_of(first) == "xgboost" and "qid" not in expected:  # a ranker's column of queries
         names = [name for name in names if name != "qid"]
     if library_of(member) == "lightgbm":

@@ -55,6 +55,16 @@ def package_of(model: Any) -> str:
     return type(model).__module__.partition(".")[0]
 
 
+def trained_columns(model: Any) -> Any:
+    """The labels of the training frame, of a model that then takes any frame by position."""
+    rule = rule_of(model)
+    if rule and package_of(model) == "statsmodels" and rule.design is None:
+        return getattr(model.model.data.orig_exog, "columns", None)
+    if rule and package_of(model) == "glum" and not hasattr(model, "X_model_spec_"):
+        return dict.fromkeys(model.term_names_) if hasattr(model, "categorical_levels_") else None
+    return None
+
+
 def is_kind(model: Any, *names: str) -> bool:
     """``isinstance`` by the names of classes, which needs no import."""
     return any(kind.__name__ in names for kind in type(model).__mro__)

@@ -100,7 +100,7 @@ def _on_scale(response: Response, sample: Any) -> Composition:
         return _take_apart(place, "raw", width).then(select)
     if isinstance(response.method, SurvivalAt):
         return _survival(place, response.method).then(select)
-    if scale == "decision_function":
+    if scale == "decision_function" and meaning_of(place.model) != "anomaly":
         return _take_apart(place, scale, width).then(select)
     if scale not in SCALES:
         return _own_method(place, response.method).then(select)

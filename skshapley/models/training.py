@@ -18,6 +18,7 @@ from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.utils.metadata_routing import MetadataRouter, get_routing_for_object
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
+from skshapley.models.libraries import package_of
 from skshapley.models.modules import deep_copy
 from skshapley.models.wrappers import library_of
 from skshapley.utils.typing import Array
@@ -97,6 +98,10 @@ def check_is_model(model: Any) -> None:
             "regressor.predict(X) for the regressor inside it, or lambda X: [forecast(history) "
             "for history in X]."
         )
+    if package_of(model) == "statsmodels" and hasattr(model, "fit"):
+        raise TypeError(
+            f"The {name} holds data, and no coefficients. Pass the result of its fit()."
+        )
     if hasattr(model, "get_inputs") and hasattr(model, "run") and not callable(model):
         raise TypeError(
             f"The {name} has no predict. Explain a function of rows, such as lambda X: "
@@ -140,6 +145,8 @@ def snapshot(model: Any) -> Any:
     owner = model.__self__ if ismethod(model) else model
     if callable(model) and not hasattr(owner, "fit") and library_of(owner) is None:
         return model  # a function's state is its author's business
+    if package_of(owner) == "statsmodels":  # never retrained; a copy loses a formula's functions
+        return model
     # A deep copy of a LightGBM booster forgets its best iteration; a pickle does not.
     copies = {
         id(part): pickle.loads(pickle.dumps(part))

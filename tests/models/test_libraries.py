@@ -85,6 +85,30 @@ def test_statsmodels_on_arrays_with_factors_losses_and_pickles():
     check(model, model.predict, table, "probability", response="probability")
 
 
+def halved(x):
+    return x / 2
+
+
+def test_a_formula_with_a_function_of_ones_own_and_unused_columns():
+    model = importorskip("statsmodels.api").formula.ols("amount ~ halved(a) + b", DATA).fit()
+    check(model, model.predict, MIXED.assign(c=np.nan), "prediction")
+    with pytest.raises(ValueError, match="gap"):
+        AutoShapley(model).fit(MIXED).explain(MIXED[:1].assign(a=np.nan))
+    with pytest.raises(TypeError, match=r"result of its fit\(\)"):
+        AutoShapley(model.model).fit(MIXED)
+
+
+def test_columns_that_a_library_would_take_by_position_are_checked():
+    api, glum = importorskip("statsmodels.api"), importorskip("glum")
+    with pytest.raises(ValueError, match="const"):
+        AutoShapley(api.OLS(SCORE, api.add_constant(X)).fit()).fit(X)
+    for model in (api.OLS(SCORE, X).fit(), glum.GeneralizedLinearRegressor().fit(X, SCORE)):
+        with pytest.raises(ValueError, match="order"):
+            AutoShapley(model).fit(X[["b", "a", "c"]])
+    on_array = glum.GeneralizedLinearRegressor().fit(X.to_numpy(), SCORE)
+    check(on_array, on_array.predict)
+
+
 def test_a_model_of_an_unknown_kind_is_called_and_has_no_raw_score():
     api = importorskip("statsmodels.api")
     model = api.ZeroInflatedPoisson(OUTCOMES["count"], X).fit(disp=0)

@@ -21,6 +21,7 @@ from sklearn.preprocessing import PowerTransformer, StandardScaler
 from sklearn.svm import SVC, LinearSVC
 
 from skshapley import AutoShapley, ExactShapley, InterventionalTreeShapley, LinearShapley
+from skshapley.utils.persistence import VERSION_KEY
 from tests.oracles import marginal_shapley
 
 lightgbm, xgboost = pytest.importorskip("lightgbm"), pytest.importorskip("xgboost")
@@ -187,6 +188,31 @@ def test_flamls_defaults_take_the_frame_that_they_were_trained_on(name):
     explainer = InterventionalTreeShapley(model, response="probability" if is_classifier else "raw")
     found = explainer.fit(frame[:9]).explain(frame[10:12])
     assert_allclose(found.values, marginal_shapley(predict, frame[10:12], frame[:9]), atol=1e-6)
+
+
+def as_stored_in_version_2(explainer, model, response):
+    """The explainer as that version would have stored it, for this model and response."""
+    state = explainer.__getstate__() | {VERSION_KEY: 2, "estimator_": model}
+    state["_fit_params"] = state["_fit_params"] | {"response": response}
+    del state["_numbered"]
+    loaded = object.__new__(type(explainer))
+    loaded.__setstate__(state)
+    return loaded
+
+
+def test_stored_explainers_keep_the_numbers_that_they_explained():
+    target = logged(linear_model.Ridge()).fit(X, np.exp(SCORE))
+    calibrated = CalibratedClassifierCV(LinearSVC(), cv=2).fit(X, BAD)
+    threshold = FixedThresholdClassifier(linear_model.LogisticRegression(), threshold=0.8)
+    threshold.fit(X, GRADE // 2)
+    for kind, model, response, output in [
+        (ExactShapley, target, "raw", target.predict),
+        (ExactShapley, calibrated, "raw", lambda rows: calibrated.predict_proba(rows)[:, 1]),
+        (LinearShapley, threshold, "predict", threshold.predict),
+    ]:
+        fitted = kind(linear_model.Ridge()).fit(X[:9], SCORE[:9])
+        found = as_stored_in_version_2(fitted, model, response).transform(X[:3])
+        assert_allclose(found, marginal_shapley(output, X[:3], X[:9]), atol=1e-9)
 
 
 class Hesitant(linear_model.LogisticRegression):

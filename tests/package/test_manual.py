@@ -35,16 +35,18 @@ def scratch(tmp_path, monkeypatch):
     pytest.importorskip("matplotlib.pyplot").close("all")
 
 
-def skip_if_it_needs_torch(code):
+def skip_without_its_extras(code):
     if NEEDS_TORCH.search(code) and find_spec("torch") is None:
         pytest.skip("needs the torch extra")
+    if "sksurv" in code:
+        pytest.importorskip("sksurv")
 
 
 @pytest.mark.parametrize("page", list(filter(has_code, PAGES)), ids=lambda page: page.name)
 def test_the_code_of_a_page_runs(page):
     namespace = {"__name__": "__main__"}
     for block in code_of(page):
-        skip_if_it_needs_torch(block)
+        skip_without_its_extras(block)
         exec(compile(block, page.name, "exec"), namespace)
     fences = re.findall(r"^\s*(?:```|~~~)+ *(?:py|\{code)", page.read_text(encoding="utf-8"), re.M)
     assert len(code_of(page)) == len(fences) > 0, "a block is fenced so that it does not run"
@@ -52,7 +54,7 @@ def test_the_code_of_a_page_runs(page):
 
 @pytest.mark.parametrize("script", sorted((ROOT / "examples").glob("*.py")), ids=lambda p: p.name)
 def test_an_example_runs_and_reports(script, monkeypatch, capsys):
-    skip_if_it_needs_torch(script.read_text(encoding="utf-8"))
+    skip_without_its_extras(script.read_text(encoding="utf-8"))
     monkeypatch.setattr(sys, "argv", [str(script)])
     monkeypatch.syspath_prepend(script.parent)
     runpy.run_path(str(script))["main"]()

@@ -31,6 +31,7 @@ from skshapley.explanation import Explanation
 from skshapley.games.regression.kernel import kernel_method
 from skshapley.models.problem import Problem
 from skshapley.models.response import resolve_response
+from skshapley.models.stored import stored_response
 from skshapley.models.training import check_is_model, is_frozen, is_trained
 from skshapley.models.wrappers import unwrap
 from skshapley.removal.base import BaseRemoval
@@ -76,6 +77,9 @@ class BaseExplainer(Versioned, TransformerMixin, ModelWrapper, ABC):
         super().__setstate__(state)
         if self._row_shape and state[VERSION_KEY] < 3:  # the module was stored behind an Unflatten
             self.estimator_, self._names_cells = self.estimator_.module, False
+        params = state.get("_fit_params") and self._fit_params
+        if state[VERSION_KEY] < 3 and params and "response" in params and not self._reads_model:
+            params["response"] = stored_response(self.estimator_, params["response"])
 
     def _learn(self, problem: Problem) -> None:
         """Check parameters and set the fitted attributes that cannot be derived again."""

@@ -10,7 +10,10 @@ from skshapley.column_map.declarations import describe_maps
 from skshapley.engines.base import Engine
 from skshapley.engines.composite import CompositeEngine
 from skshapley.engines.families import Family, Request, read_model
+from skshapley.engines.games import resolve_budget, sampling_engine
 from skshapley.explainers.base.explainer import BaseExplainer
+from skshapley.explainers.base.fit import Fit
+from skshapley.games.regression.kernel import kernel_method
 from skshapley.models.members import compose
 from skshapley.models.problem import Problem
 from skshapley.models.unsupported import UnsupportedModelError
@@ -54,6 +57,19 @@ class ModelSpecificMixin(BaseExplainer):
     def _build(self, problem: Problem) -> Engine:
         budget = count_or_auto(self.budget, "budget")
         return self._read_with(problem, self.removal_.references(problem), budget)
+
+    def _rebuild(self) -> Fit:
+        try:
+            return super()._rebuild()
+        except UnsupportedModelError:
+            if not self._numbered or self._fit_params["response"] != "predict":
+                raise
+        # State versions 1 and 2 read a wrapper's labels, which now come from calling it.
+        twin = self._as_fitted()
+        problem, method = twin._make_problem(), kernel_method()
+        games = twin.removal_.games(problem)
+        engine = sampling_engine(problem, games, method, resolve_budget(problem, games, method))
+        return Fit(problem, engine, twin, twin)
 
     def _read_with(
         self, problem: Problem, references: tuple[Table, Array] | None, budget: int | None = None
