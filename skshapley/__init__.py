@@ -3,6 +3,7 @@
 from skshapley import games as games
 from skshapley import removal as removal
 from skshapley.diagnostics import SAGE, Difference, compare_models, explain_difference
+from skshapley.explainers.additive import AdditiveShapley
 from skshapley.explainers.auto import AutoShapley
 from skshapley.explainers.base.dask import LazyExplanation
 from skshapley.explainers.dasp import DASPShapley
@@ -36,6 +37,7 @@ __version__ = "0.2.0"
 
 __all__ = [
     "SAGE",
+    "AdditiveShapley",
     "AttributionStability",
     "AutoShapley",
     "ConditionalAutoencoder",

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, TypeVar
 from skshapley.column_map.batches import BatchEffectError
 from skshapley.engines.families import family_of
 from skshapley.engines.games import count_players
+from skshapley.explainers.additive import AdditiveShapley
 from skshapley.explainers.base.explainer import BaseExplainer
 from skshapley.explainers.base.fit import Fit
 from skshapley.explainers.base.mixins import InteractionsMixin, LossMixin
@@ -34,7 +35,11 @@ from skshapley.utils.validation import check_number, count_or_auto
 Explainer = TypeVar("Explainer", bound=BaseExplainer)
 
 # The explainers that read models, cheapest first. Each names the model families that it reads.
-_READERS: list[type[ModelSpecificMixin]] = [LinearShapley, InterventionalTreeShapley]
+_READERS: list[type[ModelSpecificMixin]] = [
+    LinearShapley,
+    InterventionalTreeShapley,
+    AdditiveShapley,
+]
 _SHARED = (
     "estimator_",
     "n_features_in_",
@@ -50,8 +55,8 @@ class AutoShapley(InteractionsMixin, LossMixin):
     """The best explainer for a model, chosen in ``fit`` and shown in ``explainer_``.
 
     It is the first of these that can answer the question asked: :class:`LinearShapley`,
-    :class:`InterventionalTreeShapley`, :class:`ExactShapley` if enumeration fits the budget, and
-    :class:`KernelShapley`.
+    :class:`InterventionalTreeShapley`, :class:`AdditiveShapley`, :class:`ExactShapley` if
+    enumeration fits the budget, and :class:`KernelShapley`.
 
     Parameters
     ----------

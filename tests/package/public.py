@@ -6,6 +6,7 @@ from inspect import isclass, signature
 
 import pytest
 from sklearn.base import BaseEstimator
+from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.neural_network import MLPRegressor
 from sklearn.tree import DecisionTreeRegressor
@@ -37,6 +38,8 @@ def skip_without_torch(name):
 
 def model_for(kind):
     """An untrained, seeded model that this estimator can take."""
+    if kind is skshapley.AdditiveShapley:
+        return KernelRidge(kernel="poly")
     if kind.__name__.endswith("TreeShapley"):
         return DecisionTreeRegressor(max_depth=4, random_state=0)
     if kind.__name__ in ("DeepShapley", "DASPShapley", "GradientShapley"):

@@ -17,6 +17,7 @@ LAYERS = [
     "model_selection",
     "explainers",
     "loss",
+    "additive",
     "trees",
     "linear",
     "networks",

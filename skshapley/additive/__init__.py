@@ -1,0 +1,1 @@
+"""Models that are sums of terms with few features each: reading them, and their exact values."""
