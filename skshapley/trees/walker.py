@@ -8,6 +8,7 @@ from skshapley.engines.terms import Walks
 from skshapley.tables import Table
 from skshapley.trees.forest import Forest
 from skshapley.trees.kernels import orders as kernels
+from skshapley.trees.kernels.vectors import aligned_zeros
 from skshapley.utils.typing import Array
 
 
@@ -28,7 +29,8 @@ class ForestWalker:
         return partial(self._walk, bins, self._masks(bins, padded), len(rows))
 
     def _masks(self, bins: Array, n_rows: int) -> Array:
-        masks = np.full((self.small.seat.max(initial=0) + 1, n_rows), -1)
+        masks = aligned_zeros((len(self.small.player), n_rows), np.int64)
+        masks -= 1
         kernels.make_masks(self.forest.trees, self.small, bins, masks)
         return masks
 
@@ -41,7 +43,9 @@ class ForestWalker:
         if len(self.small.output):
             turns = np.empty_like(orders)
             np.put_along_axis(turns, orders, np.arange(orders.shape[1]), axis=1)
-            own = np.zeros((*out.shape[:3], masks.shape[1])) if masks.shape[1] > n_rows else out
+            own = (
+                aligned_zeros((*out.shape[:3], masks.shape[1])) if masks.shape[1] > n_rows else out
+            )
             kernels.walk_masks(
                 self.small,
                 masks,
@@ -71,7 +75,7 @@ def _as_masks(forest: Forest, chosen: Array, numbers: Array, n_players: int) -> 
     splits, ends = np.flatnonzero(is_chosen & ~is_leaf), np.flatnonzero(is_chosen & is_leaf)
 
     below = np.zeros(len(nodes), dtype=np.int64)
-    below[ends] = 1 << before[ends]
+    below[ends] = 1 << (kernels.MAX_LEAVES - 1 - before[ends])
     for depth in range(int(nodes["depth"][splits].max(initial=0)), -1, -1):
         level = splits[nodes["depth"][splits] == depth]
         below[level] = below[level + 1] | below[nodes["right"][level]]
@@ -86,6 +90,7 @@ def _as_masks(forest: Forest, chosen: Array, numbers: Array, n_players: int) -> 
     leaves[tree[ends], :, before[ends]] = values[ends]
     output = nodes["output"][forest.roots[chosen]].astype(np.int64)
     first_seat = np.searchsorted(keys, n_players * np.arange(len(chosen) + 1))
+    n_leaves = np.bincount(tree[ends], minlength=len(chosen))
     return kernels.SmallTrees(
-        splits, seat, closed, first_seat, keys % n_players, seat_of, leaves, output
+        splits, seat, closed, first_seat, keys % n_players, seat_of, leaves, n_leaves, output
     )

@@ -86,8 +86,8 @@ class SampledHead(HeadEngine):
         def estimate(stage: int, running: Array) -> tuple[Array, Array]:
             halves, n_strata = [self._draw(stage, half) for half in range(2)], self.stages[stage]
             values, variances = np.empty((2, len(running), *shape[1:]))
-            for fours in row_blocks(-(-len(running) // 4), ROWS_ABREAST // 4):
-                block = slice(4 * fours.start, 4 * fours.stop)
+            for eights in row_blocks(-(-len(running) // 8), ROWS_ABREAST // 8):
+                block = slice(8 * eights.start, 8 * eights.stop)
                 own = running[block]
                 moments = self._moments(rows.take(own), halves, slopes[..., own])
                 values[block], variances[block] = _estimate(

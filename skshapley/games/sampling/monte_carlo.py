@@ -76,6 +76,7 @@ def raise_rare_levels(claims: Array, levels: Array, n_draws: int) -> tuple[Array
     each = np.clip(0.7 * spare / max(1, int(np.sum(expected[1:] < _LEVEL_DRAWS[1]))), *_LEVEL_DRAWS)
     extra = np.maximum(np.minimum(each, sizes) - expected, 0)
     extra[0] = 0
+    spare *= np.sqrt(spare / max(spare, extra.sum()))  # less where most levels stay unseen anyway
     is_stratum = (extra.cumsum() <= spare) & (expected < 3 * _LEVEL_DRAWS[1])
     extra *= is_stratum
     return (1 + extra / expected)[levels], np.where(is_stratum[levels], levels, 0)

@@ -1,7 +1,7 @@
 """The change in a forest's score as players move, in some order, from a reference to a row.
 
 In a tree of at most 64 leaves, a row has one mask per player: the leaves that its values of that
-player leave open. A mixed row's leaf is the one bit that its players' masks have in common. A
+player leave open. A mixed row's leaf is the first bit that its players' masks have in common. A
 larger tree is descended again, from the first split that each move changes.
 """
 
@@ -12,11 +12,11 @@ import numpy as np
 from skshapley.engines.jit import helper, kernel, lean_kernel
 from skshapley.trees.kernels.binning import goes_right
 from skshapley.trees.kernels.layout import Trees
-from skshapley.trees.kernels.vectors import count_bits, item, load, look_up_bits, store
+from skshapley.trees.kernels.vectors import count_bits, item, load, look_up_bit, splat, store
 from skshapley.utils.typing import Array
 
 MAX_LEAVES = 64
-ABREAST = 4  # rows are padded to a multiple
+ABREAST = 8  # rows are padded to a multiple
 
 
 class SmallTrees(NamedTuple):
@@ -29,6 +29,7 @@ class SmallTrees(NamedTuple):
     player: Array  # of each seat
     seat_of: Array  # (n_trees, n_players); -1 where the tree lacks the player
     leaves: Array  # (n_trees, width, MAX_LEAVES)
+    n_leaves: Array  # (n_trees,)
     output: Array  # (n_trees,) the first that each adds to
 
 
@@ -60,7 +61,7 @@ def walk_masks(
 ) -> None:
     """Add to ``out``, ``(n_walks, n_players, n_scores, padded rows)``. ``steps`` is scratch."""
     n_walks, d, n_scores, n_rows = out.shape
-    seats, places, waiting = steps[0], steps[1], steps[2]
+    seats, places, waiting, width = steps[0], steps[1], steps[2], small.leaves.shape[1]
     for t in range(len(small.seat_of)):
         for w in range(n_walks):
             n_steps = _seat_in_turn(small, t, turns[w], places)
@@ -71,16 +72,16 @@ def walk_masks(
                 seats[at], waiting[at] = seat * n_rows, unmoved
                 places[at] = ((w * d + player) * n_scores + small.output[t]) * n_rows
                 unmoved &= item(theirs, seat * theirs.shape[1] + references[w])
-            for k in range(small.leaves.shape[1]):
-                leaves = small.leaves[t, k]
+            is_long = small.n_leaves[t] > MAX_LEAVES // 2
+            for k in range(width):
+                table = (t * width + k) * MAX_LEAVES
+                first = look_up_bit(small.leaves, table, splat(unmoved, ABREAST), is_long)
                 for r in range(0, n_rows, ABREAST):
-                    before = look_up_bits(leaves, unmoved, unmoved, unmoved, unmoved)
-                    a, b, c, e = -1, -1, -1, -1  # in integer registers, where bits are counted
+                    before, moved = first, splat(-1, ABREAST)
                     for s in range(n_steps):
-                        own, rest = item(seats, s) + r, item(waiting, s)
-                        a, b = a & item(ours, own), b & item(ours, own + 1)
-                        c, e = c & item(ours, own + 2), e & item(ours, own + 3)
-                        after = look_up_bits(leaves, a & rest, b & rest, c & rest, e & rest)
+                        moved = moved & load(ours, item(seats, s) + r, ABREAST)
+                        open_leaves = moved & splat(item(waiting, s), ABREAST)
+                        after = look_up_bit(small.leaves, table, open_leaves, is_long)
                         place = item(places, s) + k * n_rows + r
                         store(out, place, load(out, place, ABREAST) + (after - before))
                         before = after

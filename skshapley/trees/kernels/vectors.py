@@ -132,19 +132,52 @@ def gather(typing: Any, array: Any, offset: Any, places: Any, bits: Any) -> Any:
 
 
 @intrinsic
-def look_up_bits(typing: Any, array: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
-    """``array[the position of the lowest set bit]`` for four integers, none of them 0."""
-    vector = Vector(array.dtype, 4)
+def look_up_bit(typing: Any, table: Any, offset: Any, masks: Any, is_long: Any) -> Any:
+    """``table[offset + leading zeros]`` for eight masks, none of them 0.
+
+    The table has 64 floats from ``offset`` on, which never change. Unless it ``is_long``, only 32
+    of them are looked up.
+    """
+    vector = Vector(table.dtype, 8)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        data = context.make_array(array)(context, builder, args[0]).data
-        result = ir.Constant(vector.llvm, None)
-        for lane, bits in enumerate(args[1:]):
-            found = builder.load(builder.gep(data, [builder.cttz(bits, ir.IntType(1)(1))]))
-            result = builder.insert_element(result, found, _I32(lane))
+        start = _address(context, builder, signature, args, vector)
+        places = _call(builder, "llvm.ctlz.v8i64", args[2], ir.IntType(1)(1))
+        # LLVM does not find the permutes itself, and a gather is several times as slow.
+        if "+avx512f" in context.codegen().magic_tuple()[2]:
+            return _permute(builder, start, places, args[3])
+        data, result = builder.bitcast(start, ir.DoubleType().as_pointer()), vector.llvm(None)
+        for lane in map(_I32, range(8)):
+            found = builder.load(builder.gep(data, [builder.extract_element(places, lane)]))
+            result = builder.insert_element(result, found, lane)
         return result
 
-    return vector(array, *[types.int64] * 4), emit
+    return vector(table, types.int64, masks, types.boolean), emit
+
+
+def _permute(builder: Any, start: Any, places: Any, is_long: Any) -> Any:
+    """Look up in a table that stays in eight registers."""
+    eights = [builder.load(builder.gep(start, [_I64(i)]), align=1) for i in range(8)]
+    for each in eights:
+        each.set_metadata("invariant.load", builder.module.add_metadata([]))
+
+    def choose(first: int, count: int) -> Any:
+        if count == 2:
+            name = "llvm.x86.avx512.vpermi2var.pd.512"
+            return _call(builder, name, eights[first], places, eights[first + 1])
+        return either(4 * count, choose(first, count // 2), choose(first + count // 2, count // 2))
+
+    def either(bit: int, low: Any, high: Any) -> Any:
+        is_high = builder.and_(places, places.type([bit] * 8))
+        return builder.select(builder.icmp_signed("!=", is_high, places.type(None)), high, low)
+
+    low, short = choose(0, 4), builder.block
+    with builder.if_then(is_long):
+        whole, long = either(32, low, choose(4, 4)), builder.block
+    found = builder.phi(low.type)
+    found.add_incoming(low, short)
+    found.add_incoming(whole, long)
+    return found
 
 
 @intrinsic
