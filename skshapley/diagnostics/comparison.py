@@ -63,7 +63,7 @@ def compare_models(explainer_a: Any, explainer_b: Any, X: Any) -> Explanation:
         raise ValueError(f"Cannot compare explainers with different {mismatch}")
     response, sampler = b.problem.response, _joint_sampler(a, b)
     is_centred = _has_softmax(a.problem, b.problem)
-    if is_centred and response.output_names is None:
+    if is_centred and response.n_outputs == 1:
         raise ValueError(
             "One class's score before a softmax is only defined up to a shift, so it does not "
             "compare between models. Explain response='probability', or leave target at None and "

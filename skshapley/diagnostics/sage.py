@@ -17,7 +17,10 @@ from skshapley.explainers.base.mixins import loss_unit
 from skshapley.explainers.base.model_wrapper import ModelWrapper
 from skshapley.loss.functions import read_labels, read_loss
 from skshapley.loss.importance import StoppingRule, solve_overall
+from skshapley.model_selection.sample import Sample
+from skshapley.model_selection.training import train_on
 from skshapley.models.estimands import estimand_of
+from skshapley.models.offsets import check_offset
 from skshapley.models.scales import default_scale
 from skshapley.models.training import check_is_model, is_trained
 from skshapley.models.wrappers import unwrap
@@ -148,7 +151,7 @@ class SAGE(Versioned, ModelWrapper):
     def __sklearn_is_fitted__(self) -> bool:
         return "importances_" in vars(self)
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> Self:
         """Measure the importances on these rows, which are also the background.
 
         Parameters
@@ -159,6 +162,9 @@ class SAGE(Versioned, ModelWrapper):
             Their labels.
         sample_weight : array-like of shape (n_rows,), optional
             Weights of the rows, in the mean loss, in the background, and in any training.
+        offset : float or array-like of shape (n_rows,), optional
+            A known term of each row's raw score, as in ``explain``; also for any training. With
+            one, ``response="auto"`` is a classifier's raw score.
 
         Returns
         -------
@@ -174,13 +180,16 @@ class SAGE(Versioned, ModelWrapper):
         Players.from_groups(table, self.feature_groups)  # fail before a long training run
         y, sample_weight = aligned(y, X, "y"), aligned(sample_weight, X, "sample_weight")
         labels = read_labels(y, len(table))
-        model, kept = self._model_and_rows(table, labels, sample_weight, seed)
+        if offset is not None:
+            offset = check_offset(aligned(offset, X, "offset"), len(table))
+        model, kept = self._model_and_rows(table, labels, sample_weight, offset, seed)
         weights = check_weights(sample_weight, len(table))[kept]
 
-        explainer = self._explainer(model, seed).fit(table.take(kept).native, None, weights)
-        fit = fit_of(explainer)
+        explainer = self._explainer(model, offset is not None, seed)
+        fit = fit_of(explainer.fit(table.take(kept).native, None, weights))
         problem, options = fit.problem, {"n_jobs": self.n_jobs, "verbose": self.verbose}
-        loss = read_loss(problem, labels[kept], self.loss, len(kept))
+        moved = fit.read_offset(None if offset is None else offset[kept], len(kept))
+        loss = read_loss(problem, labels[kept], self.loss, len(kept), moved)
         found = solve_overall(
             problem, fit.engine, fit.called_games, loss, budget, self._stop(), **options
         )
@@ -195,7 +204,7 @@ class SAGE(Versioned, ModelWrapper):
         return self
 
     def _model_and_rows(
-        self, table: Table, y: Array, sample_weight: Any, seed: int
+        self, table: Table, y: Array, sample_weight: Any, offset: Array | None, seed: int
     ) -> tuple[Any, Array]:
         """A trained model, and the positions of the rows that measure its loss."""
         weights, fraction = check_weights(sample_weight, len(table)), self.validation_fraction
@@ -217,12 +226,16 @@ class SAGE(Versioned, ModelWrapper):
         )
         train, test = map(np.sort, halves)
         own = None if sample_weight is None else weights[train]
+        if offset is not None:
+            sample = Sample(table.take(train), y[train], own, offset=offset[train])
+            return train_on(self.estimator, sample), test
         return self._own_model(table.take(train), y[train], own), test
 
-    def _explainer(self, model: Any, seed: int) -> AutoShapley:
+    def _explainer(self, model: Any, has_offset: bool, seed: int) -> AutoShapley:
         response, final = self.response, unwrap(model)[1]
         if isinstance(response, str) and response == "auto":
             response = "raw" if estimand_of(final).gives_margins else default_scale(final)
+            response = "raw" if has_offset and response == "probability" else response
         return AutoShapley(
             model,
             removal=self.removal,

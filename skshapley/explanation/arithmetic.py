@@ -29,7 +29,7 @@ from skshapley.tables.pandas_frame import detached_index
 from skshapley.tables.players import output_feature_names
 from skshapley.utils.typing import Array
 from skshapley.utils.validation import check_number, listing
-from skshapley.utils.wording import without_output
+from skshapley.utils.wording import QUANTILE, without_output
 
 if TYPE_CHECKING:
     from skshapley.explanation import Explanation
@@ -137,6 +137,11 @@ if TYPE_CHECKING:
 def add(left: E, right: Explanation, sign: int) -> E:
     """``left + sign * right``."""
     terms = [replace(e, unit=multiple_of(e)[0]) for e in (left, right)]
+    unit, target = terms[0].unit, left.target
+    if target != right.target and all(without_output(e.unit, e.target) == QUANTILE for e in terms):
+        terms = [replace(e, unit=QUANTILE, target=None) for e in terms]
+        unit = QUANTILE if sign > 0 else f"width from quantile {right.target} to {target}"
+        target = None
     problem = _difference_in_kind(*terms) or _difference_in_rows(left, right)
     if problem:
         raise ValueError(f"Cannot {'add' if sign > 0 else 'subtract'} explanations of {problem}")
@@ -144,9 +149,10 @@ def add(left: E, right: Explanation, sign: int) -> E:
         name: array + sign * getattr(right, name)
         for name, array in arrays(left, (*CONTRIBUTIONS, *LEVELS)).items()
     }
-    (unit, factor, weight), (_, other_factor, other_weight) = multiple_of(left), multiple_of(right)
+    (_, factor, weight), (_, other_factor, other_weight) = multiple_of(left), multiple_of(right)
     weight += sign * other_weight
     factor = factor if abs(factor) == abs(other_factor) else weight or factor
+    changes |= dict.fromkeys(OUTCOMES)
     has_same_folds = np.array_equal(np.asarray(left.folds), np.asarray(right.folds))
     return replace(
         left,
@@ -156,10 +162,10 @@ def add(left: E, right: Explanation, sign: int) -> E:
         n_evaluations=left.n_evaluations + right.n_evaluations,
         folds=left.folds if has_same_folds else None,
         **as_multiple(unit, factor, weight),
+        target=target,
         # Logarithms add up to that of a product. No other link survives a sum.
         link="log" if left.link == right.link == "log" else None,
         **{name: _shared([left, right], name) for name in ("background", "target_name")},
-        **dict.fromkeys(OUTCOMES),
     )
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from datetime import date
+from datetime import date, timedelta
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from skshapley.explanation import Explanation
 
 E = TypeVar("E", bound="Explanation")
+
+_LABELS = str, date, np.datetime64, pd.Period, timedelta  # of rows; integers are positions
 
 
 def select(explanation: E, key: Any) -> E:
@@ -38,10 +40,10 @@ def select(explanation: E, key: Any) -> E:
     return _take_features(_take_rows(explanation, _row_positions(explanation, key[0])), features)
 
 
-def _is_names(key: Any) -> bool:
+def _is_names(key: Any, kinds: Any = str) -> bool:
     if isinstance(key, list | np.ndarray | pd.Index | pd.Series):
-        return np.ndim(key) == 1 and len(key) > 0 and isinstance(next(iter(key)), str)
-    return isinstance(key, str)
+        return np.ndim(key) == 1 and len(key) > 0 and isinstance(next(iter(key)), kinds)
+    return isinstance(key, kinds)
 
 
 def _positions(key: Any, length: int, axis: str) -> Array:
@@ -72,8 +74,10 @@ def _is_mask(key: Any) -> bool:
 def _row_positions(explanation: Explanation, key: Any) -> Array:
     if _is_mask(key):
         key = along_rows(explanation, key, "mask").astype("boolean").to_numpy(bool, na_value=False)
-    elif _is_names(key):
-        key = [row_position(explanation, label) for label in np.atleast_1d(key).tolist()]
+    elif isinstance(key, slice) and any(isinstance(end, _LABELS) for end in (key.start, key.stop)):
+        key = explanation.index.slice_indexer(key.start, key.stop, key.step)
+    elif _is_names(key, _LABELS):
+        key = [row_position(explanation, label) for label in (key if np.ndim(key) else [key])]
     return _positions(key, len(explanation), "rows")
 
 
@@ -87,6 +91,8 @@ def row_position(explanation: Any, row: Any) -> int:
                 "For a label that is an integer, use explanation.index.get_loc(label)."
             )
         return int(row) % n_rows
+    if isinstance(row, date) and isinstance(explanation.index, pd.DatetimeIndex):
+        row = pd.Timestamp(row)
     found = np.empty(0, dtype=np.intp)
     if type(row) is date and isinstance(explanation.index, pd.DatetimeIndex):
         row = row.isoformat()  # which pandas takes for that day

@@ -67,6 +67,11 @@ class BaseSelector(Versioned, SelectorMixin, MetaEstimatorMixin, BaseEstimator):
                 "ShapleySelector(importance='mean_abs') of a trained model can select."
             )
         metadata = route(name, self._explainer, self.cv, params, self._scorer())
+        if metadata.offset is not None:
+            raise TypeError(
+                f"{name} takes no offset. For an exposure, divide y by it and pass it as "
+                "sample_weight; or select by SAGE, which takes one."
+            )
         sample = read_sample(self._explainer, X, y, metadata)
         validate_data(self, sample.table.native, skip_check_array=True)
         self._check_finite(sample.table)

@@ -15,6 +15,7 @@ from skshapley.explainers.base.explainer import BaseExplainer
 from skshapley.explainers.base.fit import fit_of
 from skshapley.loss.functions import (
     NoLossError,
+    check_had_no_offset,
     check_predicts_y,
     line_up,
     pinball_loss,
@@ -139,6 +140,10 @@ def read_outcome(fitted: BaseExplainer, y: Any) -> Outcome:
     response = fit_of(fitted).problem.response
     try:
         estimand = check_predicts_y(response)
+        check_had_no_offset(response, "SAGE takes one.")
+        is_some = response.output_names and response.n_outputs != response.n_all_outputs
+        if is_some and estimand.kind == "classes":
+            raise NoLossError("The loss of a classifier needs one target, or all its classes.")
         targets, link = line_up(response, y), _link(response, estimand, y)
     except NoLossError as error:
         raise ValueError(

@@ -13,10 +13,11 @@ import numpy as np
 import pandas as pd
 
 from skshapley.models.estimands import Estimand, estimand_of
+from skshapley.models.heads import Curve
+from skshapley.models.offsets import Offset, had_offset, sorts_quantiles
 from skshapley.models.problem import Problem
 from skshapley.models.response import Response
-from skshapley.models.scales import as_matrix, classes_of
-from skshapley.models.wrappers import apply_steps
+from skshapley.models.scales import classes_of
 from skshapley.utils.typing import Array
 from skshapley.utils.validation import listing
 
@@ -38,6 +39,15 @@ def check_predicts_y(response: Response) -> Estimand:
     return estimand
 
 
+def check_had_no_offset(response: Response, way_out: str) -> None:
+    """Raise if the outputs only predict ``y`` together with an offset."""
+    if had_offset(response.model):
+        raise NoLossError(
+            f"This {type(response.model).__name__} was trained with an offset, such as the log of "
+            f"an exposure, and does not predict y without it. {way_out}"
+        )
+
+
 def line_up(response: Response, y: Any) -> Array:
     """What each explained output should have been, as ``(n_rows, n_outputs)``.
 
@@ -50,7 +60,8 @@ def line_up(response: Response, y: Any) -> Array:
     if pd.isna(y).any() or (y.dtype.kind in "fc" and np.isinf(y).any()):
         raise ValueError("y contains NaN or infinity. Drop those rows.")
     outputs = response.output_names or [response.target]
-    if classes_of(response.model) is None and outputs not in ([None], response.columns.tolist()):
+    is_labelled = outputs not in ([None], response.columns.tolist())
+    if is_labelled and classes_of(response.model) is None and not _levels(response):
         # The labels of a returned frame are classes if y holds them, and else stand for positions.
         hits = y.astype(object) == np.array(outputs, dtype=object) if y.shape[1] == 1 else None
         is_every_class = response.n_outputs == response.n_all_outputs
@@ -145,9 +156,11 @@ class Loss:
     labels: Array  # one per row, as ``compare`` takes them
     compare: Callable[[Array, Array], Array]  # (labels (g, ...), predictions (g, m, k)) -> (g, m)
     link: Callable[[Array], Array] | None = None  # None where outputs are predictions
+    offset: Offset | None = None
 
     def __call__(self, outputs: Array, rows: Array | slice = slice(None)) -> Array:
         """The losses ``(g, ...)`` of outputs ``(g, ..., k)``, which belong to these ``g`` rows."""
+        outputs = outputs if self.offset is None else self.offset(outputs, rows)
         flat = outputs.reshape(-1, outputs.shape[-1])
         linked = flat if self.link is None else self.link(flat)
         found = self.compare(self.labels[rows], linked.reshape(len(outputs), -1, linked.shape[-1]))
@@ -159,11 +172,19 @@ class Loss:
         return found.reshape(outputs.shape[:-1])
 
     def take(self, rows: Array | slice) -> Self:
-        return replace(self, labels=self.labels[rows])
+        return replace(
+            self, labels=self.labels[rows], offset=self.offset and self.offset.take(rows)
+        )
 
     @property
     def is_quadratic(self) -> bool:
-        return self.compare is _squared_error and self.link is None
+        return self.compare is _squared_error and self.link is None and self.offset is None
+
+    def at(self, offset: Offset | None) -> Self:
+        """The loss of the outputs that this offset has moved."""
+        if offset is not None and self.is_quadratic and (offset.factor == 1).all():
+            return replace(self, labels=self.labels - offset.shift)
+        return replace(self, offset=offset)
 
     def check_outputs(self, outputs: Array) -> None:
         """Raise if a log loss is about to be taken of something other than probabilities."""
@@ -194,7 +215,9 @@ class Loss:
         return False
 
 
-def read_loss(problem: Problem, y: Any, loss: Any, n_rows: int) -> Loss:
+def read_loss(
+    problem: Problem, y: Any, loss: Any, n_rows: int, offset: Offset | None = None
+) -> Loss:
     """Settle the ``loss`` parameter for this model, and line ``y`` up with its outputs."""
     if not callable(loss) and not (isinstance(loss, str) and loss in NAMES):
         raise ValueError(
@@ -202,12 +225,15 @@ def read_loss(problem: Problem, y: Any, loss: Any, n_rows: int) -> Loss:
             f"{_OWN_LOSS}."
         )
     response, labels = problem.response, read_labels(y, n_rows)
-    _check_all_classes(problem, labels)
+    if offset is None:
+        check_had_no_offset(response, "Pass it as offset=, or offset=0 for none.")
+    _check_all_classes(response, labels)
     check_labels(response, labels)
     if callable(loss):
-        return Loss(_name_of(loss), labels, _OwnLoss(loss), _link(response, required=False))
+        link = _link(response, required=False)
+        return Loss(_name_of(loss), labels, _OwnLoss(loss), link).at(offset)
     try:
-        return _named_loss(response, labels, loss)
+        return _named_loss(response, labels, loss).at(offset)
     except NoLossError as error:
         raise ValueError(f"{error} To say how the two compare, {_OWN_LOSS}.") from error
 
@@ -246,16 +272,22 @@ def outcomes(response: Response, loss: Loss, y: Any, outputs: Array) -> dict[str
     return found | {"y_pred": likeliest, "y_proba": (truth * predicted).sum(axis=1)}
 
 
-def _check_all_classes(problem: Problem, labels: Array) -> None:
-    response = problem.response
-    is_cellwise = response.link is None or response.link.cellwise
-    if response.target is None or (labels.ndim > 1 and is_cellwise):
-        return
-    first = apply_steps(response.steps, problem.background.take(slice(1)).copy().native)
-    if (width := as_matrix(response.method(first), 1).shape[1]) > 1 + is_cellwise:
+def _levels(response: Response) -> tuple[float, ...]:
+    """Those of the explained quantiles, if any: one for all outputs, or one each."""
+    levels = estimand_of(response.model).levels
+    return tuple(levels[j] for j in response.columns) if len(levels) > 1 else levels
+
+
+def _check_all_classes(response: Response, labels: Array) -> None:
+    width, link = response.n_all_outputs, _link(response, required=False)
+    is_cellwise = getattr(link, "cellwise", True)
+    has_axis = response.output_names is not None
+    is_whole = np.array_equal(response.columns, range(width)) and (width > 1 or not has_axis)
+    has_own_labels = labels.ndim > 1 or bool(_levels(response)) or (width <= 2 and not has_axis)
+    if not is_whole and not (has_own_labels and is_cellwise):
         raise ValueError(
-            f"The explainer has target={response.target!r}, but the loss of a model with {width} "
-            "outputs needs all of them. Fit it with target=None."
+            f"The explainer has target={response.output_names or response.target!r}, but the loss "
+            "of this model needs all of its outputs. Fit it with target=None."
         )
 
 
@@ -272,13 +304,14 @@ def _named_loss(response: Response, y: Array, name: str) -> Loss:
         )
     targets, link = line_up(response, y), _link(response, required=True)
     by_label = isinstance(classes_of(response.model), list)  # the classes of several label columns
-    if y.ndim > 1 and not by_label and response.target is None and y.shape != targets.shape:
+    is_whole = response.target is None and response.n_outputs == response.n_all_outputs
+    if y.ndim > 1 and not by_label and is_whole and y.shape != targets.shape:
         raise ValueError(
             f"y has {y.shape[1]} columns, but the model has {response.n_outputs} output(s). Pass "
             "y as the model was trained on it."
         )
     if name == "auto" and estimand.kind == "quantiles":
-        return Loss("pinball loss", targets, partial(_pinball_loss, estimand.levels), link)
+        return Loss("pinball loss", targets, partial(_pinball_loss, _levels(response)), link)
     if name == "squared_error" or (name == "auto" and not _is_of_classes(response, estimand, y)):
         return Loss("squared error", targets, _squared_error, link)
     if targets.min(initial=0) < 0 or targets.max(initial=0) > 1:
@@ -303,6 +336,8 @@ def _is_of_classes(response: Response, estimand: Estimand, y: Array) -> bool:
 
 def _link(response: Response, *, required: bool) -> Callable[[Array], Array] | None:
     link, model = response.link, type(response.model).__name__
+    if link is None and _levels(response):
+        return Curve(np.sort) if sorts_quantiles(response.model) else None
     if link is None and required and check_predicts_y(response).kind != "undeclared":
         raise NoLossError(
             f"No known link turns the raw score of this {model} into a probability or a "

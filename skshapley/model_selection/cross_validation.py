@@ -19,7 +19,7 @@ from skshapley.model_selection.folds import (
     with_groups,
 )
 from skshapley.model_selection.sample import Split
-from skshapley.models.training import target_name
+from skshapley.models.training import is_trained, target_name
 from skshapley.utils.parallel import run_tasks
 from skshapley.utils.persistence import public
 
@@ -58,7 +58,9 @@ def cross_val_explain(
         validation part, and as a ranker's queries.
     params : dict, optional
         ``sample_weight`` for the explainer's ``fit``, and a ranker's ``qid``; or any metadata that
-        the explainer and the splitter request when metadata routing is enabled.
+        the explainer and the splitter request when metadata routing is enabled. An ``offset``
+        trains each model and enters the explained rows; as ``init_score``, ``base_margin`` or
+        ``baseline`` it only trains.
     n_jobs : int, optional
         Workers over folds; threads unless joblib is configured otherwise.
     verbose : int, default=0
@@ -95,10 +97,15 @@ def cross_val_explain(
     sample = sample.ordered_as(splits)
     warn_if_trained(explainer, "only the background is out of fold")
     classes = class_labels(explainer, sample)
+    # Under a library's own name it only trains, as in cross_val_predict.
+    explained = (
+        sample.offset if "offset" in (params or {}) or is_trained(explainer.estimator) else None
+    )
 
     def explain(split: Split) -> Explanation:
         rows = sample.table.take(split.test)
-        return explain_split(explainer, sample.take(split.train), rows, classes)
+        offset = None if explained is None else explained[split.test]
+        return explain_split(explainer, sample.take(split.train), rows, classes, offset)
 
     parts = list(
         run_tasks(explain, splits, len(splits), n_jobs=n_jobs, verbose=verbose, description="Folds")

@@ -38,6 +38,7 @@ from skshapley.model_selection.training import (
     uses_groups,
 )
 from skshapley.models.heads import Identity
+from skshapley.models.offsets import OFFSET_NAMES, check_offset
 from skshapley.models.response import Response
 from skshapley.models.scales import classes_of
 from skshapley.models.training import is_frozen, is_trained
@@ -48,6 +49,7 @@ from skshapley.utils.validation import aligned, check_count, check_weights, list
 from skshapley.utils.wording import of_output, without_output
 
 _QUERY_NAMES = ("qid", "group_id")
+_OFFSET_NAMES = ("offset", *OFFSET_NAMES.values())
 
 
 def warn_if_trained(explainer: BaseExplainer, consequence: str) -> None:
@@ -97,11 +99,14 @@ class Metadata(NamedTuple):
     score: dict[str, Any]
     groups: Any  # whether for the splitter or for the model
     queries: Any
+    offset: Any = None
 
 
 def route(owner: str, explainer: Any, cv: Any, params: Any, scorer: Any = None) -> Metadata:
     """Follow the requests if metadata routing is on; else ``groups`` split and the rest fit."""
     params = {name: value for name, value in (params or {}).items() if value is not None}
+    offsets = [name for name in params if name.rpartition("__")[2] in _OFFSET_NAMES]
+    offset = params.pop(offsets[0]) if offsets else None
     named = [name for name in _QUERY_NAMES if name in params and ranks(explainer.estimator)]
     queries = params.pop(named[0]) if named else None
     if named and (cv is None or isinstance(cv, Integral | str) or splits_by_groups(cv)):
@@ -111,15 +116,16 @@ def route(owner: str, explainer: Any, cv: Any, params: Any, scorer: Any = None) 
         score = {} if scorer is None else dict(routed.scorer.score)
         split = dict(routed.splitter.split)
         groups = split.get("groups", routed.model.fit.get("groups") if "model" in routed else None)
-        return Metadata(dict(routed.explainer.fit), split, score, groups, queries)
+        return Metadata(dict(routed.explainer.fit), split, score, groups, queries, offset)
     split = {"groups": params.pop("groups")} if "groups" in params else {}
     if unknown := params.keys() - {"sample_weight"}:
         raise TypeError(
             f"{owner} got {listing(sorted(unknown))}, but an explainer's fit takes only "
             "'sample_weight', and a splitter only 'groups'. Pass the query of each row of a "
-            "ranker as 'groups' or 'qid', and set other options on the model."
+            "ranker as 'groups' or 'qid', an offset as 'offset', and set other "
+            "options on the model."
         )
-    return Metadata(params, split, {}, split.get("groups"), queries)
+    return Metadata(params, split, {}, split.get("groups"), queries, offset)
 
 
 def read_sample(explainer: BaseExplainer, X: Any, y: Any, metadata: Metadata) -> Sample:
@@ -145,7 +151,9 @@ def read_sample(explainer: BaseExplainer, X: Any, y: Any, metadata: Metadata) ->
                 "A ranker is trained on queries. Pass each row's query as groups, or as qid if "
                 "groups holds something else."
             )
-    return Sample(table, _per_row(aligned(y, X, "y"), "y", len(table)), weights, groups, queries)
+    y, offset = _per_row(aligned(y, X, "y"), "y", len(table)), aligned(metadata.offset, X, "offset")
+    offset = None if offset is None else check_offset(offset, len(table))
+    return Sample(table, y, weights, groups, queries, offset=offset)
 
 
 def _labels(values: Any, name: str, n_rows: int) -> Array | None:
@@ -232,14 +240,14 @@ def lacks_target(explainer: BaseExplainer, train: Sample, classes: Array | None)
 
 
 def explain_split(
-    explainer: BaseExplainer, train: Sample, rows: Table, classes: Array | None
+    explainer: BaseExplainer, train: Sample, rows: Table, classes: Array | None, offset: Any = None
 ) -> Explanation:
     """Explain ``rows`` after learning from ``train`` alone, with an output for every class."""
     target, is_unseen = explainer.target, lacks_target(explainer, train, classes)
     if is_unseen:  # any other class shows the scale and the features
         explainer = clone(explainer).set_params(target=np.unique(np.asarray(train.y)).tolist()[0])
     fitted = fit_clone(explainer, train)
-    explanation = fitted.explain(rows.native)
+    explanation = fitted.explain(rows.native, offset=offset)
     if _is_to_train(explainer):
         explanation = with_all_classes(explanation, fitted, classes)
     return of_unseen_target(explanation, target) if is_unseen else explanation

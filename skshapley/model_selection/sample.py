@@ -31,18 +31,16 @@ class Sample:
     queries: Array | None = None  # of a ranker
     origin: Array | None = None  # each row's position in X; a bootstrap sample repeats some
     in_time_order: bool = False
+    offset: Array | None = None  # of the raw score
 
     def __len__(self) -> int:
         return len(self.table)
 
     def take(self, rows: Array) -> Self:
-        y, weights, groups, queries = (
-            None if part is None else part[rows]
-            for part in (self.y, self.weights, self.groups, self.queries)
-        )
+        names = ("y", "weights", "groups", "queries", "offset")
+        parts = {name: own[rows] for name in names if (own := getattr(self, name)) is not None}
         origin = rows if self.origin is None else self.origin[rows]
-        table = self.table.take(rows)
-        return type(self)(table, y, weights, groups, queries, origin, self.in_time_order)
+        return replace(self, table=self.table.take(rows), origin=origin, **parts)
 
     def ordered_as(self, splits: Sequence[Split]) -> Self:
         """Note that the rows are in time order, if every split trains only on earlier ones."""

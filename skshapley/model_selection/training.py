@@ -1,4 +1,4 @@
-"""Training a model on a fold, with what it needs beyond X and y: groups, queries, validation."""
+"""Training a model on a fold, with what it needs beyond X and y: groups, offsets, validation."""
 
 import warnings
 from collections.abc import Mapping
@@ -17,6 +17,7 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
 from skshapley.model_selection.sample import Sample, validation_split
+from skshapley.models.offsets import OFFSET_NAMES
 from skshapley.models.training import (
     clone_model,
     is_frozen,
@@ -49,11 +50,14 @@ class Part:
     weights: Array | None
     groups: Array | None
     queries: Array | None
+    offset: Array | None
 
     @classmethod
     def of(cls, sample: Sample) -> Self:
         X = sample.table.copy().native
-        return cls(X, sample.y, sample.weights, sample.groups, sample.queries).by_query()
+        return cls(
+            X, sample.y, sample.weights, sample.groups, sample.queries, sample.offset
+        ).by_query()
 
     def take(self, rows: Array) -> Self:
         parts = vars(self).values()
@@ -117,6 +121,14 @@ def fit_arguments(booster: Any, train: Part, validation: Part | None) -> dict[st
     library = library_of(booster)
     write = {"xgboost": _for_xgboost, "lightgbm": _for_lightgbm}.get(library or "", _for_catboost)
     arguments = {"sample_weight": train.weights} | write(booster, train, validation)
+    arguments[keyword := OFFSET_NAMES.get(library or "", "offset")] = train.offset
+    if train.offset is not None and not (
+        library in OFFSET_NAMES or has_fit_parameter(booster, keyword)
+    ):
+        raise ValueError(
+            f"{type(booster).__name__}.fit takes no offset. For an exposure, divide y by it and "
+            "pass it as sample_weight."
+        )
     return {name: value for name, value in arguments.items() if value is not None}
 
 
@@ -136,6 +148,7 @@ def _for_xgboost(booster: Any, train: Part, validation: Part | None) -> dict[str
         "eval_set": [(validation.X, validation.y)],
         "eval_qid": None if has_column else _listed(validation.queries),
         "sample_weight_eval_set": _listed(_xgboost_weights(validation)),
+        "base_margin_eval_set": _listed(validation.offset),
         "verbose": False,
     }
 
@@ -163,6 +176,7 @@ def _for_lightgbm(booster: Any, train: Part, validation: Part | None) -> dict[st
         "group": sizes(train),
         "eval_group": _listed(sizes(validation)),
         "eval_sample_weight": _listed(validation.weights),
+        "eval_init_score": _listed(validation.offset),
     }
 
 
@@ -178,6 +192,7 @@ def _for_catboost(booster: Any, train: Part, validation: Part | None) -> dict[st
         validation.y,
         weight=validation.weights,
         group_id=validation.queries,
+        baseline=validation.offset,
         **columns,
     )
     return {"group_id": train.queries, "eval_set": pool}
@@ -186,7 +201,7 @@ def _for_catboost(booster: Any, train: Part, validation: Part | None) -> dict[st
 def train_on(model: Any, sample: Sample) -> Any:
     """Train a clone of an untrained model on these rows and no others."""
     _check_reachable(model)
-    if not _is_trained_in_parts(model):
+    if sample.offset is None and not _is_trained_in_parts(model):
         groups = _group_arguments(model, sample.groups)
         return train_clone(model, sample.table.copy().native, sample.y, sample.weights, **groups)
     parts = [sample if ranks(model) else replace(sample, queries=None)]

@@ -13,6 +13,7 @@ from sklearn.ensemble import BaggingClassifier, StackingClassifier
 from sklearn.multiclass import OneVsRestClassifier
 
 from skshapley.models.agreement import mixed_rows
+from skshapley.models.estimands import estimand_of
 from skshapley.models.heads import Affine, Chain, Head, Identity, Sigmoid, Softmax
 from skshapley.models.links import hides_link, link_of, target_heads
 from skshapley.models.modules import is_module
@@ -46,6 +47,7 @@ from skshapley.tables import Players, Table, as_table
 from skshapley.utils.parallel import row_blocks, stop_if_abandoned
 from skshapley.utils.typing import Array
 from skshapley.utils.validation import listing
+from skshapley.utils.wording import QUANTILE, of_output
 
 _CELLS_PER_CALL = 1 << 22
 _LINKED = ("raw", "decision_function")
@@ -68,7 +70,7 @@ class Response:
     model: Any  # the final estimator
     method: Predict  # of the final estimator; returns all its outputs
     columns: Array  # the outputs that are explained
-    sign: float  # -1 for the first class of a binary model with a single score
+    sign: Any  # -1 for the first class of a binary model with a single score
     output_names: list[Any] | None  # None when results have no output axis
     target: Any  # the class or output explained when there is no axis, if it has a name
     # From this scale to the model's probabilities or predictions, if that is known. It takes all
@@ -197,6 +199,9 @@ def response_on(
     if binary and link == Softmax() and np.allclose(outputs.sum(axis=1), 0, atol=1e-5):
         link = Sigmoid(2.0)  # either of two opposite scores tells the other
     unit = _unit(model, scale, link, width)
+    levels = estimand_of(model).levels if width > 1 and not numbered else ()
+    if len(set(levels)) == width and scale in ("raw", "predict"):
+        names, unit = list(levels), QUANTILE
     whole = Response(
         scale,
         steps,
@@ -213,8 +218,15 @@ def response_on(
     if target is None and width > 1 and not binary:
         return whole
 
-    place = int(binary) if target is None else _find_target(target, names)
     one_score = binary and width == 1
+    if np.ndim(target) == 1:
+        places = np.array([_find_target(each, names) for each in target], dtype=np.intp)
+        if not len(places) or len(set(places)) < len(places):
+            raise ValueError(f"target={target!r} must list at least one output, and each once.")
+        whole = replace(whole, columns=places, output_names=[names[j] for j in places])
+        return replace(whole, columns=0 * places, sign=2.0 * places - 1) if one_score else whole
+
+    place = int(binary) if target is None else _find_target(target, names)
     label = names[place] if binary or width > 1 else None
     return replace(
         whole,
@@ -222,7 +234,7 @@ def response_on(
         sign=-1.0 if one_score and place == 0 else 1.0,
         output_names=None,
         target=label,
-        unit=unit if label is None else f"{unit} of {_in_words(model, label)}",
+        unit=unit if label is None else _of_output(unit, model, label),
     )
 
 
@@ -247,7 +259,7 @@ def _inside_transform(steps: list[Any], model: Any, sample: Any, target: Any) ->
     else:
         link = heads[0] if len(heads) == 1 else Chain(heads)
     unit = _unit(model, "raw", link, inner.n_all_outputs)
-    unit = unit if inner.target is None else f"{unit} of {_in_words(model, inner.target)}"
+    unit = unit if inner.target is None else _of_output(unit, model, inner.target)
     return replace(inner, steps=steps + inner.steps, link=link, unit=unit)
 
 
@@ -303,12 +315,12 @@ def _unit(model: Any, scale: str, link: Head | None, width: int) -> str:
     return (words | {"log": "log of the prediction"}).get(getattr(link, "name", ""), "score")
 
 
-def _in_words(model: Any, label: Any) -> str:
-    if isinstance(label, str):
-        return label
+def _of_output(unit: str, model: Any, label: Any) -> str:
+    if isinstance(label, str) or unit == QUANTILE:
+        return of_output(unit, label)
     if clusters_of(model) is not None:
-        return f"cluster {label}"
-    return f"{'output' if classes_of(model) is None else 'class'} {label}"
+        return f"{unit} of cluster {label}"
+    return f"{unit} of {'output' if classes_of(model) is None else 'class'} {label}"
 
 
 def _name_outputs(model: Any, scale: str, width: int, probe: Any) -> tuple[list[Any], bool]:

@@ -8,6 +8,7 @@ import pandas as pd
 
 Z_95 = 1.96  # the standard errors on each side of what is called a 95 % interval
 LABEL_WIDTH = 36
+QUANTILE = "predicted quantile"  # the unit of outputs that are named by their levels
 
 _SCALES = {
     "raw": "raw score",
@@ -21,6 +22,10 @@ def of_output(unit: str, output: Any, link: str | None = None) -> str:
     """A unit tied to one class or output, such as ``probability of bad``."""
     if isinstance(output, str):
         return f"{unit} {'for' if unit.endswith('points') else 'of'} {output}"
+    if unit.endswith(QUANTILE):
+        return f"{unit} for level {output}"
+    if unit.endswith("survival probability"):
+        return f"{unit} at time {output:g}"
     if link in ("logit", "softmax") or re.search("probability|odds|chance", unit):
         return f"{unit} of class {output}"
     return f"{unit} of output {output}" if "prediction" in unit else f"{unit} for label {output}"
@@ -28,8 +33,9 @@ def of_output(unit: str, output: Any, link: str | None = None) -> str:
 
 def without_output(unit: str, output: Any) -> str:
     """The unit alone, however its output was worded."""
+    label = re.escape(str(output))
     return re.sub(
-        rf" (of|for) (class |output |label |cluster )?{re.escape(str(output))}$", "", unit
+        rf" ((of|for) (class |level |output |label |cluster )?{label}|at time \S+)$", "", unit
     )
 
 

@@ -576,3 +576,24 @@ def test_the_loss_of_a_returned_frame_goes_by_label_or_else_by_position():
     for y in (["no", "yes", "no"], [1, 0, 1]):
         assert_allclose(fitted.explain_loss(X, y).predictions, -np.log(shares[range(3), [1, 0, 1]]))
     assert_allclose(fitted.explain_loss(X, shares).predictions, 0, atol=1e-12)
+
+
+@pytest.mark.parametrize("zone", [None, "Asia/Tokyo"])
+def test_rows_are_found_by_their_time(explanation, zone):
+    times = pd.date_range("2020-01-01", periods=3, tz=zone)
+    e = replace(explanation, data=X.set_axis(times))
+    keys = [(times[1], [1]), (times[[2, 0]], [2, 0]), (slice(times[1], None), [1, 2])]
+    keys += [(slice("2020-01-01", "2020-01-02"), [0, 1]), ((times[2], slice(None)), [2])]
+    if zone is None:
+        keys += [(times[1].date(), [1]), (times.to_numpy()[1:], [1, 2])]
+    for key, rows in keys:
+        assert_array_equal(e[key].values, explanation.values[rows])
+    with pytest.raises(ValueError, match="No explained rows have the label"):
+        e[times[0] - pd.Timedelta(days=1)]
+
+
+def test_logarithms_add_up_to_the_factors_of_a_product(explanation):
+    a, b = (replace(e, link="log") for e in (explanation, explainer(product).explain(X)))
+    assert_allclose((a + b).to_factors().prod(axis=1), np.exp(model(X)) * np.exp(product(X)))
+    assert_allclose((a - b).to_factors(), a.to_factors() / b.to_factors())
+    assert (a + replace(b, link="logit")).link is None

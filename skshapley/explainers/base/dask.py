@@ -99,8 +99,12 @@ def lazy_on_dask_frames(cls: T) -> T:
         eager = getattr(cls, name)
 
         @wraps(eager)
-        def method(self: Any, X: Any) -> Any:
-            return lazy(self, X) if is_dask_frame(X) else eager(self, X)
+        def method(self: Any, X: Any, **options: Any) -> Any:
+            if not is_dask_frame(X):
+                return eager(self, X, **options)
+            if any(option is not None for option in options.values()):
+                raise TypeError("A Dask frame takes no offset. Pass one in map_partitions.")
+            return lazy(self, X)
 
         setattr(cls, name, method)
 

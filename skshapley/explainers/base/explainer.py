@@ -190,7 +190,7 @@ class BaseExplainer(Versioned, TransformerMixin, ModelWrapper, ABC):
         problem = twin._make_problem()
         return Fit(problem, twin._build(problem), twin, twin)
 
-    def explain(self, X: Any) -> Explanation:
+    def explain(self, X: Any, *, offset: Any = None) -> Explanation:
         """Explain each row of ``X``.
 
         Parameters
@@ -198,13 +198,16 @@ class BaseExplainer(Versioned, TransformerMixin, ModelWrapper, ABC):
         X : array-like, sparse matrix, data frame, dict, list of dicts or Series
             Any number of rows; a dict or Series is one. Named columns are matched to the
             background's, and others are ignored.
+        offset : float or array-like of shape (n_rows,) or (n_rows, n_scores), optional
+            A known term of each row's raw score, such as the log of an exposure. It goes into the
+            row's base value, and the predictions are the library's own with that offset.
 
         Returns
         -------
         Explanation
             For a Dask DataFrame, a :class:`LazyExplanation`.
         """
-        return fit_of(self).explain(X)
+        return fit_of(self).explain(X, offset)
 
     def transform(self, X: Any) -> Any:
         """The values of :meth:`explain`, with one column per feature and output.

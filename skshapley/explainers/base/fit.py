@@ -14,15 +14,16 @@ from skshapley.column_map.batches import check_batches
 from skshapley.engines.base import Attribution, Engine
 from skshapley.explainers.base.tensors import unflattened
 from skshapley.explanation import Explanation
-from skshapley.explanation.arrays import typed_like
+from skshapley.explanation.arrays import LEVELS, PER_OUTPUT, arrays, by_output, typed_like
 from skshapley.models.inputs import check_model_columns, check_same_sparsity
+from skshapley.models.offsets import Offset, read_offset
 from skshapley.models.problem import Problem
 from skshapley.models.steps import transformed
 from skshapley.removal import Baseline, Marginal
 from skshapley.removal.base import BaseRemoval, GameFactory
 from skshapley.tables import Table, cast_and_check, check_columns, read_request
 from skshapley.utils.typing import Array
-from skshapley.utils.validation import listing
+from skshapley.utils.validation import aligned, listing
 
 MAX_VALUE_BYTES = 32 << 30
 
@@ -97,8 +98,21 @@ class Fit:
         warn_if_late(found.converged)
         return found
 
-    def explain(self, X: Any) -> Explanation:
-        return self.explain_rows(self.read_request(X), self.engine)
+    def read_offset(self, offset: Any, n_rows: int) -> Offset | None:
+        return read_offset(self.explainer.estimator_, self.problem, offset, n_rows)
+
+    def explain(self, X: Any, offset: Any = None) -> Explanation:
+        rows = self.read_request(X)
+        moved = self.read_offset(aligned(offset, X, "offset"), len(rows))
+        e = self.explain_rows(rows, self.engine)
+        if moved is None:
+            return e
+        outputs = slice(None) if e.output_names else 0
+        changes: dict[str, Any] = {
+            name: (moved if name in LEVELS else moved.scale)(by_output(e, array))[..., outputs]
+            for name, array in arrays(e, PER_OUTPUT).items()
+        }
+        return replace(e, background=f"{e.background}, at each row's offset", **changes)
 
     def explain_rows(self, rows: Table, engine: Engine, *, pairs: bool = False) -> Explanation:
         response = self.problem.response
@@ -107,6 +121,9 @@ class Fit:
         else:
             none = np.zeros((0, *[len(self.feature_names)] * (1 + pairs), response.n_outputs))
             found = Attribution(none, np.zeros((0, response.n_outputs)), none)
+        link = None if response.link is None else response.link.name
+        if link == "softmax" and 0 < len(response.output_names or ()) < response.n_all_outputs:
+            link = None  # some of the scores do not give the probabilities
         if engine.is_exact:
             found = found._replace(std_errors=np.zeros(found.values.shape))
         if found.base_values is None:
@@ -117,7 +134,7 @@ class Fit:
             output_names=copy.copy(response.output_names),
             target=response.target,
             quantity=engine.quantity,
-            link=None if response.link is None else response.link.name,
+            link=link,
             unit=response.unit,
         )
 

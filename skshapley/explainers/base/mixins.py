@@ -81,6 +81,7 @@ class LossMixin(BaseExplainer):
         loss: Any = "auto",
         average: str = "prediction",
         budget: int | str = "auto",
+        offset: Any = None,
     ) -> Explanation:
         """Split each row's loss among the features. A negative value lowered the loss.
 
@@ -102,6 +103,8 @@ class LossMixin(BaseExplainer):
         budget : int or "auto", default="auto"
             The most model rows per explained row; by default, a sampler's own budget. Where a
             linear or tree model is read and not called, a coalition counts as one row.
+        offset : float or array-like of shape (n_rows,), optional
+            As in :meth:`explain`. Needed where the model is known to have been trained with one.
 
         Returns
         -------
@@ -113,13 +116,15 @@ class LossMixin(BaseExplainer):
         check_option(average, "average", ("prediction", "loss"))
         given = count_or_auto(budget, "budget")
         rows = fit.read_request(X)
-        settled = read_loss(fit.problem, y := aligned(y, X, "y"), loss, len(rows))
+        moved = fit.read_offset(aligned(offset, X, "offset"), len(rows))
+        settled = read_loss(fit.problem, y := aligned(y, X, "y"), loss, len(rows), moved)
         response, outputs = fit.problem.response, np.empty((0, fit.problem.response.n_outputs))
         if len(rows):
             checked = fit.cast_and_check(rows)
             engine = _loss_engine(fit, checked, settled, average == "prediction", given)
             found = engine.run(checked, settled, **fit.options)
             outputs = response.predict(checked)
+            outputs = outputs if moved is None else moved(outputs)
         else:
             nothing, ends = np.empty((0, len(fit.feature_names), 1)), np.empty((0, 1))
             found = Attribution(nothing, ends, nothing, ends)
