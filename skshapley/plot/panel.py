@@ -123,8 +123,8 @@ class Panel:
             " " * text.startswith("_") + wrapped(text, self.small, room - handle)
             for text, _ in entries
         ]
-        widest = handle + max(measure(text, self.small) for text in texts)
-        n_columns = int(np.clip(room // widest, 1, 5))
+        widths = [handle + measure(text, self.small) for text in texts]
+        n_columns = len(texts) if sum(widths) <= room else int(np.clip(room // max(widths), 1, 5))
         drawn = self.ax.legend(
             [artist for _, artist in entries],
             list(map(escape, texts)),
