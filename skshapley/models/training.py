@@ -26,9 +26,9 @@ from skshapley.utils.typing import Array
 
 def target_name(model: Any, y: Any) -> str | None:
     """What is predicted: the name of a Series or a frame's only column, or else the model's own."""
-    columns = () if isinstance(y, pd.Series) else getattr(y, "columns", ())
+    columns: Any = () if isinstance(y, pd.Series) else getattr(y, "columns", ())
     name = columns[0] if len(columns) == 1 else getattr(y, "name", None)
-    if y is None or not isinstance(name, str):  # statsmodels calls an unnamed target "y"
+    if not isinstance(name, str):  # statsmodels calls an unnamed target "y"
         name = getattr(getattr(getattr(model, "__self__", model), "model", None), "endog_names", "")
     return name if isinstance(name, str) and name not in ("", "y") else None
 
