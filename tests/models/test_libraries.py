@@ -13,7 +13,13 @@ from sklearn.linear_model import LogisticRegression, PoissonRegressor, Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from skshapley import AutoShapley, ExactShapley, InterventionalTreeShapley, LinearShapley
+from skshapley import (
+    AutoShapley,
+    ExactShapley,
+    InterventionalTreeShapley,
+    LinearShapley,
+    cross_val_explain,
+)
 from tests.oracles import marginal_shapley
 
 rng = np.random.default_rng(0)
@@ -188,6 +194,8 @@ def test_a_forests_survival_is_exact_however_many_features():
     found = AutoShapley(forest, response="survival", target=TIMES).fit(wide, y).explain(wide[:2])
     assert not found.std_errors.any()
     assert_allclose(found.base_values + found.values.sum(axis=1), found.predictions)
+    explainer = AutoShapley(forest, response="survival", target=TIMES)
+    assert cross_val_explain(explainer, X, y, cv=2).output_names == TIMES
 
 
 @pytest.mark.parametrize("target", [None, [], "soon", [1, 1], -1, 1e6, [np.nan]])

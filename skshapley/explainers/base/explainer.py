@@ -381,9 +381,8 @@ def check_explainer(explainer: Any, name: str = "explainer") -> None:
         )
     check_is_model(explainer.estimator)
     final = unwrap(explainer.estimator)[1]
-    if {"param_grid", "param_distributions"} & set(dir(final)) and not getattr(
-        final, "refit", True
-    ):
+    is_search = hasattr(final, "param_grid") or hasattr(final, "param_distributions")
+    if is_search and not getattr(final, "refit", True):
         raise ValueError(
             f"The {type(final).__name__} has refit=False, so it keeps no model to explain. Set "
             "refit=True."
