@@ -36,8 +36,8 @@ class AdditiveShapley(ModelSpecificMixin, InteractionsMixin, LossMixin):
         The scale to explain. ``"auto"`` is ``"raw"``, the score before the link: for naive Bayes,
         the log-odds of two classes or the joint log-likelihoods of more. A scale beyond the link
         is exact for few features, and is otherwise sampled.
-    target : class label or int, optional
-        The one output to explain. By default, the second class of a binary model, and every
+    target : label or list of labels, optional
+        The outputs to explain. By default, the second class of a binary model, and every
         output of other models.
     feature_groups : dict of {name: list of columns}, optional
         Columns that play as one.

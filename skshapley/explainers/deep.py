@@ -35,8 +35,8 @@ class DeepShapley(BaseNetworkExplainer):
     response : {"auto", "raw", "probability", "log_odds", "predict"}, default="auto"
         The scale to explain. ``"auto"`` is ``"raw"``: a perceptron's value before its output
         activation, or whatever a module returns.
-    target : class label or int, optional
-        The one output to explain. By default, the second class of a binary model, and every
+    target : label or list of labels, optional
+        The outputs to explain. By default, the second class of a binary model, and every
         output of other models.
     feature_groups : dict of {name: list of columns}, optional
         Columns that play as one: their changes reach the first layer as one term. Rescale is

@@ -34,8 +34,8 @@ class GradientShapley(BaseNetworkExplainer):
     response : {"auto", "raw", "probability", "log_odds", "predict"}, default="auto"
         The scale to explain. ``"auto"`` is whatever a module returns, or a perceptron's value
         before its output activation.
-    target : class label or int, optional
-        The one output to explain. By default, the second class of a binary model, and every
+    target : label or list of labels, optional
+        The outputs to explain. By default, the second class of a binary model, and every
         output of other models.
     feature_groups : dict of {name: list of columns} or int, optional
         Columns, or the positions along an axis of ``X``, whose values are added up.

@@ -63,8 +63,8 @@ class ImageShapley(BaseRaggedExplainer[Pixels]):
     response : {"auto", "raw", "probability", "log_odds", "predict"}, default="auto"
         The scale to explain. ``"auto"`` is the probability, else the decision function, else
         ``predict``.
-    target : class label or int, optional
-        The one output to explain. By default, the second class of a binary model, and every
+    target : label or list of labels, optional
+        The outputs to explain. By default, the second class of a binary model, and every
         output of other models, up to 100.
     batch_size : int, optional
         The most images in one call of the model; only that many are held at once. By default as

@@ -44,8 +44,8 @@ class SemivalueShapley(BaseSamplingExplainer):
     response : {"auto", "raw", "probability", "log_odds", "predict"}, default="auto"
         The scale to explain. ``"auto"`` is the probability, else the decision function, else
         ``predict``.
-    target : class label or int, optional
-        The one output to explain. By default, the second class of a binary model, and every
+    target : label or list of labels, optional
+        The outputs to explain. By default, the second class of a binary model, and every
         output of other models.
     feature_groups : dict of {name: list of columns}, optional
         Columns that play as one.

@@ -90,8 +90,8 @@ class LocalShapley(BaseGraphExplainer):
     response : {"auto", "raw", "probability", "log_odds", "predict"}, default="auto"
         The scale to explain. ``"auto"`` is the probability, else the decision function, else
         ``predict``.
-    target : class label or int, optional
-        The one output to explain. By default, the second class of a binary model, and every
+    target : label or list of labels, optional
+        The outputs to explain. By default, the second class of a binary model, and every
         output of other models.
     feature_groups : dict of {name: list of columns}, optional
         Columns that play as one.
@@ -196,8 +196,8 @@ class ConnectedShapley(BaseGraphExplainer):
     response : {"auto", "raw", "probability", "log_odds", "predict"}, default="auto"
         The scale to explain. ``"auto"`` is the probability, else the decision function, else
         ``predict``.
-    target : class label or int, optional
-        The one output to explain. By default, the second class of a binary model, and every
+    target : label or list of labels, optional
+        The outputs to explain. By default, the second class of a binary model, and every
         output of other models.
     feature_groups : dict of {name: list of columns}, optional
         Columns that play as one.
@@ -294,8 +294,8 @@ class LSTree(BaseGameExplainer):
     response : {"auto", "raw", "probability", "log_odds", "predict"}, default="auto"
         The scale to explain. ``"auto"`` is the probability, else the decision function, else
         ``predict``.
-    target : class label or int, optional
-        The one output to explain. By default, the second class of a binary model, and every
+    target : label or list of labels, optional
+        The outputs to explain. By default, the second class of a binary model, and every
         output of other models.
     feature_groups : dict of {name: list of columns}, optional
         Columns that play as one.

@@ -53,8 +53,8 @@ class TextShapley(BaseRaggedExplainer[Words]):
     response : {"auto", "raw", "probability", "log_odds", "predict"}, default="auto"
         The scale to explain. ``"auto"`` is the probability, else the decision function, else
         ``predict``.
-    target : class label or int, optional
-        The one output to explain. By default, the second class of a binary model, and every
+    target : label or list of labels, optional
+        The outputs to explain. By default, the second class of a binary model, and every
         output of other models, up to 100.
     batch_size : int, optional
         The most strings in one call of the model. By default 32 for a transformers pipeline, and
