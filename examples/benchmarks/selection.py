@@ -98,9 +98,15 @@ def check_wide_calibration(seed, n_rows=400, n_columns=50):
     """The same for XGBoost on many columns of noise, alone and beside five that drive y."""
     X, y = make_friedman1(n_rows, n_columns, noise=1, random_state=seed)
     noise = np.random.default_rng(seed).normal(size=n_rows)
-    model = XGBRegressor(n_estimators=20, max_depth=3, max_bin=32, n_jobs=1)
-    for name, outcome, n_drivers in [("pure noise", noise, 0), ("Friedman 1", y, 5)]:
-        selector = ShapleyShadowSelector(InterventionalTreeShapley(model), random_state=seed)
+    small = {"n_estimators": 20, "max_depth": 3, "max_bin": 32, "n_jobs": 1}
+    model = XGBRegressor(**small)
+    weighted = XGBClassifier(scale_pos_weight=6, **small)
+    for name, model_of_it, outcome, n_drivers in [
+        ("pure noise", model, noise, 0),
+        ("Friedman 1", model, y, 5),
+        ("rare class, weighted", weighted, y > np.quantile(y, 0.85), 5),
+    ]:
+        selector = ShapleyShadowSelector(model_of_it, random_state=seed)
         kept = selector.fit(X, outcome).support_
         yield {
             "case": name,

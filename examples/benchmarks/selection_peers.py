@@ -165,7 +165,8 @@ def by_permutation(model, X, y):
 def by_probatus(model, X, y):
     from probatus.feature_elimination import ShapRFECV
 
-    if hasattr(model, "steps"):  # which it does not take
+    # It takes no pipeline, and version 3.1.5 fails on several classes with shap 0.51.
+    if hasattr(model, "steps") or scoring(y) == "roc_auc_ovr":
         return None
     options = {"step": 0.5, "cv": 3, "scoring": scoring(y), "n_jobs": 1, "random_state": 0}
     selector = ShapRFECV(clone(model), min_features_to_select=N_KEPT, **options)

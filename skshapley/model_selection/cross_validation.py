@@ -7,6 +7,7 @@ import numpy as np
 
 from skshapley.explainers.base.explainer import check_explainer
 from skshapley.explanation import Explanation
+from skshapley.explanation.arrays import PER_OUTPUT, arrays
 from skshapley.model_selection.folds import (
     at_positions,
     class_labels,
@@ -22,6 +23,7 @@ from skshapley.model_selection.sample import Split
 from skshapley.models.training import is_trained, target_name
 from skshapley.utils.parallel import run_tasks
 from skshapley.utils.persistence import public
+from skshapley.utils.typing import Array
 
 
 @public
@@ -51,8 +53,8 @@ def cross_val_explain(
     y : array-like, optional
         Targets, needed to train an untrained model.
     cv : int, splitter or iterable of splits, default=5
-        Must hold out no row twice; rows that it never holds out are left out of the result. A
-        number of folds is stratified for classifiers, and keeps ``groups`` whole.
+        A row that is held out several times gets the mean of its explanations, and one never held
+        out is omitted. A number of folds is stratified for classifiers, and keeps ``groups`` whole.
     groups : array-like of shape (n_rows,), optional
         Labels of rows that belong together: for the splitter, for a model's own grouped folds or
         validation part, and as a ranker's queries.
@@ -71,7 +73,8 @@ def cross_val_explain(
     Explanation
         The tested rows in the order of ``X``, with each row's fold in ``folds`` and that fold's
         base value in ``base_values``. On the probability scale, a class that a fold was not
-        trained on gets zeros there, with a warning; on other scales it is an error.
+        trained on gets zeros there, with a warning; on other scales it is an error. With repeated
+        splits, ``folds`` is None.
 
     Examples
     --------
@@ -88,12 +91,6 @@ def cross_val_explain(
     sample = read_sample(explainer, X, y, metadata)
     splits = make_splits(explainer, sample, cv, metadata.split)
     tested = np.concatenate([split.test for split in splits])
-    if len(np.unique(tested)) < len(tested):
-        raise ValueError(
-            "cv holds some rows out several times, but cross_val_explain explains each tested row "
-            "exactly once. Use folds that do not overlap, such as KFold or TimeSeriesSplit; for "
-            "repeated splits use attribution_stability."
-        )
     sample = sample.ordered_as(splits)
     warn_if_trained(explainer, "only the background is out of fold")
     classes = class_labels(explainer, sample)
@@ -113,6 +110,20 @@ def cross_val_explain(
     parts = comparable(parts)
     for number, part in enumerate(parts):
         part.folds = np.full(len(part), number)
-    joined = at_positions(Explanation.concat(parts), sample.table, tested)[np.argsort(tested)]
+    joined = _mean_by_row(at_positions(Explanation.concat(parts), sample.table, tested), tested)
     background = "the mean over the training rows of each row's fold"
     return replace(joined, background=background, target_name=target_name(explainer.estimator, y))
+
+
+def _mean_by_row(joined: Explanation, rows: Array) -> Explanation:
+    """Each row once, in order. Standard errors are averaged too, since folds may share a seed."""
+    order = np.argsort(rows, kind="stable")
+    _, starts, counts = np.unique(rows[order], return_index=True, return_counts=True)
+    if counts.max() == 1:
+        return joined[order]
+    means: dict[str, Any] = {
+        name: (np.add.reduceat(array[order], starts).T / counts).T
+        for name, array in arrays(joined, PER_OUTPUT).items()
+    }
+    spent = np.add.reduceat(joined.n_evaluations[order], starts)
+    return replace(joined[order[starts]], folds=None, n_evaluations=spent, **means)

@@ -141,7 +141,6 @@ def test_a_trained_model_is_kept_with_one_warning():
 @pytest.mark.parametrize(
     "options, message",
     [
-        ({"cv": ShuffleSplit(3, test_size=0.5)}, "exactly once"),
         ({"cv": [(np.arange(60), np.arange(60))]}, "both its training and its test"),
         ({"cv": iter([])}, "no splits"),
         ({"y": None}, "requires y"),
@@ -193,3 +192,14 @@ def test_a_fold_that_lacks_the_explained_class_gets_zeros(explain_with, labels):
     assert_allclose(one.values, every.values, atol=1e-12)
     assert_allclose(one.predictions, every.predictions, atol=1e-12)
     assert (one.target, one.unit) == ("c", "probability of c")
+
+
+def test_repeated_splits_give_each_row_the_mean_of_its_explanations():
+    splits = list(ShuffleSplit(4, test_size=0.4, random_state=0).split(X))
+    found = cross_val_explain(LinearShapley(Ridge()), X, y, cv=splits)
+    each = [cross_val_explain(LinearShapley(Ridge()), X, y, cv=[split]) for split in splits]
+    expected = pd.concat([part.to_frame() for part in each]).groupby(level=0).mean()
+    assert_allclose(found.values, expected.loc[found.index])
+    assert len(found) == len(expected) < sum(map(len, each))
+    assert_allclose(total(found), found.predictions)
+    assert found.folds is None
