@@ -52,6 +52,22 @@ def test_nearly_all_coalitions_give_nearly_the_exact_values(d):
     assert_allclose(values.sum(axis=0), exact.sum(axis=0))
 
 
+@pytest.mark.parametrize("n_pairs", [90, 600])
+def test_slopes_and_leverages_are_those_of_the_inverted_matrix(n_pairs):
+    rng = np.random.default_rng(0)
+    design, y = sized._design(60, n_pairs, rng), rng.normal(size=(n_pairs, 1))
+    centred = design.masks - design.masks.mean(axis=1, keepdims=True)
+    matrix = (
+        np.linalg.pinv(centred.T * design.weights @ centred, 1e-10) @ centred.T * design.weights
+    )
+    fit, gains = sized._Regression(design), np.ones((n_pairs, 1))
+    assert_allclose(
+        fit.solve(y, gains, np.zeros(1), np.zeros((60, 1)), 1e-12), matrix @ y, atol=1e-8
+    )
+    exact = np.diag(centred @ matrix)
+    assert np.mean(np.abs(fit.leverages(gains, 0.0)[0][:, 0] - exact)) < 0.1 * exact.mean()
+
+
 def test_a_large_budget_is_spent_in_rounds(monkeypatch):
     monkeypatch.setattr(sized, "_CELLS_PER_ROUND", 4 * 30**2)
     v, truth = normalised(np.arange(30.0))
