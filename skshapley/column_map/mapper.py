@@ -1,5 +1,6 @@
 """Making the map of a chain of steps: prove what can be proved, and test the rest."""
 
+import copy
 import warnings
 from dataclasses import replace
 from typing import Any
@@ -8,10 +9,18 @@ import numpy as np
 
 from skshapley.column_map.batches import batch_error, dense, rare_columns, read_cells
 from skshapley.column_map.declarations import Declarations, column_names
+from skshapley.column_map.imputers import Imputation, marker_of, reads_other_columns, stand_in
 from skshapley.column_map.mapping import IF_KNOWN, WAYS_OUT, Kept, MapOptions, Preprocessing, Tested
-from skshapley.column_map.probing import Probe, telling_rows
+from skshapley.column_map.probing import MAX_PLAYERS, Probe, telling_rows
 from skshapley.column_map.stock_steps import CONSTANT
-from skshapley.column_map.tracing import UNKNOWN, UNPROVED, Trace, name_of, trace_steps
+from skshapley.column_map.tracing import (
+    UNKNOWN,
+    UNPROVED,
+    Trace,
+    name_of,
+    steps_before,
+    trace_steps,
+)
 from skshapley.models.problem import Problem
 from skshapley.models.steps import flatten, transformed, width_of
 from skshapley.models.unsupported import UnsupportedModelError
@@ -32,11 +41,13 @@ class ColumnMapper:
     def __init__(self, problem: Problem, options: MapOptions | None) -> None:
         self.problem, self.options = problem, options
         self.sample = sample_rows(problem.background)
+        self.folds_by_trial = False  # whether a step was only tested to be affine
         self.kept: dict[tuple[Any, ...], Kept] = {}
         declared = None if options is None else options.declared
         self.declarations = Declarations(declared, problem, self.sample)
         self._tested: dict[tuple[Any, ...], Tested] = {}
         self._traced: dict[tuple[int, ...], tuple[Any, Trace]] = {}  # a held step keeps its id
+        self._plain: dict[tuple[int, ...], tuple[Any, list[Imputation]]] = {}
 
     def doubts(self, steps: list[Any]) -> list[Any]:
         """The plain steps, inside these, of which nothing can be proved."""
@@ -53,8 +64,40 @@ class ColumnMapper:
 
     def read(self, steps: list[Any]) -> Preprocessing:
         """Prove what can be proved, and test the rest."""
-        players, steps = self.problem.players, flatten(steps)
-        d = len(players)
+        steps = flatten(steps)
+        plain, imputations = self._with_plain_imputers(steps)
+        found = replace(self._read(plain), steps=steps)
+        if self.options is None or self.options.mixed != "keep":
+            return replace(found, imputations=tuple(imputations))
+        return replace(found, kept=self._keep(found.tested, steps)) if found.tested else found
+
+    def _with_plain_imputers(self, steps: list[Any]) -> tuple[list[Any], list[Imputation]]:
+        """The steps, with stand-ins for the imputers that read other columns."""
+        options = self.options or MapOptions()
+        if options.mixed == "raise" or not options.keeps_places:
+            return steps, []
+        plain, imputations = [], []
+        for n, trace in enumerate(self._traces(steps)[1:], 1):
+            if (key := tuple(map(id, steps[:n]))) not in self._plain:
+                self._plain[key] = self._replaced(steps[:n], trace.doubts)
+            plain.append(self._plain[key][0])
+            imputations += self._plain[key][1]
+        return plain, imputations
+
+    def _replaced(self, steps: list[Any], doubts: list[Any]) -> tuple[Any, list[Imputation]]:
+        """The last step, or a copy with stand-ins for those of its ``doubts`` that are imputers."""
+        stand_ins, imputations = {}, []
+        for imputer in filter(reads_other_columns, doubts):
+            before = steps_before(imputer, steps, self.sample.native) or []
+            with warnings.catch_warnings(action="ignore"):  # the imputer has said the same
+                stand_ins[id(imputer)], filled = stand_in(imputer, transformed(before, self.sample))
+            is_late = not all(map(reads_other_columns, self.doubts(before)))
+            imputations.append(Imputation(before, filled, marker_of(imputer), is_late))
+        # What is in the memo of a copy takes the place of its original, at any depth.
+        return copy.deepcopy(steps[-1], stand_ins) if stand_ins else steps[-1], imputations
+
+    def _read(self, steps: list[Any]) -> Preprocessing:
+        players, d = self.problem.players, len(self.problem.players)
         if not steps:
             return Preprocessing([], players.of_column, d)
         n_tested, head, sources = self._split(steps)
@@ -72,8 +115,7 @@ class ColumnMapper:
             # What the steps say of made-up rows would tell the user nothing.
             with warnings.catch_warnings(action="ignore"):
                 self._tested[key] = self._test(steps[:n_tested], head, columns, names, declared)
-        tested = self._tested[key]
-        return Preprocessing(steps, proved, d, tested, self._keep(tested))
+        return Preprocessing(steps, proved, d, self._tested[key])
 
     def _split(self, steps: list[Any]) -> tuple[int, Trace, Array]:
         """How many steps to test, their trace, and their output behind each final column."""
@@ -124,6 +166,9 @@ class ColumnMapper:
             )
         options, probe = self.options or MapOptions(), self._probe(steps, columns, origins)
         reads = [declared.get(j, own) for j, own in zip(columns.tolist(), probe.reads, strict=True)]
+        if options.mixed == "share" and len(probe.players) > MAX_PLAYERS:  # too many to search
+            everyone, is_searched = frozenset(range(len(probe.players))), False
+            reads = [own or everyone for own in reads]
         probe = replace(probe, reads=tuple(reads))
         rare = rare_columns(probe.cells(transformed(steps, self.sample)))
         start = Tested(probe, [names[j] for j in columns], is_declared, rare, is_searched, options)
@@ -142,25 +187,39 @@ class ColumnMapper:
             probe = probe.confirmed(background, self.sample, _IN_FIT if is_searched else budget)
         return start.learned(probe, in_fit=True)
 
-    def _keep(self, tested: Tested) -> dict[int, int]:
+    def _keep(self, tested: Tested, steps: list[Any]) -> dict[int, int]:
         """Make players of the mixed columns; members that make the same one share it."""
         players, probe = self.problem.players, tested.probe
         mixed = [place for place, reads in enumerate(probe.reads) if len(reads) > 1]
-        if tested.options.mixed != "keep" or not mixed:
+        if not mixed:
             return {}
-        cells = dense(read_cells(transformed(probe.steps, self.sample), probe.columns[mixed]))
+        steps = steps[: len(probe.steps)]  # the user's own, without stand-ins
+        cells = dense(read_cells(transformed(steps, self.sample), probe.columns[mixed]))
         taken = {*players.names, *self.problem.background.names}
         taken |= {kept.name for kept in self.kept.values()}
         owners = {}
         for place, column in zip(mixed, cells.T, strict=True):
             name, reads = tested.names[place], probe.reads[place]
+            if tested.options.keeps_places and (own := self._replaced_input(name, reads, column)):
+                owners[place] = own[0]
+                continue
             if (key := (name, reads, column.tobytes())) not in self.kept:
                 while name in taken:
                     name += " (derived)"
                 taken.add(name)
-                self.kept[key] = Kept(name, reads, probe.steps, int(probe.columns[place]))
+                self.kept[key] = Kept(name, reads, steps, int(probe.columns[place]))
             owners[place] = len(players) + list(self.kept).index(key)
         return owners
+
+    def _replaced_input(self, name: str, reads: frozenset[int], cells: Array) -> list[int]:
+        """The input whose place a mixed column takes: it has that name, or mostly those cells."""
+        sample, players, names = self.sample, self.problem.players, self.sample.names
+        inputs = np.flatnonzero(np.isin(players.of_column, list(reads)))
+        found = [j for j in inputs if names[j] in (name, name.rpartition("__")[2])]
+        if not found and not rare_columns(cells[:, None])[0]:
+            is_same = dense(read_cells(sample, inputs)) == cells[:, None]
+            found = list(inputs[is_same.mean(axis=0) > 0.5])
+        return players.of_column[found].tolist()
 
 
 def read_preprocessing(problem: Problem) -> Preprocessing:

@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from skshapley.column_map.batches import differences, read_cells, slack_of
-from skshapley.column_map.probing import Probe, separating_masks
+from skshapley.column_map.imputers import Imputation
+from skshapley.column_map.probing import MAX_SHARED, Probe, separating_masks
 from skshapley.column_map.tracing import UNKNOWN, name_of
 from skshapley.models.steps import branches_of, flatten, run_step, transformed, width_of
 from skshapley.models.unsupported import UnsupportedModelError
@@ -17,12 +17,10 @@ from skshapley.tables import Table, as_table
 from skshapley.utils.typing import Array
 from skshapley.utils.validation import listing
 
-MAX_SHARED = 6
-
 WAYS_OUT = (
-    "Set mixed_columns='keep' to explain that column as a feature of its own, or "
-    "mixed_columns='share' for exact values on its inputs. Or use KernelShapley, or make those "
-    "columns one player with feature_groups."
+    "Set mixed_columns='keep' to explain that column as a feature of its own. For values on its "
+    "inputs, use AutoShapley with mixed_columns='share', or make them one player with "
+    "feature_groups."
 )
 
 
@@ -57,24 +55,6 @@ def _culprit(steps: list[Any], X: Any) -> Any:
     return None
 
 
-def check_shared(probe: Probe) -> None:
-    """Refuse more connected mixed inputs than can be enumerated for each pair of rows."""
-    pairs = [(min(reads), p) for reads in probe.reads if len(reads) > 1 for p in reads]
-    d = len(probe.players)
-    graph = sparse.csr_array(
-        (np.ones(len(pairs)), np.array(pairs, dtype=np.intp).reshape(-1, 2).T), (d, d)
-    )
-    component = connected_components(graph, directed=False)[1]
-    largest = np.flatnonzero(component == np.bincount(component).argmax())
-    if len(largest) > MAX_SHARED:
-        raise UnsupportedModelError(
-            f"In {probe.title}, the {len(largest)} columns "
-            f"{listing(probe.players.names[p] for p in largest)} are mixed with each other, and "
-            f"the limit of mixed_columns='share' is {MAX_SHARED}. Use mixed_columns='keep', "
-            "KernelShapley, or make some of them one player with feature_groups."
-        )
-
-
 # Hybrids that are tried in ``explain``.
 _PER_ROW, _PER_CALL = 4096, 16384
 IF_KNOWN = 32  # where every column is proved or declared
@@ -86,6 +66,7 @@ class MapOptions(NamedTuple):
     mixed: str = "raise"
     declared: Mapping[Any, Any] | None = None
     budget: int | None = None
+    keeps_places: bool = True  # whether a kept column that replaces an input is that player
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,25 +93,32 @@ class Tested:
             probe = probe.searched(rows, references, self.rare)
         return self if probe is self.probe else self.learned(probe, in_fit=False)
 
+    def leads(self, references: Table) -> dict[int, int]:
+        """For each mixed place, the input with the largest effect on it."""
+        probe, inputs = self.probe, {p: r for p, r in enumerate(self.probe.reads) if len(r) > 1}
+        effects = probe.effects(references, sorted(frozenset().union(*set(inputs.values()))))
+        return {p: max(sorted(own), key=effects[:, p].__getitem__) for p, own in inputs.items()}
+
     def learned(self, probe: Probe, *, in_fit: bool) -> Self:
         """Accept what the probe has found since, or raise."""
         mixed = self.options.mixed
         for place, (old, new) in enumerate(zip(self.probe.reads, probe.reads, strict=True)):
             advice = None
-            if new != old and self.declared[place]:
+            if len(new) == len(old):
+                continue
+            if self.declared[place]:
                 advice = "column_map declares otherwise: correct it."
-            elif new != old and len(new) > 1 and mixed == "raise":
+            elif len(new) > 1 and mixed == "raise":
                 advice = WAYS_OUT
-            elif new != old and len(new) > 1 >= len(old) and mixed == "keep" and not in_fit:
+            elif len(new) > 1 >= len(old) and mixed == "keep" and not in_fit:
                 advice = "The background did not show this. Declare it in column_map."
             if advice:
-                raise mixing_error(probe, place, max(new - old), self.names[place], advice)
+                raise mixing_error(probe, place, min(new - old), self.names[place], advice)
         mixed_places = [place for place, reads in enumerate(probe.reads) if len(reads) > 1]
         for place in mixed_places[:2]:
             probe.check_witnesses(place)
-        if mixed == "share":
-            check_shared(probe)
-        return replace(self, probe=replace(probe, follows_mixed=mixed == "share"))
+        most = MAX_SHARED if mixed == "share" else 1
+        return replace(self, probe=replace(probe, most_followed=most))
 
 
 @dataclass(frozen=True)
@@ -141,7 +129,8 @@ class Preprocessing:
     proved: Array  # per column a player or CONSTANT, or ``n_players`` + a place in the probe
     n_players: int = UNKNOWN  # of the input
     tested: Tested | None = None
-    kept: Mapping[int, int] = field(default_factory=dict)  # the player of a mixed place
+    kept: Mapping[int, int] = field(default_factory=dict)  # the player that a mixed place follows
+    imputations: tuple[Imputation, ...] = ()  # the map holds only where these find no gaps
 
     def transform(self, rows: Table) -> Table:
         """The final estimator's input, which is not to be changed."""
@@ -165,13 +154,20 @@ class Preprocessing:
             zip(columns.tolist(), (self.proved[columns] - self.n_players).tolist(), strict=True)
         )
 
-    @property
+    @cached_property
     def shared(self) -> dict[int, tuple[int, ...]]:
         """The players of each column whose value is to be shared among several."""
         if self.tested is None or self.tested.options.mixed != "share":
             return {}
-        reads = {j: self.tested.probe.reads[place] for j, place in self.tested_columns().items()}
-        return {j: tuple(sorted(players)) for j, players in reads.items() if len(players) > 1}
+        reads = self.tested.probe.reads
+        inputs = {own: tuple(sorted(own)) for own in set(reads) if len(own) > 1}
+        places = self.tested_columns().items()
+        return {j: inputs[reads[p]] for j, p in places if reads[p] in inputs and p not in self.kept}
+
+    def nearby(self, references: Table) -> Self:
+        """The map of a nearby game: each mixed column follows the input that moves it most."""
+        leads = {} if self.tested is None or not self.shared else self.tested.leads(references)
+        return replace(self, kept={**self.kept, **leads}, imputations=())
 
 
 class Kept(NamedTuple):

@@ -172,6 +172,7 @@ def walks_to(hybrids: Hybrids, leading: Array) -> Iterator[tuple[Hybrids, Array,
         yield Hybrids.crossed(first[None], second[None], masks), pairs, np.r_[order, steps]
 
 
+MAX_SHARED = 6  # inputs of a column whose coalitions are enumerated for a pair of rows
 MAX_PLAYERS = 2000  # following one mismatch takes twice as many rows
 
 _CELLS_PER_CALL = 1 << 23
@@ -197,7 +198,7 @@ class Probe:
     columns: Array
     reads: tuple[frozenset[int], ...]  # per column; empty while it has never changed
     witnesses: dict[tuple[int, int], Witness]  # by place in ``columns`` and player
-    follows_mixed: bool = True  # whether columns with several players are confirmed too
+    most_followed: int = MAX_SHARED  # a column known to have more players is no longer tested
 
     @property
     def title(self) -> str:
@@ -320,7 +321,7 @@ class Probe:
             if len(reads) <= 1:
                 is_first = hybrids.masks[:, min(reads)] if reads else False
                 expected = take_rows(parents[:, places], hybrids.second + steps * is_first)
-            elif self.follows_mixed:
+            elif len(reads) <= self.most_followed:
                 only = hybrids.masks & np.isin(np.arange(len(self.players)), list(reads))
                 expected = self._mixed_cells(pool, hybrids._replace(masks=only))[:, places]
                 allowed = with_cancellation(allowed, parents[:, places])
@@ -346,28 +347,38 @@ class Probe:
         cells = self._mixed_cells(pool, stops)
         finer = slack.copy()
         finer[columns] /= 2 * d  # several weak inputs may have added up to the mismatch
+        news: dict[int, dict[int, int]] = defaultdict(dict)  # a step for each place and player
         for allowed in slack, finer:
             steps, places = differences(cells[ends[:, 0]], cells[ends[:, 1]], allowed)
-            found = np.unique(places * d + players[steps]).tolist()
-            if any(each % d not in self.reads[each // d] for each in found):
+            for i in np.unique(places * d + players[steps], return_index=True)[1]:
+                if (player := int(players[steps[i]])) not in self.reads[places[i]]:
+                    news[int(places[i])][player] = steps[i]
+            if news:
                 break
-        _, first = np.unique(places * d + players[steps], return_index=True)
-        reads, witnesses = list(self.reads), dict(self.witnesses)
-        slack = with_cancellation(slack, parents)
-        rows = (
-            as_table(self._mix(pool, stops.take(ends[steps[first]].ravel())))
-            if len(first)
-            else pool
-        )
-        for i, (step, place) in enumerate(zip(steps[first], places[first].tolist(), strict=True)):
-            player = int(players[step])
-            if player not in reads[place]:
-                reads[place] |= {player}
-                values, pair = dense(cells[ends[step]])[:, place], slice(2 * i, 2 * i + 2)
-                witnesses[place, player] = Witness(rows.take(pair), values, slack)
-        if tuple(reads) == self.reads:  # no player is to blame
+        else:  # no player is to blame
             raise batch_error(self.title)
-        return replace(self, reads=tuple(reads), witnesses=witnesses)
+        shown = [(place, *each) for place, new in news.items() for each in islice(new.items(), 2)]
+        rows = as_table(self._mix(pool, stops.take(ends[[step for *_, step in shown]].ravel())))
+        witnesses, slack = dict(self.witnesses), with_cancellation(slack, parents)
+        for i, (place, player, step) in enumerate(shown):
+            values = dense(cells[ends[step]])[:, place]
+            witnesses[place, player] = Witness(rows.take(slice(2 * i, 2 * i + 2)), values, slack)
+        reads = tuple(own.union(news.get(place, ())) for place, own in enumerate(self.reads))
+        return replace(self, reads=reads, witnesses=witnesses)
+
+    def effects(self, rows: Table, movers: list[int]) -> Array:
+        """How much each of these players moves each column, ``(n_players, n_columns)``."""
+        d, n = len(self.players), max(2, min(128, self._rows_per_call // (len(movers) + 1)))
+        # Sorted, so that neither row order nor repeats matter.
+        pool = rows.take(np.random.default_rng(0).choice(rows.distinct()[0], 2 * n))
+        masks = np.vstack([np.zeros(d, dtype=bool), np.eye(d, dtype=bool)[movers]])
+        hybrids = Hybrids.crossed(np.arange(n), np.arange(n, 2 * n), masks)
+        cells = dense(self._mixed_cells(pool, hybrids)).reshape(n, len(masks), -1)
+        effects = np.zeros((d, len(self.columns)))
+        with np.errstate(invalid="ignore"):  # by roots, since ratios have heavy tails
+            changes = np.nan_to_num(np.sqrt(np.abs(cells[:, 1:] - cells[:, :1])), posinf=0)
+        effects[movers] = changes.mean(axis=0)
+        return effects
 
     def check_witnesses(self, place: int) -> None:
         """Raise if what looked like a dependence of this column is gone when rows go alone."""

@@ -69,6 +69,19 @@ def _trace_step(step: Any, X: Any, origins: Array, output: Any, doubts: list[Any
     return np.full(width_of(output), UNKNOWN if origin == CONSTANT else origin | UNPROVED)
 
 
+def steps_before(wanted: Any, steps: list[Any], X: Any) -> list[Any] | None:
+    """The plain steps that lead from ``X`` to one that is somewhere inside these."""
+    steps = flatten(steps)
+    for n, step in enumerate(steps):
+        if step is wanted:
+            return steps[:n]
+        for branch in branches_of(step, X) or []:
+            if (inner := steps_before(wanted, branch.steps, X)) is not None:
+                return steps[:n] + inner
+        X = run_step(step, X)
+    return None
+
+
 def name_of(step: Any) -> str:
     """A step's class, with its function if it only wraps one."""
     if isinstance(step, FunctionTransformer) and step.func is not None:

@@ -114,6 +114,7 @@ class Engine(ABC):
     block_rows: int  # the most rows per call of ``explain``, which bounds memory
     is_exact: bool = False
     is_additive: bool = False  # a coalition is worth the base value plus its members' values
+    relies_on_maps: bool = True  # else its values hold whatever the steps do with columns
     n_draws: int = 0  # the most references that it samples for a row, where the model is read
     quantity: str = SHAPLEY.name
     kept: Sequence[Kept] = ()  # mixed columns that follow the players, as features of their own

@@ -1,12 +1,15 @@
 """The engine of the explainers that read the model, and what it confirms on each call."""
 
 import copy
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Self
 
 from skshapley.column_map.mapping import Tested
 from skshapley.engines.base import Attribution, Engine
 from skshapley.engines.families import Reading, Request
+from skshapley.engines.mixed_columns import TooMixedError
+from skshapley.engines.nearby import interactions_of, solved
 from skshapley.engines.terms import SumEngine
 from skshapley.models.agreement import mixed_rows
 from skshapley.models.heads import Curve
@@ -28,7 +31,7 @@ class CompositeEngine(Engine):
         # Code of the user's own, or a curve, may differ from its reading on unusual rows alone.
         has_curve = any(isinstance(head, Curve) for head in reading.composition.heads)
         self.is_doubtful = has_curve or not reading.is_stock
-        self.inner = _assemble(request, reading)
+        self.inner = solved(request, reading, _assemble)
         self.base_value, self.block_rows = self.inner.base_value, self.inner.block_rows
         self.is_exact, self.n_draws = self.inner.is_exact, self.inner.n_draws
         self._rebuilt: dict[Any, Any] = {}
@@ -38,7 +41,8 @@ class CompositeEngine(Engine):
         self._check_hybrids(self.inner, probe)
 
     def interactions(self, n_jobs: int | None) -> Self:
-        self.inner.interactions(n_jobs)  # so that a refusal comes before any work
+        with suppress(TooMixedError):
+            self.inner.interactions(n_jobs)  # so that a refusal comes before any work
         paired = copy.copy(self)
         paired.pairs = True
         return paired
@@ -57,17 +61,19 @@ class CompositeEngine(Engine):
     def run(self, rows: Table, **options: Any) -> Attribution:
         inner = self.confirmed(rows)
         if self.pairs:
-            inner = inner.interactions(options.get("n_jobs"))
+            inner = interactions_of(inner, self.request, options.get("n_jobs"))
         return inner.run(rows, **options)
 
     def confirmed(self, rows: Table) -> Engine:
         inner = self._amended(rows)
         if self.is_doubtful:
             self._check_hybrids(inner, rows)
-        return inner
+        return inner.confirmed(rows)
 
     def _amended(self, rows: Table) -> Any:
         """``inner``, or a copy in which the columns that these rows first changed have players."""
+        if not self.inner.relies_on_maps:
+            return self.inner
         found: dict[Any, Tested] = {
             tested: tested.confirmed(rows, self._others) for tested in self.tested
         }
@@ -77,7 +83,8 @@ class CompositeEngine(Engine):
         if (inner := self._rebuilt.get(key)) is None:
             assert self.reading is not None
             reading = self.reading.remapped(lambda own: replace(own, tested=found.get(own.tested)))
-            inner = _assemble(self.request, reading)
+            # Exact values stay so where they can, as a row's must not depend on its batch.
+            inner = solved(replace(self.request, stays_exact=self.is_exact), reading, _assemble)
             self._rebuilt = dict([*self._rebuilt.items(), (key, inner)][-_REBUILT_KEPT:])
         return inner
 
@@ -101,7 +108,9 @@ def _assemble(request: Request, reading: Reading) -> Any:
     """An engine that can also ``check`` rows against the model."""
     problem, composition = request.problem, reading.composition
     # Under a head the budget is the sampler's, which needs the exact values of the scores.
-    parts = reading.engines(replace(request, budget=None) if composition.heads else request)
+    parts = reading.engines(
+        replace(request, budget=None, has_head=True) if composition.heads else request
+    )
     is_whole = (
         composition.members[0].model is problem.response.model and problem.response.scale == "raw"
     )

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Self
 
 from skshapley.column_map import ColumnMapper, MapOptions, Preprocessing
 from skshapley.column_map.mapping import Kept
+from skshapley.engines.mixed_columns import TooMixedError
 from skshapley.engines.terms import TermEngine
 from skshapley.models.composition import Composition, Member
 from skshapley.models.libraries import rule_of
@@ -31,6 +32,8 @@ class Request:
     budget: int | None = None
     tol: float | None = None
     n_jobs: int | None = None
+    has_head: bool = False  # so that the values serve only as the control of its walks
+    stays_exact: bool = False  # mixed columns are then shared at any cost
     # For one term:
     n_players: int = 0  # with the mixed columns that are kept
     place: int = 0  # among the terms, each of which draws its own random numbers
@@ -41,9 +44,11 @@ class Term(NamedTuple):
 
     response: Response  # the members' own version of it
     maps: list[Preprocessing]  # the columns that it reads, and their players
-    build: Callable[
-        [Request, list[Preprocessing]], list[TermEngine]
-    ]  # from these maps, or amended ones
+    # From these maps, or amended ones.
+    build: Callable[[Request, list[Preprocessing]], list[TermEngine]]
+    # Whether ``build`` takes maps with mixed columns. If not, or if it raises ``TooMixedError``,
+    # it gets those of a nearby game, and ``engines/nearby.py`` does the rest.
+    shares: bool = False
 
 
 class Family(NamedTuple):
@@ -63,7 +68,9 @@ class Reading:
     scores: Response  # the members' own raw scores, weighted and added up
     terms: list[Term]
     kept: list[Kept]
-    is_stock: bool  # else some predict is the user's, and may do anything on unusual rows
+    is_stock: (
+        bool  # else some predict or folded step is the user's, and may do anything on unusual rows
+    )
 
     @property
     def maps(self) -> list[tuple[Any, Preprocessing]]:
@@ -76,6 +83,8 @@ class Reading:
 
     def engines(self, request: Request) -> list[TermEngine]:
         """The engines whose values add up to those of the scores."""
+        if any(own.shared for term in self.terms if not term.shares for own in term.maps):
+            raise TooMixedError
         n_players = len(request.problem.players) + len(self.kept)
         return [
             engine
@@ -109,4 +118,4 @@ def read_model(
     models = [problem.response.model, *(member.model for member in members)]
     kept = list(mapper.kept.values())
     is_known = all(is_stock(model) or rule_of(model) for model in models)
-    return Reading(composition, scores, terms, kept, is_known)
+    return Reading(composition, scores, terms, kept, is_known and not mapper.folds_by_trial)

@@ -1,11 +1,12 @@
 """The values that mixed columns take on the hybrids of explained rows and references."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
 from skshapley.column_map import Preprocessing
-from skshapley.column_map.probing import Hybrids
+from skshapley.column_map.probing import MAX_SHARED, Hybrids
+from skshapley.models.unsupported import UnsupportedModelError
 from skshapley.models.wrappers import apply_steps
 from skshapley.tables import Players, Table, as_table
 from skshapley.tables.cells import sorted_codes
@@ -14,21 +15,43 @@ from skshapley.utils.typing import Array
 
 _CELLS_PER_CALL = 1 << 23
 
+# What the alternative to sharing costs: the mixed rows that a sampler passes through the steps.
+CALLED_ROWS = 16384
+STEPS_CYCLES = 2500  # for one of them
+
+
+class TooMixedError(UnsupportedModelError):
+    """A term cannot follow its mixed columns, or only at more cost than calling the pipeline."""
+
+
+def bits_of(shared: Mapping[int, tuple[int, ...]], n_players: int) -> Array:
+    """A bit for each input of a mixed column, else -1. Inputs that meet in no column share one."""
+    bit, sets = np.full(n_players, -1), set(shared.values())
+    if max(map(len, sets)) > MAX_SHARED:
+        raise TooMixedError
+    for player in sorted({p for inputs in sets for p in inputs}):
+        taken = {bit[other] for inputs in sets if player in inputs for other in inputs}
+        bit[player] = min(set(range(len(taken) + 1)) - taken)
+    if bit.max() >= MAX_SHARED:
+        raise TooMixedError
+    return bit
+
+
+def count_patterns(bit: Array) -> int:
+    return 2 << int(bit.max())
+
 
 class Patterns:
     """Hybrids that show every mixed column under every choice of its inputs.
 
-    Inputs that meet in no column share a bit of the pattern, so two ratios take two bits.
+    A pattern says which of the ``bits_of`` are present, so two ratios take four.
     """
 
-    def __init__(self, preprocessing: Preprocessing, players: Players, references: Table) -> None:
+    def __init__(
+        self, preprocessing: Preprocessing, bit: Array, players: Players, references: Table
+    ) -> None:
         self.preprocessing, self.references = preprocessing, references
-        self.bit = np.full(len(players), -1)
-        sets = set(preprocessing.shared.values())
-        for player in sorted({p for inputs in sets for p in inputs}):
-            taken = {self.bit[other] for inputs in sets if player in inputs for other in inputs}
-            self.bit[player] = min(set(range(len(taken) + 1)) - taken)
-        self.n_patterns = 2 << int(self.bit.max())
+        self.bit, self.n_patterns = bit, count_patterns(bit)
         self.columns = np.flatnonzero(self.bit[players.of_column] >= 0)
         between = np.arange(1, self.n_patterns - 1)[:, None]
         self.masks = players.column_masks(
@@ -66,5 +89,8 @@ class Patterns:
 
 
 def _distinct(codes: Array) -> tuple[Array, Array]:
-    _, first, place = np.unique(codes, axis=0, return_index=True, return_inverse=True)
-    return first, place.ravel()
+    keys = np.zeros(len(codes), dtype=np.int64)
+    for column in codes.T:  # far quicker than comparing rows
+        keys = keys * (column.max() + 2) + column + 1
+        _, first, keys = np.unique(keys, return_index=True, return_inverse=True)
+    return first, keys

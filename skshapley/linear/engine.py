@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from skshapley.engines.base import Attribution, Engine
+from skshapley.engines.mixed_columns import TooMixedError
 from skshapley.engines.terms import TermEngine, Walker, Walks, called_walker, own_output
 from skshapley.linear.gaussian import Conditioning
 from skshapley.linear.mixed_columns import SharedColumns
@@ -150,7 +151,6 @@ class LinearEngine(TermEngine):
         self.response, self.terms, self.conditioning = response, terms, conditioning
         self.of_column = problem.players.of_column
         self.is_exact = conditioning is None or conditioning.is_exact
-        self.is_quick = not any(term.shared for term in terms)
         self.is_additive = all(term.is_additive for term in terms) and conditioning is None
         self.players = np.unique(np.concatenate([term.players for term in terms]))
         per_row = terms[0].n_players * response.n_outputs
@@ -169,10 +169,10 @@ class LinearEngine(TermEngine):
         values = self.terms[0].values(cells)
         for term in self.terms[1:]:
             values += term.values(term.columns(rows))
-        for term in self.terms:
-            if term.shared:
-                term.shared.add(rows, values)
         predictions = self.base_value + values.sum(axis=1)
+        for term in self.terms:
+            if term.shared:  # whose values may be large and cancel
+                predictions += term.shared.add(rows, values)
         if not np.isfinite(predictions).all():
             raise ValueError("The model's score overflows float64 on some rows. Rescale them.")
         std_errors = None
@@ -196,10 +196,12 @@ class LinearEngine(TermEngine):
         return totals, rounding + (np.abs(own) + floor) * share
 
     def interactions(self, n_jobs: int | None) -> Engine:
-        if not self.is_quick or self.conditioning is not None:
+        if any(term.shared for term in self.terms):
+            raise TooMixedError
+        if self.conditioning is not None:
             raise UnsupportedModelError(
-                "A linear model has no interactions here with Gaussian removal, or with mixed "
-                "columns other than polynomial ones. Use ExactShapley or KernelShapley."
+                "A linear model has no interactions here with Gaussian removal. Use ExactShapley "
+                "or KernelShapley."
             )
         return _Interactions(self)
 

@@ -6,6 +6,7 @@ from skshapley.column_map import ColumnMapper, Preprocessing
 from skshapley.engines.families import Family, Request, Term
 from skshapley.engines.terms import TermEngine
 from skshapley.linear.engine import CentredTerm, LinearEngine
+from skshapley.linear.mixed_columns import check_worth_sharing
 from skshapley.linear.polynomial import Monomials, polynomial_form
 from skshapley.linear.reader import Term as LinearTerm
 from skshapley.linear.reader import is_linear, read_terms
@@ -20,13 +21,16 @@ def _read(whole: Response, members: list[Member], mapper: ColumnMapper) -> list[
 
 
 def linear_term(response: Response, terms: list[LinearTerm]) -> Term:
-    return Term(response, [term.preprocessing for term in terms], partial(_build, response, terms))
+    maps = [term.preprocessing for term in terms]
+    return Term(response, maps, partial(_build, response, terms), shares=True)
 
 
 def _build(
     response: Response, terms: list[LinearTerm], request: Request, maps: list[Preprocessing]
 ) -> list[TermEngine]:
     assert request.references is not None
+    for term, columns in zip(terms, maps, strict=True):
+        check_worth_sharing(columns, request, is_linear=term.factors is None)
     common = response, request.problem.players, request.n_players, *request.references
     forms = [
         CentredTerm(LinearTerm(columns, term.coefficients), *common)

@@ -1,6 +1,8 @@
 """A linear model and the steps in front of it, read as a sum of one function per player."""
 
+import warnings
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import combinations, combinations_with_replacement
 from typing import Any, NamedTuple
 
@@ -18,11 +20,13 @@ from sklearn.svm import SVC, NuSVC
 
 from skshapley.column_map import ColumnMapper, Preprocessing
 from skshapley.column_map.stock_steps import CONSTANT, imputer_columns, source_columns
-from skshapley.column_map.tracing import name_of
+from skshapley.column_map.tracing import name_of, steps_before
 from skshapley.models.response import Response
-from skshapley.models.steps import branches_of, flatten, is_stock, width_of
+from skshapley.models.steps import branches_of, flatten, is_stock, run_step, transformed, width_of
 from skshapley.models.unsupported import UnsupportedModelError
 from skshapley.models.wrappers import TakeColumns, apply_steps, library_of
+from skshapley.tables import as_table
+from skshapley.tables.sparse import SparseTable
 from skshapley.utils.parallel import row_blocks
 from skshapley.utils.typing import Array
 
@@ -115,6 +119,8 @@ def rounding_of(*holders: Any) -> float:
 
 # The matrices of scikit-learn's affine transformers.
 
+
+_FAR, _WIDEST_TESTED = 2.0**40, 5000
 
 _PROJECTIONS = (
     decomposition.TruncatedSVD,
@@ -228,12 +234,17 @@ def fold_steps(
 ) -> list[Term]:
     """``read_terms`` for any coefficients of the steps' output, which may be sparse."""
     products &= mapper.options is None or mapper.options.mixed != "keep"
-    return list(_fold(mapper, flatten(steps), coefficients, to_input=False, products=products))
+    steps = flatten(steps)
+    tested = {id(step): _tested_matrix(mapper, step, steps) for step in mapper.doubts(steps)}
+    own = {key: found for key, found in tested.items() if found is not None}
+    return list(_fold(mapper, steps, coefficients, own, to_input=False, products=products))
 
 
 def read_affine(mapper: ColumnMapper, responses: list[Response]) -> Coefficients:
     """The coefficients of the input columns, for members that are affine on finite rows."""
-    folded = (_fold(mapper, flatten(own.steps), _final(own), to_input=True) for own in responses)
+    folded = (
+        _fold(mapper, flatten(own.steps), _final(own), {}, to_input=True) for own in responses
+    )
     parts = [term.coefficients for terms in folded for term in terms]
     return Coefficients(
         np.sum([part.values for part in parts], axis=0),
@@ -252,12 +263,19 @@ def _fold(
     mapper: ColumnMapper,
     steps: list[Any],
     coefficients: Coefficients,
+    own: dict[int, Array],
     *,
     to_input: bool,
     products: bool = False,
 ) -> Iterator[Term]:
-    """Move the coefficients back through the last steps until the rest keeps players apart."""
-    foldable = (projects(step) or (products and _multiplies(step)) for step in mapper.doubts(steps))
+    """Move the coefficients back through the last steps until the rest keeps players apart.
+
+    ``own`` has the matrices of the user's affine steps, by their ids.
+    """
+    foldable = (
+        projects(step) or id(step) in own or (products and _multiplies(step))
+        for step in mapper.doubts(steps)
+    )
     if not steps or not (to_input or any(foldable)):
         yield Term(mapper.read(steps), coefficients)
         return
@@ -270,6 +288,8 @@ def _fold(
     branches = branches_of(last, X)
     if branches is None:
         matrix = affine_matrix(last, width_of(X), coefficients.values.shape[0], finite=to_input)
+        if id(last) in own:
+            matrix, mapper.folds_by_trial = own[id(last)], True
         if matrix is None and to_input:
             raise UnsupportedModelError(
                 "Gaussian removal has a closed form only for a model that is affine in its input "
@@ -280,7 +300,7 @@ def _fold(
             yield Term(_unfolded(mapper, steps), coefficients)
             return
         folded = coefficients.behind(matrix, rounding=rounding_of(*vars(last).values()))
-        yield from _fold(mapper, earlier, folded, to_input=to_input, products=products)
+        yield from _fold(mapper, earlier, folded, own, to_input=to_input, products=products)
         return
     start = 0
     for branch in branches:
@@ -288,8 +308,43 @@ def _fold(
         stop = start + width_of(_sample_after(mapper, chain))
         if stop > start:
             share = coefficients.share(slice(start, stop), branch.weight)
-            yield from _fold(mapper, chain, share, to_input=to_input, products=products)
+            yield from _fold(mapper, chain, share, own, to_input=to_input, products=products)
         start = stop
+
+
+def _tested_matrix(mapper: ColumnMapper, step: Any, steps: list[Any]) -> Array | None:
+    """The matrix of a step of the user's own, if it mixes columns and trials show it to be affine.
+
+    It is measured far from the data, and must hold on the background and on its negative.
+    """
+    is_own = isinstance(step, preprocessing.FunctionTransformer) or not is_stock(step)
+    if not is_own or mapper.options is None or mapper.options.mixed != "share":
+        return None
+    before = steps_before(step, steps, mapper.sample.native) or []
+    with suppress(Exception), warnings.catch_warnings(action="ignore"):  # it need not take these
+        sample = transformed(before, mapper.sample)
+        if isinstance(sample, SparseTable) or (n := sample.to_float().shape[1]) > _WIDEST_TESTED:
+            return None
+
+        def run(cells: Array) -> Array:
+            return as_table(run_step(step, sample.with_numbers(cells).native)).to_float()
+
+        offset = run(np.zeros((2, n)))[0]
+        matrix = (run(_FAR * np.eye(n)) - offset) / _FAR
+        if (np.count_nonzero(matrix, axis=0) < 2).all():
+            return None
+        with suppress(Exception):
+            if np.isfinite(run(np.full((2, n), np.nan))).all():  # it fills gaps
+                return None
+        for table in (sample, transformed(before, mapper.problem.background)):
+            cells = table.to_float()
+            real = as_table(run_step(step, table.native)).to_float()
+            allowed = rounding_of(table.native) * (np.abs(cells) @ np.abs(matrix) + np.abs(offset))
+            for sign, found in (1, real), (-1, run(-cells)):
+                if not (np.abs(found - offset - sign * cells @ matrix) <= allowed).all():
+                    return None
+        return matrix
+    return None
 
 
 def _multiplies(step: Any) -> bool:

@@ -131,8 +131,10 @@ class TreeEngine(TermEngine):
         return self._ways(n_jobs, in_batch=together <= alone)
 
     def explain(self, rows: Table) -> Attribution:
-        ways = self._ways_for(len(rows))
-        return self._attribution(self._add_up(ways, self.forest.bin(rows), len(rows), slice(None)))
+        return self.explain_bins(self.forest.bin(rows), len(rows))
+
+    def explain_bins(self, bins: Array, n_rows: int) -> Attribution:
+        return self._attribution(self._add_up(self._ways_for(n_rows), bins, n_rows, slice(None)))
 
     def spread(self, rows: Table, **options: Any) -> Attribution:
         n_jobs, n_rows = options.get("n_jobs"), len(rows)

@@ -36,7 +36,7 @@ def _read(whole: Response, members: list[Member], mapper: ColumnMapper) -> list[
         ensemble = parts[0] if len(parts) == 1 else weighted_sum(parts, np.ones(len(parts)))
         response = member_response(whole, own, steps=own[0].steps)
         build = partial(_build, ensemble, response, own[0].weights)
-        terms.append(Term(response, [mapper.read(own[0].steps)], build))
+        terms.append(Term(response, [mapper.read(own[0].steps)], build, shares=True))
     return terms
 
 
@@ -52,7 +52,7 @@ def _build(
     from skshapley.trees.engine import TreeEngine
     from skshapley.trees.forest import Forest
     from skshapley.trees.kernels.descent import MAX_SLOTS
-    from skshapley.trees.mixed_columns import SharedTrees
+    from skshapley.trees.mixed_columns import shared_trees
     from skshapley.trees.sampled import SampledTrees
 
     (columns,), references, combinations = maps, request.references, ensemble.combinations
@@ -62,13 +62,7 @@ def _build(
         _check_path_dependent(ensemble, type(response.model).__name__, columns, used)
         return [TreeEngine.of(Forest(ensemble, columns), d, None, n_jobs)]
     if np.isin(used, list(columns.shared)).any():
-        if combinations is not None:
-            raise UnsupportedModelError(
-                "mixed_columns='share' cannot follow CatBoost's combinations of categories. Use "
-                "mixed_columns='keep', or train with max_ctr_complexity=1."
-            )
-        players = request.problem.players
-        return [SharedTrees(ensemble, columns, response, players, *references, n_jobs)]
+        return [shared_trees(ensemble, columns, request)]
     forest, engines = Forest(ensemble, columns), list[TermEngine]()
     if budget and budget < len(references[0]) and 0 < forest.n_slots <= MAX_SLOTS:
         seed = request.problem.seed, request.place
@@ -90,7 +84,7 @@ def _check_path_dependent(
         cause = "did not store the training weight of its nodes, which path-dependent values need"
     elif ensemble.combinations is not None:
         cause = "splits on combinations of columns, which training with max_ctr_complexity=1 avoids"
-    elif np.isin(used, list(preprocessing.shared)).any():
+    elif preprocessing.imputations or np.isin(used, list(preprocessing.shared)).any():
         cause = "splits on mixed columns, which only mixed_columns='keep' can follow here"
     elif unknown:
         cause = (

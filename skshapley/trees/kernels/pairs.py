@@ -11,10 +11,19 @@ import numpy as np
 from skshapley.engines.jit import helper, lean_kernel
 from skshapley.trees.kernels.binning import goes_right
 from skshapley.trees.kernels.layout import Trees
-from skshapley.trees.kernels.vectors import item, load, splat, store, where_greater, zero_lanes
+from skshapley.trees.kernels.vectors import (
+    item,
+    load,
+    multiply_add,
+    splat,
+    store,
+    where_greater,
+    zero_lanes,
+)
 from skshapley.utils.typing import Array
 
 OPEN, PRESENT, ABSENT = 0, 1, 2
+SETS = 8  # of weights, where there is more than one
 WORD = 128  # references in a set, which is a vector of two int64
 
 
@@ -44,9 +53,14 @@ def make_room(n_players: int, n_levels: int, n_nodes: int, n_patterns: int) -> R
 
 
 def weigh_sets(weights: Array) -> Array:
-    """The weight of every set of references in each byte of each word."""
-    padded = np.pad(weights, (0, -len(weights) % WORD)).reshape(-1, WORD // 8, 8)
-    return padded @ (np.arange(256) >> np.arange(8)[:, None] & 1)
+    """The weight of every set of references in each byte of each word.
+
+    ``weights`` is ``(n,)`` or ``(n, SETS)``, and that second axis stays the last.
+    """
+    padded = np.zeros((-(-len(weights) // WORD) * WORD, *weights.shape[1:]))
+    padded[: len(weights)] = weights
+    tables = (np.arange(256)[:, None] >> np.arange(8) & 1) @ padded.reshape(len(padded) // 8, 8, -1)
+    return tables.reshape(-1, WORD // 8, 256, *weights.shape[1:])
 
 
 def with_margin(bins: Array) -> Array:
@@ -154,6 +168,37 @@ def _credit(
 
 
 @helper
+def _credit_sets(
+    trees: Trees,
+    at: int,
+    refs: Array,
+    weights: Array,
+    depth: int,
+    mixing: Mixing,
+    room: Room,
+    out: Array,
+) -> None:
+    """``_weigh`` and ``_credit`` for ``SETS`` weights at once."""
+    low, high, n_present = splat(0.0, SETS), splat(0.0, SETS), 0
+    for byte in range(8):
+        low = low + load(weights, SETS * (256 * byte + (refs[0] >> 8 * byte & 255)), SETS)
+        high = high + load(weights, SETS * (256 * (8 + byte) + (refs[1] >> 8 * byte & 255)), SETS)
+    for i in range(depth):
+        n_present += item(room.state, item(room.decided, i)) == PRESENT
+    gain, loss = (
+        mixing.gates[n_present, depth - n_present],
+        -mixing.gates[depth - n_present, n_present],
+    )
+    for output in range(trees.values.shape[1]):
+        value = (low + high) * splat(item(trees.values, at * trees.values.shape[1] + output), SETS)
+        for i in range(depth):
+            player = item(room.decided, i)
+            share = splat(loss + (gain - loss) * (item(room.state, player) & PRESENT), SETS)
+            place = SETS * (output * out.shape[1] + player)
+            store(out, place, multiply_add(share, value, load(out, place, SETS)))
+
+
+@helper
 def _walk(
     trees: Trees,
     root: int,
@@ -180,7 +225,10 @@ def _walk(
             decided[depth], state[frame[4]] = frame[4], frame[5]
             depth += 1
         if nodes[at].right < 0:
-            _credit(trees, at, _weigh(frame, weights), depth, mixing, room, out)
+            if out.ndim == 2:  # which is settled in compiling
+                _credit(trees, at, _weigh(frame, weights), depth, mixing, room, out)
+            else:
+                _credit_sets(trees, at, frame, weights, depth, mixing, room, out)
             continue
         surely, maybe, player = _split(trees, at, at - root, mixing, bins, places, room)
         left, right, torn = at + 1, np.int64(nodes[at].right), refs & maybe & _others(surely)
@@ -211,6 +259,7 @@ def walk_pairs(
 ) -> None:
     """Add the leaves below mixed splits to ``out``, ``(n_rows, n_outputs, n_players)``.
 
+    With several sets of weights, ``out`` has them as a last axis.
     ``spans`` has each tree's root and number of nodes. ``bins`` are those of the rows, the
     references and their hybrids. ``starts`` are the places in the first two at which the hybrids'
     rows and references begin, and the number of those references.
