@@ -7,7 +7,7 @@ import pandas as pd
 
 from skshapley.column_map.mapping import Preprocessing
 from skshapley.column_map.stock_steps import CONSTANT
-from skshapley.column_map.tracing import UNPROVED
+from skshapley.column_map.symbolic import UNPROVED
 from skshapley.models.problem import Problem
 from skshapley.models.steps import branches_of, flatten, run_step, transformed, width_of
 from skshapley.models.wrappers import TakeColumns
@@ -130,7 +130,9 @@ def _describe(preprocessing: Preprocessing, players: Players, sample: Table) -> 
     for j, place in preprocessing.tested_columns().items():
         assert tested is not None
         reads[j] = sorted(tested.probe.reads[place])
-        how[j] = "declared" if tested.declared[place] else "tested"
+        how[j] = (
+            "declared" if tested.declared[place] else "proved" if tested.is_proved else "tested"
+        )
     inputs = [tuple(players.names[player] for player in own) for own in reads]
     names = pd.Index(column_names(preprocessing.steps, sample), name="column")
     return pd.DataFrame({"inputs": inputs, "how": how}, index=names)

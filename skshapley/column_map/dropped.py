@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skshapley.column_map.stock_steps import CONSTANT
-from skshapley.column_map.tracing import UNKNOWN, UNPROVED, trace_steps
+from skshapley.column_map.symbolic import MIXED, UNPROVED
+from skshapley.column_map.tracing import trace_steps
 from skshapley.models.steps import branches_of, flatten, run_step, width_of
 from skshapley.tables import Table
 from skshapley.utils.typing import Array
@@ -40,7 +41,7 @@ def _reaching(steps: list[Any], X: Any, wanted: Array | None) -> Array:
             wanted = wanted[n_outputs:]
         return found
     origins = trace_steps(steps[:1], X, np.arange(width)).origins[wanted]
-    if (origins == UNKNOWN).any():
+    if (origins >= MIXED).any():
         return ~found
     found[origins[origins != CONSTANT] % UNPROVED] = True
     return found

@@ -13,9 +13,8 @@ from skshapley.column_map.imputers import Imputation, marker_of, reads_other_col
 from skshapley.column_map.mapping import IF_KNOWN, WAYS_OUT, Kept, MapOptions, Preprocessing, Tested
 from skshapley.column_map.probing import MAX_PLAYERS, Probe, telling_rows
 from skshapley.column_map.stock_steps import CONSTANT
+from skshapley.column_map.symbolic import MIXED, UNPROVED, bound_of
 from skshapley.column_map.tracing import (
-    UNKNOWN,
-    UNPROVED,
     Trace,
     name_of,
     steps_before,
@@ -131,7 +130,7 @@ class ColumnMapper:
 
     def _probe(self, steps: list[Any], columns: Array, origins: Array) -> Probe:
         reads = tuple(
-            frozenset() if origin in (CONSTANT, UNKNOWN) else frozenset({origin % UNPROVED})
+            frozenset({origin % UNPROVED}) if CONSTANT < origin < MIXED else frozenset()
             for origin in origins.tolist()
         )
         like = transformed(steps, self.sample).take(slice(1))
@@ -154,7 +153,7 @@ class ColumnMapper:
         declared: dict[int, frozenset[int]],
     ) -> Tested:
         background, origins = self.problem.background, head.origins[columns]
-        is_searched = bool(((origins == UNKNOWN) & ~np.isin(columns, list(declared))).any())
+        is_searched = bool(((origins >= MIXED) & ~np.isin(columns, list(declared))).any())
         # A column declared to have no input has not changed yet, and may still find its player.
         declared = {j: reads for j, reads in declared.items() if reads}
         is_declared = np.isin(columns, list(declared))
@@ -185,7 +184,11 @@ class ColumnMapper:
         if (is_searched or not all(probe.reads)) and len(background) > _SAMPLE_ROWS:
             probe = start.learned(probe, in_fit=True).probe  # so that a refusal comes quickly
             probe = probe.confirmed(background, self.sample, _IN_FIT if is_searched else budget)
-        return start.learned(probe, in_fit=True)
+        # Nothing is left to find once each column has shown all that its code can read.
+        is_whole = probe.reads == tuple(map(bound_of, origins.tolist()))
+        is_proved = is_whole and bool((origins >= MIXED).all())
+        found = start.learned(probe, in_fit=True)
+        return replace(found, is_searched=is_searched and not is_whole, is_proved=is_proved)
 
     def _keep(self, tested: Tested, steps: list[Any]) -> dict[int, int]:
         """Make players of the mixed columns; members that make the same one share it."""

@@ -10,7 +10,8 @@ import numpy as np
 from skshapley.column_map.batches import differences, read_cells, slack_of
 from skshapley.column_map.imputers import Imputation
 from skshapley.column_map.probing import MAX_SHARED, Probe, separating_masks
-from skshapley.column_map.tracing import UNKNOWN, name_of
+from skshapley.column_map.symbolic import UNKNOWN
+from skshapley.column_map.tracing import name_of
 from skshapley.models.steps import branches_of, flatten, run_step, transformed, width_of
 from skshapley.models.unsupported import UnsupportedModelError
 from skshapley.tables import Table, as_table
@@ -79,9 +80,12 @@ class Tested:
     rare: Array  # whether it seldom or never changed in fit
     is_searched: bool  # whether any column's players rest on trial alone
     options: MapOptions
+    is_proved: bool = False  # whether its code can read no more than it was seen to
 
     def confirmed(self, rows: Table, references: Table) -> Self:
         """Test on rows to explain. Returns this, or a map in which more columns have players."""
+        if self.is_proved:
+            return self
         usual = min(_PER_ROW * len(rows), _PER_CALL) if self.is_searched else IF_KNOWN
         if len(rows) > 1:
             self.probe.check_batches(rows, references.take(references.probe_rows()))

@@ -49,6 +49,30 @@ _BINARY = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "or"
 _OTHER_OPERATORS = ("lt", "le", "gt", "ge", "eq", "ne", "neg", "pos", "abs", "invert")
 
 
+# Added to the player of a column that reads no other, but may read the rest of the batch.
+UNPROVED = 1 << 30
+# From here on, origins stand for columns that may read several players: at most those that
+# ``bound_of`` lists, or any.
+MIXED, UNKNOWN = 1 << 31, (1 << 32) - 1
+_BOUNDS: list[frozenset[int]] = []
+
+
+def bound_of(origin: int) -> frozenset[int] | None:
+    """All players that a column of this origin can read, if that is known."""
+    if origin >= MIXED:
+        return None if origin == UNKNOWN else _BOUNDS[origin - MIXED]
+    return frozenset() if origin == CONSTANT else frozenset({origin % UNPROVED})
+
+
+def _joined(origins: list[int]) -> int:
+    if any(UNPROVED <= origin < MIXED or origin == UNKNOWN for origin in origins):
+        raise Untraceable
+    bound = frozenset().union(*(bound_of(origin) or () for origin in origins))
+    if bound not in _BOUNDS:
+        _BOUNDS.append(bound)
+    return MIXED + _BOUNDS.index(bound)
+
+
 class Untraceable(BaseException):
     """The code did something that is not followed. ``except Exception`` there cannot hide it."""
 
@@ -189,8 +213,8 @@ class Tracked:
             raise Untraceable  # frames align by label, and vectors broadcast along rows
         stacked = np.array(np.broadcast_arrays(*(operand._origins for operand in tracked)))
         origins = stacked.max(axis=0)
-        if ((stacked != origins) & (stacked != CONSTANT)).any():
-            raise Untraceable  # two players meet in one cell
+        for j in np.flatnonzero(((stacked != origins) & (stacked != CONSTANT)).any(axis=0)):
+            origins[j] = _joined(stacked[:, j].tolist())  # two players meet in one cell
         data = function(*map(_reveal, args), **{k: _reveal(v) for k, v in kwargs.items()})
         moved = _labels(self._data) and _labels(data) not in ((), _labels(self._data))
         if moved or data.shape[0] != self._data.shape[0]:
@@ -334,7 +358,7 @@ _INSPECTING = frozenset({"type", "hasattr", "getattr", "repr", "dir", "vars"})
 
 
 def trace_code(step: Any, X: Any, origins: Array, output: Any) -> Array | None:
-    """The origins of ``output``, the step's result for ``X``; None if they are mixed or unknown.
+    """The origins of ``output``, the step's result for ``X``; None if they are unknown.
 
     Raises :class:`ReadsOtherRows` if the result is computed from a statistic of the batch.
     """

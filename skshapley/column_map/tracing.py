@@ -7,13 +7,9 @@ from sklearn.preprocessing import FunctionTransformer
 
 from skshapley.column_map.batches import BatchEffectError
 from skshapley.column_map.stock_steps import CONSTANT, source_columns
-from skshapley.column_map.symbolic import ReadsOtherRows, trace_code
+from skshapley.column_map.symbolic import MIXED, UNKNOWN, UNPROVED, ReadsOtherRows, trace_code
 from skshapley.models.steps import branches_of, flatten, is_stock, run_step, width_of
 from skshapley.utils.typing import Array
-
-# Added to the player of a column that reads no other, but may read the rest of the batch.
-UNPROVED = 1 << 30
-UNKNOWN = 2 * UNPROVED - 1  # in place of a player, for a column that may read several
 
 
 class Trace(NamedTuple):
@@ -58,10 +54,13 @@ def _trace_step(step: Any, X: Any, origins: Array, output: Any, doubts: list[Any
             "too: it passes the model batches of its own."
         ) from None
     if traced is not None:
+        if not np.isin(traced[traced >= MIXED], origins).all():  # it mixes, if only at times
+            doubts.append(step)
         return traced
     involved = origins[origins != CONSTANT]
     origin = involved.max(initial=CONSTANT)
-    if len(np.unique(involved | UNPROVED)) > 1 or (origin == UNKNOWN and len(involved) > 1):
+    is_mixed = origin >= MIXED and (is_custom or len(involved) > 1)
+    if is_mixed or len(np.unique(involved | UNPROVED)) > 1:
         origin = UNKNOWN
     elif not is_custom:
         return np.full(width_of(output), origin)

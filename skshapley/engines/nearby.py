@@ -20,7 +20,7 @@ from skshapley.column_map.probing import MAX_PLAYERS
 from skshapley.engines.base import Attribution, Engine
 from skshapley.engines.families import Reading, Request
 from skshapley.engines.games import SampledInteractions, resolve_budget, sampling_engine
-from skshapley.engines.mixed_columns import TooMixedError
+from skshapley.engines.mixed_columns import CALLED_ROWS, STEPS_CYCLES, TooMixedError
 from skshapley.games.game import Game
 from skshapley.games.interactions import interaction_method
 from skshapley.games.regression.kernel import kernel_method
@@ -130,7 +130,8 @@ def _nearby_games(request: Request, reading: Reading, assemble: Assemble) -> Nea
         return None
     columns = columns.nearby(references)
     nearby = assemble(replace(request, budget=None, tol=None), reading.remapped(lambda _: columns))
-    return NearbyGames(request, columns, nearby) if nearby.is_exact else None
+    is_quick = nearby.cycles(64) < 64 * CALLED_ROWS * STEPS_CYCLES
+    return NearbyGames(request, columns, nearby) if nearby.is_exact and is_quick else None
 
 
 def _pays(nearby: NearbyGames, real: ReferenceGames, budget: int, request: Request) -> bool:

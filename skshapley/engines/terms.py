@@ -75,6 +75,7 @@ class SumEngine(Engine):
         self.base_value = offset + sum(part.base_value for part in parts)
         self.block_rows = min(part.block_rows for part in parts)
         self.is_exact = all(part.is_exact for part in parts)
+        self.n_draws = max(part.n_draws for part in parts)
         self.is_additive = all(part.is_additive for part in parts)
         # A wrapper weights and adds its members' outputs in their precision.
         self.slack = 0.0 if is_whole else max(1e-12, 8 * max(part.precision for part in parts))

@@ -9,6 +9,7 @@ distribution of the mixed inputs (Deville and Särndal, 1992), and contrasts of 
 import copy
 from dataclasses import replace
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -48,8 +49,10 @@ from skshapley.utils.typing import Array
 
 _TREES_PER_CALL = 8  # so that Ctrl-C is heard
 _SHARE_OF_CALLING = 1 / 4  # of a sampler's work, which the automatic budget spends
-_FEW_REFERENCES = 512  # for which it spends all of that, if it is then exact
-_MOST_KNOTS, _DRAWS_PER_KNOT = 8, 6
+_FEW_REFERENCES = 512  # for which it spends up to twice that work, to be exact
+_FEWEST_DRAWS, _MOST_DRAWS = 256, 1024  # fewer gain nothing on that sampler
+_MOST_KNOTS, _DRAWS_PER_KNOT, _DRAWS_PER_VALUE = 8, 6, 24
+_CYCLES_FOR_VALUES = 2e9  # of the references themselves, as further covariates
 
 
 def shared_trees(ensemble: TreeEnsemble, columns: Preprocessing, request: Request) -> TermEngine:
@@ -62,12 +65,14 @@ def shared_trees(ensemble: TreeEnsemble, columns: Preprocessing, request: Reques
         return SharedTrees(walks, request)
     called = CALLED_ROWS * (STEPS_CYCLES + 4 * len(ensemble.roots) * walks.forest.n_levels)
     affordable = called / walks.cycles_per_pair
-    if request.budget is None and min(n, pairs.WORD) > 2 * affordable:
-        raise TooMixedError
-    n_words = max(1, round(_SHARE_OF_CALLING * affordable / pairs.WORD))
-    n_draws = request.budget or pairs.WORD * n_words
-    if n <= n_draws or (request.budget is None and n <= min(affordable, _FEW_REFERENCES)):
+    usual = pairs.WORD * round(_SHARE_OF_CALLING * affordable / pairs.WORD)
+    n_draws = request.budget or min(usual, _MOST_DRAWS)
+    if n <= (request.budget or usual) or (
+        request.budget is None and n <= min(2 * affordable, _FEW_REFERENCES)
+    ):
         return SharedTrees(walks, request)
+    if request.budget is None and n_draws < _FEWEST_DRAWS:  # as for deep forests
+        raise TooMixedError
     return SampledSharing(walks, request, n_draws)
 
 
@@ -209,7 +214,7 @@ class SampledSharing(_Sharing):
         self._samples = {0: self._draw(0)}
 
     def _describe_references(self) -> None:
-        """Sort them by score, and take the quantiles that a sample is calibrated on."""
+        """Sort them by score, and take the quantiles and values that a sample is calibrated on."""
         walks, (first, place) = self.walks, self.references.distinct()
         rows, weights = self.references.take(first), np.bincount(place, self.weights)
         scores = rounded(self.scores(rows).sum(axis=1))
@@ -220,7 +225,11 @@ class SampledSharing(_Sharing):
             np.argsort(scores, kind="stable"),
         )
         self.quantiles = np.column_stack([_quantiles(own, weights) for own in columns])[order]
-        self.order, self.shares = first[order], weights[order]
+        self.order, self.shares, self.own = first[order], weights[order], np.zeros((len(rows), 0))
+        if self.nearby.cycles(len(rows)) <= _CYCLES_FOR_VALUES:
+            own = self.nearby.spread(rows).values[order, :, -1]
+            spreads = rounded(np.sqrt(self.shares @ own**2))
+            self.own = 0.3 * own[:, np.argsort(-spreads, kind="stable")] / (spreads.max() + TINY)
         bins = walks.forest.bin_all(rows).T.astype(np.intp)[order]
         self.levels = rare_levels(bins - bins.min(axis=0), self.shares)
 
@@ -228,7 +237,13 @@ class SampledSharing(_Sharing):
         rng, n = np.random.default_rng([*self.seed, stage]), self.stages[stage]
         strata = Strata(np.zeros((len(self.shares), 1)), self.shares, self.levels, n)
         widths, chosen = strata.draw(n // 2, rng)
-        weights = _calibrated(self.quantiles, self.shares, chosen, widths.repeat(2) / 2, rng)
+        n_knots = min(_MOST_KNOTS, n // (_DRAWS_PER_KNOT * self.quantiles.shape[1]))
+        hats = (
+            np.maximum(0, 1 - np.abs(self.quantiles * (n_knots - 1) - k)) for k in range(n_knots)
+        )
+        covariates = chain(hats, [self.own[:, : n // _DRAWS_PER_VALUE]])
+        gaps = np.hstack([each[chosen] - self.shares @ each for each in covariates])
+        weights = _calibrated(gaps, widths.repeat(2) / 2, rng)
         rows = self.references.take(self.order[chosen])
         nearby = [self._tabled(self.walked, rows, own.copy()) for own in weights.T]
         return _Sample(self.walks.against(rows), weights, nearby)
@@ -279,23 +294,14 @@ def _quantiles(column: Array, weights: Array) -> Array:
     return (shares.cumsum() - shares / 2)[codes]
 
 
-def _calibrated(
-    quantiles: Array, shares: Array, chosen: Array, weights: Array, rng: np.random.Generator
-) -> Array:
-    """The ``weights`` of a sample in pairs, moved so that it matches each marginal distribution.
+def _calibrated(gaps: Array, weights: Array, rng: np.random.Generator) -> Array:
+    """The ``weights`` of a sample in pairs, moved so that its covariates' ``gaps`` have mean 0.
 
     Then the same plus contrasts, which have mean 0 and the variance of what calibration leaves.
     """
-    n, n_columns = len(chosen), quantiles.shape[1]
-    n_knots = min(_MOST_KNOTS, n // (_DRAWS_PER_KNOT * n_columns))
-    hats, wanted = np.zeros((n, n_knots, n_columns)), np.zeros((n_knots, n_columns))
-    for knot in range(n_knots):
-        heights = np.maximum(0, 1 - np.abs(quantiles * (n_knots - 1) - knot))
-        hats[:, knot], wanted[knot] = heights[chosen], shares @ heights
-    gaps = (wanted - np.tensordot(weights, hats, 1)).ravel()
-    X = hats.reshape(n, -1) - weights @ hats.reshape(n, -1)
-    ridge = np.linalg.solve(X.T @ (weights[:, None] * X) + np.eye(len(gaps)) / n, X.T * weights)
-    calibrated, leverages = weights + gaps @ ridge, (X * ridge.T).sum(axis=1)
+    n, X = len(weights), gaps - weights @ gaps
+    ridge = np.linalg.solve(X.T @ (weights[:, None] * X) + np.eye(X.shape[1]) / n, X.T * weights)
+    calibrated, leverages = weights - weights @ gaps @ ridge, (X * ridge.T).sum(axis=1)
     signs = np.kron(rng.choice([-1.0, 1.0], (pairs.SETS - 1, n // 2)), [1.0, -1.0])
     contrasts = signs * calibrated / np.sqrt(1 - leverages)
     contrasts -= contrasts @ X @ ridge + contrasts.sum(axis=1, keepdims=True) * weights
