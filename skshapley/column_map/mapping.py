@@ -20,8 +20,7 @@ from skshapley.utils.validation import listing
 
 WAYS_OUT = (
     "Set mixed_columns='keep' to explain that column as a feature of its own. For values on its "
-    "inputs, use AutoShapley with mixed_columns='share', or make them one player with "
-    "feature_groups."
+    "inputs, use AutoShapley or KernelShapley, or make them one player with feature_groups."
 )
 
 

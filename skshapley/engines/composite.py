@@ -33,7 +33,11 @@ class CompositeEngine(Engine):
         self.is_doubtful = has_curve or not reading.is_stock
         self.inner = solved(request, reading, _assemble)
         self.base_value, self.block_rows = self.inner.base_value, self.inner.block_rows
-        self.is_exact, self.n_draws = self.inner.is_exact, self.inner.n_draws
+        # For rows like the references: an imputer may have to be sampled for others.
+        self.is_exact, self.n_draws = (
+            self.inner.confirmed(self._others).is_exact,
+            self.inner.n_draws,
+        )
         self._rebuilt: dict[Any, Any] = {}
         background = request.problem.background
         probe = background.take(background.probe_rows())

@@ -185,7 +185,8 @@ class ImputedEngine(Engine):
         self.has_gaps = bool(is_incomplete.any())
         self.base_value = sum(share * engine.base_value for share, engine in self.parts)
         self.block_rows = min(engine.block_rows for _, engine in self.parts)
-        self.is_exact = all(engine.is_exact for _, engine in self.parts)  # for complete rows
+        are_exact = all(engine.is_exact for _, engine in self.parts)
+        self.is_exact = self.has_gaps and are_exact and self.for_gaps.is_exact
 
     def finds_gaps(self, rows: Table) -> Array:
         blocks = map(rows.take, row_blocks(len(rows), 1 << 16)) if len(rows) >> 16 else [rows]

@@ -86,9 +86,10 @@ class AutoShapley(InteractionsMixin, LossMixin):
         Seeds a method that samples.
     batch_size : int, optional
         The most rows in one call of the model, for a method that calls it.
-    mixed_columns : {"raise", "keep", "share"}, default="raise"
-        What to do with a column that a step makes from several inputs: refuse it, explain it as a
-        feature of its own, or give exact values on its inputs at a cost of rows times background.
+    mixed_columns : {"share", "keep", "raise"}, default="share"
+        What to do with a column that a step makes from several inputs: share its effect among
+        them, exactly where that is cheap and otherwise by sampling; explain it as a feature of its
+        own; or refuse it.
     column_map : dict of {model column: input or inputs}, optional
         What testing the steps cannot see. A complete map also makes single rows cheap.
     probe_budget : int or "auto", default="auto"
@@ -138,7 +139,7 @@ class AutoShapley(InteractionsMixin, LossMixin):
         response: str = "auto",
         target: Any = None,
         feature_groups: Any = None,
-        mixed_columns: str = "raise",
+        mixed_columns: str = "share",
         column_map: Any = None,
         probe_budget: int | str = "auto",
         batch_size: int | None = None,
@@ -224,11 +225,22 @@ class AutoShapley(InteractionsMixin, LossMixin):
         if removal.has_references:
             chosen.budget = self._draws(problem) if composition.heads else "auto"
         engine, unit = chosen._fit_background()._engine, problem.response.unit
+        mixes = any(own.shared or own.imputations for _, own in engine.maps)
+        if mixes and not engine.is_exact and chosen.budget == "auto" != self.budget:
+            chosen.budget = self._draws(problem)
+            engine = chosen._fit_background()._engine
         reason = (
             f"{type(chosen).__name__} reads this model, which is {chosen._families[0].description}"
         )
         if engine.is_exact:
-            return chosen, f"{reason}, and explains its {unit} exactly."
+            gaps = ", except in rows with gaps" * any(own.imputations for _, own in engine.maps)
+            return chosen, f"{reason}, and explains its {unit} exactly{gaps}."
+        if mixes:
+            return chosen, (
+                f"{reason}, and samples its {unit}, since a step makes one column from several. A "
+                "larger budget, or a tol, lowers the error. With mixed_columns='keep' such a "
+                "column is a feature of its own, which is far faster."
+            )
         reason += f", and samples its {unit}"
         if engine.n_draws:
             reason += f" from up to {engine.n_draws:,} background rows per explained row"

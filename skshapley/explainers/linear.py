@@ -55,9 +55,10 @@ class LinearShapley(ModelSpecificMixin, LossMixin):
         output of other models.
     feature_groups : dict of {name: list of columns}, optional
         Columns that play as one.
-    mixed_columns : {"raise", "keep", "share"}, default="raise"
-        What to do with a column that a step makes from several inputs: refuse it, explain it as a
-        feature of its own, or give exact values on its inputs at a cost of rows times background.
+    mixed_columns : {"share", "keep", "raise"}, default="share"
+        What to do with a column that a step makes from several inputs: share its effect among
+        them, exactly where that is cheap and otherwise by sampling; explain it as a feature of its
+        own; or refuse it.
     column_map : dict of {model column: input or inputs}, optional
         What testing the steps cannot see. A complete map also makes single rows cheap.
     probe_budget : int or "auto", default="auto"
@@ -112,7 +113,7 @@ class LinearShapley(ModelSpecificMixin, LossMixin):
         response: str = "auto",
         target: Any = None,
         feature_groups: Any = None,
-        mixed_columns: str = "raise",
+        mixed_columns: str = "share",
         column_map: Any = None,
         probe_budget: int | str = "auto",
         n_jobs: int | None = None,

@@ -27,6 +27,7 @@ from skshapley import (
     PathDependentTreeShapley,
     UnsupportedModelError,
 )
+from skshapley.utils.persistence import VERSION_KEY
 from tests.column_map.cases import (
     BACKGROUND,
     KINDS,
@@ -114,18 +115,42 @@ def test_a_kept_column_is_named_after_its_branch():
     assert explainer.explain(ROWS).feature_names[4:] == ["own__ratio"]
 
 
+GAPS = X.assign(income=X["income"].mask(X.index % 5 == 0))
+
+
+def fill_and_reverse(X):
+    return np.asarray(fill_income(X))[:, ::-1]
+
+
 def fill_income(X):
     return X.assign(income=X["income"].fillna(2 * X["limit"]))
 
 
-def test_a_kept_column_does_not_take_the_name_of_an_input():
-    gaps = X.assign(income=X["income"].mask(X.index % 5 == 0))
-    pipe = trained(LinearShapley, fill_income, gaps)
-    found = LinearShapley(pipe, mixed_columns="keep").fit(gaps[:12]).explain(gaps[100:103])
-    assert found.feature_names == [*X.columns, "income (derived)"]
-    expected = marginal_shapley(pipe[-1].predict, *map(fill_income, (gaps[100:103], gaps[:12])))
-    assert_allclose(found.values[:, [4, 1, 2, 3]], expected, atol=1e-9)
-    assert not found.values[:, 0].any()
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(
+    "step",
+    [FunctionTransformer(fill_income), FunctionTransformer(fill_and_reverse), KNNImputer()],
+    ids=repr,
+)
+def test_a_kept_column_that_replaces_its_input_has_its_name_and_place(kind, step):
+    pipe = make_pipeline(clone(step), last_step(kind)).fit(GAPS, y)
+    found = kind(pipe, mixed_columns="keep").fit(GAPS[:12]).explain(GAPS[100:103])
+    assert found.feature_names == list(X.columns)
+    filled = map(pipe[0].transform, (GAPS[100:103], GAPS[:12]))
+    order = -1 if getattr(step, "func", None) is fill_and_reverse else 1
+    assert_allclose(
+        found.values[:, ::order], marginal_shapley(pipe[-1].predict, *filled), atol=1e-9
+    )
+
+
+@pytest.mark.parametrize("step", [FunctionTransformer(fill_income), KNNImputer()], ids=repr)
+def test_an_explainer_stored_by_an_earlier_release_keeps_its_further_players(step):
+    pipe = make_pipeline(clone(step), Ridge()).fit(GAPS, y)
+    state = LinearShapley(pipe, mixed_columns="keep").fit(GAPS[:12]).__getstate__()
+    stored = LinearShapley.__new__(LinearShapley)
+    stored.__setstate__(state | {VERSION_KEY: 2})
+    again = pickle.loads(pickle.dumps(stored))
+    assert again.explain(GAPS[100:103]).feature_names[:5] == [*X.columns, "income (derived)"]
 
 
 def decode_unknown(X):
@@ -136,12 +161,12 @@ def decode_unknown(X):
 def test_mixing_that_is_first_seen_in_explain(kind):
     pipe, rows = trained(kind, decode_unknown), ROWS.assign(debt=[2.0, 9999.0, 3.0])
     with pytest.raises(UnsupportedModelError, match=r"(?s)decode_unknown.*'debt', 'limit'"):
-        kind(pipe).fit(BACKGROUND).explain(rows)
+        kind(pipe, mixed_columns="raise").fit(BACKGROUND).explain(rows)
     with pytest.raises(UnsupportedModelError, match="column_map"):
         kind(pipe, mixed_columns="keep").fit(BACKGROUND).explain(rows)
     assert_exact(kind(pipe, mixed_columns="share").fit(BACKGROUND), pipe.predict, rows)
     declared = kind(pipe, mixed_columns="keep", column_map={"debt": ["debt", "limit"]})
-    assert declared.fit(BACKGROUND).explain(rows).feature_names[4:] == ["debt (derived)"]
+    assert declared.fit(BACKGROUND).explain(rows).feature_names == list(X.columns)
 
 
 def test_the_error_for_one_request_shows_no_cell_of_the_background():
@@ -237,10 +262,6 @@ def test_other_containers(kind, container):
     assert_allclose(kept.values.sum(axis=1), expected.sum(axis=1), atol=1e-6)
 
 
-def test_too_many_connected_inputs_are_refused():
-    wide = np.random.default_rng(0).random((30, 7))
-    pipe = make_pipeline(Normalizer(), Ridge()).fit(wide, wide[:, 0])
-    with pytest.raises(UnsupportedModelError, match=r"7 columns.*limit.*6.*'keep'"):
-        LinearShapley(pipe, mixed_columns="share").fit(wide)
+def test_an_unknown_choice_is_refused():
     with pytest.raises(ValueError, match="mixed_columns"):
-        LinearShapley(pipe, mixed_columns="split").fit(wide)
+        LinearShapley(trained(LinearShapley, with_ratio), mixed_columns="split").fit(X)

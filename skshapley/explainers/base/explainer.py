@@ -244,7 +244,7 @@ class BaseExplainer(Versioned, TransformerMixin, ModelWrapper, ABC):
         """
         fit = fit_of(self)
         rows = fit.read(X)
-        if fit.engine.is_exact:
+        if fit.engine.is_exact and fit.engine.confirmed(fit.cast_and_check(rows)).is_exact:
             return 0.0
         found = fit.attribute(rows)
         if found.std_errors is not None:

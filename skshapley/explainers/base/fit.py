@@ -124,7 +124,7 @@ class Fit:
         link = None if response.link is None else response.link.name
         if link == "softmax" and 0 < len(response.output_names or ()) < response.n_all_outputs:
             link = None  # some of the scores do not give the probabilities
-        if engine.is_exact:
+        if engine.is_exact and found.std_errors is None:  # a row with a gap may have been sampled
             found = found._replace(std_errors=np.zeros(found.values.shape))
         if found.base_values is None:
             found = found._replace(base_values=np.tile(engine.base_value, (len(rows), 1)))

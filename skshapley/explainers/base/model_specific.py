@@ -18,6 +18,7 @@ from skshapley.models.members import compose
 from skshapley.models.problem import Problem
 from skshapley.models.unsupported import UnsupportedModelError
 from skshapley.tables import Table
+from skshapley.utils.persistence import VERSION_KEY
 from skshapley.utils.typing import Array
 from skshapley.utils.validation import check_number, check_option, count_or_auto
 
@@ -38,6 +39,11 @@ class ModelSpecificMixin(BaseExplainer):
         "column_map": None,
         "probe_budget": "auto",
     }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if state[VERSION_KEY] < 3 and self.mixed_columns == "keep":
+            self._keeps_places = False  # each kept column was a further player
 
     @property
     def column_map_(self) -> pd.DataFrame:
@@ -97,4 +103,6 @@ def map_options(explainer: Any) -> MapOptions:
             f"column_map must be a dict of {{model column: input or inputs}}; got {declared!r}."
         )
     budget = count_or_auto(explainer.probe_budget, "probe_budget")
-    return MapOptions(explainer.mixed_columns, declared, budget)
+    return MapOptions(
+        explainer.mixed_columns, declared, budget, getattr(explainer, "_keeps_places", True)
+    )
