@@ -338,6 +338,8 @@ def _operator(name: str, *, reflected: bool = False, in_place: bool = False) -> 
         result = self._cellwise(getattr(operator, f"__{name}__"), *operands)
         if not in_place:
             return result
+        if not np.array_equal(result._origins, self._origins):
+            raise Untraceable  # on real data, every view of these cells would change too
         self._data, self._origins = result._data, result._origins
         return self
 

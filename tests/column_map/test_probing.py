@@ -85,7 +85,9 @@ def test_a_column_is_declared_by_either_name_or_by_position(key):
 )
 def test_a_wrong_map_is_refused(function, column_map, message):
     with pytest.raises(ValueError, match=message):
-        LinearShapley(trained(LinearShapley, function), column_map=column_map).fit(BACKGROUND)
+        LinearShapley(
+            trained(LinearShapley, function), column_map=column_map, mixed_columns="raise"
+        ).fit(BACKGROUND)
 
 
 def with_flag(X):
@@ -175,7 +177,7 @@ def test_a_large_offset_or_code_hides_nothing():
     coded = X.assign(debt=X["debt"].mask(X.index == 3, 1e15))
     pipe = trained(LinearShapley, lambda X: X.assign(debt=X["debt"] + X["age"]))
     with pytest.raises(UnsupportedModelError, match="mixes the columns 'debt', 'age'"):
-        LinearShapley(pipe).fit(coded[:12])
+        LinearShapley(pipe, mixed_columns="raise").fit(coded[:12])
 
 
 def test_the_work_of_confirming():
@@ -237,8 +239,8 @@ def for_frames_only(X):
 @pytest.mark.parametrize("function", [behind_bare_except, for_frames_only])
 def test_code_that_could_evade_the_proof_is_tested(function):
     with pytest.raises(UnsupportedModelError, match="mixes the columns 'debt', 'age'"):
-        explainer = LinearShapley(trained(LinearShapley, function)).fit(BACKGROUND)
-        explainer.explain(ROWS.assign(debt=np.nan))
+        explainer = LinearShapley(trained(LinearShapley, function), mixed_columns="raise")
+        explainer.fit(BACKGROUND).explain(ROWS.assign(debt=np.nan))
 
 
 CITIES = pd.DataFrame({"city": ["a", "b", "c"] * 20, "x": np.arange(60.0)})

@@ -285,7 +285,7 @@ def test_custom_code_that_could_ever_mix_is_refused(step):
     pipe = make_pipeline(step, Ridge()).fit(NUMBERS, Y)
     huge = pd.DataFrame(1e7 * (1 + 2 * np.eye(4)), columns=NUMBERS.columns)
     with pytest.raises(UnsupportedModelError, match=r"mixes the columns|rest of its batch"):
-        LinearShapley(pipe).fit(NUMBERS).explain(huge)
+        LinearShapley(pipe, mixed_columns="raise").fit(NUMBERS).explain(huge)
     assert not trace(step, NUMBERS, {"all": list("abcd")}).player_of.any()
 
 

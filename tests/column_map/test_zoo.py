@@ -42,10 +42,10 @@ def test_each_case_gets_what_it_is_owed(name):
                 each(case.model).fit(case.background).explain(case.rows)
     else:
         with pytest.raises(UnsupportedModelError, match="mixes the columns") as error:
-            kind(case.model).fit(case.background).explain(case.rows)
+            kind(case.model, mixed_columns="raise").fit(case.background).explain(case.rows)
         named = str(error.value).partition(" into ")[0]
         assert any(all(repr(column) in named for column in mixed) for mixed in case.mixed)
         groups = mixed_groups(case)
         assert_exact(case, kind(case.model, feature_groups=groups).fit(case.background), groups)
-        shared = kind(case.model, mixed_columns="share").fit(case.background)
+        shared = kind(case.model).fit(case.background)
         assert_exact(case, pickle.loads(pickle.dumps(shared)))
