@@ -146,14 +146,14 @@ def test_text_and_products_inside_a_group(notes, final):
             explainer_for(model, mixed_columns="raise").fit(X)
 
 
-def test_pca_is_folded_into_a_linear_model_but_refused_before_a_tree(notes):
+def test_pca_is_folded_into_a_linear_model_but_mixes_before_a_tree(notes):
     X, y = notes
     step = make_column_transformer((PCA(2), ["u", "v", "w"]), (TfidfVectorizer(), "note"))
     model = make_pipeline(step, Ridge()).fit(X, y)
     values = explainer_for(model).fit(X[5:15]).transform(X[:5])
     assert_allclose(values, marginal_shapley(model.predict, X[:5], X[5:15]), atol=1e-9)
     with pytest.raises(UnsupportedModelError, match=r"PCA.*KernelShapley"):
-        explainer_for(make_pipeline(step, DecisionTreeRegressor())).fit(X, y)
+        explainer_for(make_pipeline(step, DecisionTreeRegressor()), mixed_columns="raise").fit(X, y)
 
 
 def test_polars_through_a_frozen_search(notes):
