@@ -50,8 +50,8 @@ class LinearShapley(ModelSpecificMixin, LossMixin):
     response : {"auto", "raw", "probability", "log_odds", "predict"}, default="auto"
         The scale to explain. ``"auto"`` is ``"raw"``, the score before the link. A scale beyond
         the link is exact for a log link or few features, and is otherwise sampled.
-    target : class label or int, optional
-        The one output to explain. By default, the second class of a binary model, and every
+    target : label or list of labels, optional
+        The outputs to explain. By default, the second class of a binary model, and every
         output of other models.
     feature_groups : dict of {name: list of columns}, optional
         Columns that play as one.
