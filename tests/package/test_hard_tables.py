@@ -107,7 +107,7 @@ def test_the_same_numbers_in_another_form_give_the_same_values(kind, form):
 def test_sparse_formats_give_the_dense_values(kind, form):
     model, expected = numeric(kind)
     explanation = explain(kind, model, form(NUMBERS[:12]), form(NUMBERS[ROWS]))
-    if explanation.std_errors is not None and explanation.std_errors.any():
+    if explanation.quantity == "Shapley" and np.any(explanation.std_errors):
         expected = ExactShapley(model).fit(NUMBERS[:12]).transform(NUMBERS[ROWS])
     if kind.__name__ == "FastShapley":  # trained on rows in another order, and only briefly
         expected, explanation.values = expected.sum(axis=1), explanation.values.sum(axis=1)
