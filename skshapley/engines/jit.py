@@ -1,5 +1,6 @@
 """How kernels are compiled."""
 
+import gc
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -45,9 +46,22 @@ def kernel(function: Callable[..., Any], **options: Any) -> Any:
     return dispatcher
 
 
+def is_compiled(dispatcher: Any) -> bool:
+    """Whether a kernel has run in this process, or is on the disk."""
+    if dispatcher.signatures:
+        return True
+    folder = dispatcher.stats.cache_path
+    return bool(folder) and any(Path(folder).glob(f"*.{dispatcher.py_func.__qualname__}-*.nbi"))
+
+
 def lean_kernel(function: Callable[..., Any]) -> Any:
     """A kernel that allocates nothing, and so need not count references to arrays."""
     return kernel(function, **_LEAN)
+
+
+def unrolled_kernel(function: Callable[..., Any]) -> Any:
+    """A lean kernel whose short scalar loops are worth the time that LLVM takes to unroll them."""
+    return kernel(function, **{name: _LEAN[name] for name in _LEAN.keys() & {"_nrt"}})
 
 
 def helper(function: Callable[..., Any]) -> Any:
@@ -59,8 +73,7 @@ def _jit(function: Callable[..., Any], **options: Any) -> Any:
     """``njit``, even under NUMBA_DISABLE_JIT: the kernels' vectors exist in compiled code only."""
     with _jit_enabled():
         dispatcher: Any = njit(function, **_OPTIONS, **options)
-    if _JIT_IS_OFF:
-        dispatcher.compile = _jit_enabled()(dispatcher.compile)
+    dispatcher.compile = _compiling()(dispatcher.compile)
     return dispatcher
 
 
@@ -77,3 +90,16 @@ def _jit_enabled() -> Iterator[None]:
             yield
         finally:
             settings.DISABLE_JIT = before
+
+
+@contextmanager
+def _compiling() -> Iterator[None]:
+    """Without the garbage collector, whose passes over all objects take a sixth of the time."""
+    with _SWITCH, _jit_enabled():
+        was_enabled = gc.isenabled()
+        gc.disable()
+        try:
+            yield
+        finally:
+            if was_enabled:
+                gc.enable()

@@ -1,11 +1,11 @@
 """Exact Shapley values of tree ensembles."""
 
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from typing import Any, ClassVar
 
 import numpy as np
 
-from skshapley.engines.base import Engine, progress_bar
+from skshapley.engines.base import Engine
 from skshapley.explainers.base.background import stand_ins
 from skshapley.explainers.base.mixins import InteractionsMixin, LossMixin
 from skshapley.explainers.base.model_specific import ModelSpecificMixin
@@ -16,15 +16,7 @@ from skshapley.trees.family import TREES
 from skshapley.utils.typing import Array, Seed
 
 
-class BaseTreeExplainer(ModelSpecificMixin, InteractionsMixin):
-    """Reads the trees behind the model, and runs the compiled kernels on them."""
-
-    def _fit_engine(self, problem: Problem) -> Engine:
-        with progress_bar(None, "Reading the trees") if self.verbose else nullcontext():
-            return self._build(problem)
-
-
-class InterventionalTreeShapley(BaseTreeExplainer, LossMixin):
+class InterventionalTreeShapley(ModelSpecificMixin, InteractionsMixin, LossMixin):
     """Exact marginal Shapley values of a tree ensemble, against the whole background.
 
     The values are those of ``ExactShapley`` on the model's raw score (Lundberg et al., 2020). For
@@ -155,7 +147,7 @@ class InterventionalTreeShapley(BaseTreeExplainer, LossMixin):
         self.removal_.reference_ = rows
 
 
-class PathDependentTreeShapley(BaseTreeExplainer):
+class PathDependentTreeShapley(ModelSpecificMixin, InteractionsMixin):
     """Exact Shapley values of the game in which absent features follow the training weight.
 
     At a split on an absent feature, both branches count by their share of the training weight

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from joblib import effective_n_jobs
 
+from skshapley.engines.jit import is_compiled
 from skshapley.trees.forest import Background, Forest, bins_of
 from skshapley.trees.kernels import planning, walk
 from skshapley.trees.kernels.descent import MAX_SLOTS
@@ -33,7 +34,6 @@ _FEWEST_ROWS, _MOST_ROWS = 1000, 16384
 class Plan(NamedTuple):
     channels: Channels
     units: Array  # planning.UNIT
-    lanes: Array  # (n_planes, LANES) channels
     walked: Array  # leaves
     # Estimated cycles: to build all tables, to walk the background, and for each row.
     building: float
@@ -61,10 +61,6 @@ def make_plan(forest: Forest, n_background: int, *, pairs: bool) -> Plan:
     for name, size in sizes.items():
         units[name] = np.cumsum(size) - size
 
-    lanes = np.full((n_planes.sum(), LANES), -1)
-    scratch = np.full((4, planning.MAX_BITS + LANES * n_planes.max(initial=0)), -1)
-    lane_of = np.zeros(count_channels(channels), dtype=np.int32)
-    planning.assign_lanes(forest.trees, channels, units, lanes.ravel(), lane_of, scratch)
     walked = np.flatnonzero(estimates["choice"] == planning.WALK)
     # The cost model ranks plans. These factors were set by hand so that it also gives times that
     # compare with those of the descent, on the sweep of examples/benchmarks/trees.py.
@@ -73,7 +69,31 @@ def make_plan(forest: Forest, n_background: int, *, pairs: bool) -> Plan:
     merging = len(walked) * (2000.0 + 12 * n_background)
     per_row = looking_up + 2 * float(estimates["cycles"][walked].sum()) / n_rows
     descending = np.inf if pairs else _descent_cycles(forest, estimates, n_background)
-    return Plan(channels, units, lanes, walked, building, merging, per_row, descending)
+    return Plan(channels, units, walked, building, merging, per_row, descending)
+
+
+def _assign_lanes(forest: Forest, plan: Plan) -> Array:
+    """The channels of each plane, ``(n_planes, LANES)``."""
+    channels, units, n_planes = plan.channels, plan.units, plan.units["n_planes"]
+    lanes = np.full((n_planes.sum(), LANES), -1)
+    scratch = np.full((4, planning.MAX_BITS + LANES * n_planes.max(initial=0)), -1)
+    lane_of = np.zeros(count_channels(channels), dtype=np.int32)
+    planning.assign_lanes(forest.trees, channels, units, lanes.ravel(), lane_of, scratch)
+    return lanes
+
+
+class _Patience:
+    """How many more cycles this process gives to rows on their own, before it compiles tables."""
+
+    cycles = 3e9
+
+
+def spares_compiling(cycles: float, *, spend: bool) -> bool:
+    """Whether work of so many cycles is over before the kernels of a batch would have compiled."""
+    if cycles >= _Patience.cycles or is_compiled(build_tables):
+        return False
+    _Patience.cycles -= cycles * spend
+    return True
 
 
 def descent_cycles(forest: Forest, n_background: int) -> float:
@@ -141,7 +161,7 @@ class TabledPaths:
         self, forest: Forest, plan: Plan, background: Background | None, n_jobs: int | None
     ) -> None:
         self.forest, self.plan, self.background = forest, plan, background
-        units = plan.units
+        units, self.lanes = plan.units, _assign_lanes(forest, plan)
         self.n_planes = int(units["n_planes"].max(initial=0))
         self.n_entries = int(units["n_entries"].max(initial=0))
         self.sections = [units[s] for s in cut(units["first_count"], _COUNTS_PER_SECTION)]
@@ -180,7 +200,7 @@ class TabledPaths:
     def _build(self, run: _Run, bench: Bench, tables: Array) -> Array:
         trees, plan, mean = self.forest.trees, self.plan, np.zeros(len(self.forest.intercept))
         units, counts, demand = run
-        build_tables(trees, plan.channels, units, plan.lanes, counts, demand, bench, tables, mean)
+        build_tables(trees, plan.channels, units, self.lanes, counts, demand, bench, tables, mean)
         return mean
 
     def _count(self, section: int, n_jobs: int | None) -> Array:
@@ -199,7 +219,7 @@ class TabledPaths:
         sums = make_sums(results, self.n_planes, tile_rows)
         for units, tables in self._tables(bins, n_rows, share):
             stop_if_abandoned()
-            look_up(self.forest.trees, units, self.plan.lanes, tables, cursor, sums)
+            look_up(self.forest.trees, units, self.lanes, tables, cursor, sums)
 
     def _tables(self, bins: Array, n_rows: int, share: slice) -> Iterator[tuple[Array, Array]]:
         """Runs of units, with tables that start at the first and last until the next run."""

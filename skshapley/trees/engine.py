@@ -15,6 +15,7 @@ from skshapley.trees.batch import (
     count_channels,
     fits_in_memory,
     make_plan,
+    spares_compiling,
 )
 from skshapley.trees.forest import Background, Forest
 from skshapley.trees.mean_games import TreeGames, has_small_tables
@@ -27,6 +28,7 @@ from skshapley.utils.typing import Array
 _VALUES_PER_BLOCK = 1 << 22
 _BLOCK_ROWS = 4096
 _FEWEST_ROWS = 16  # a batch costs as much as so many rows, however few it has
+_CYCLES_PER_REQUEST = 3e6  # little beside the rest of a call
 _CYCLES_PER_UPDATE = 3e9  # of the progress bar
 _STREAMING_BLOCK_ROWS = 16384  # over which rebuilding the tables is spread
 
@@ -50,7 +52,8 @@ class TreeEngine(TermEngine):
         self._interactions: Self | None = None
         self._batch: list[Any] | None = None
         self._single: list[Any] | None = None
-        kept = self._ways(n_jobs, in_batch=True) if self.keeps_tables else []
+        waits = spares_compiling(_FEWEST_ROWS * self.plan.descending, spend=False)
+        kept = self._ways(n_jobs, in_batch=True) if self.keeps_tables and not waits else []
         self.base_value = forest.intercept + self._mean_of_trees(kept, n_jobs)
         # Beside a sample of walks, which visits each tree a thousand times.
         self.is_quick = self.cycles(1) < 2e6 * len(forest.roots) + 1
@@ -128,7 +131,10 @@ class TreeEngine(TermEngine):
 
     def _ways_for(self, n_rows: int, n_jobs: int | None = None) -> list[Any]:
         alone, together = self._costs(n_rows)
-        return self._ways(n_jobs, in_batch=together <= alone)
+        # A single row may be the first of many requests, none of which should meet the compiler.
+        is_request = n_rows == 1 and alone > _CYCLES_PER_REQUEST
+        waits = together < alone and not is_request and spares_compiling(alone, spend=n_rows > 1)
+        return self._ways(n_jobs, in_batch=together <= alone and not waits)
 
     def explain(self, rows: Table) -> Attribution:
         return self.explain_bins(self.forest.bin(rows), len(rows))

@@ -10,6 +10,7 @@ from sklearn import clone
 from sklearn.ensemble import GradientBoostingClassifier, GradientBoostingRegressor
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_selection import RFE, SelectFromModel
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 
 from skshapley import SAGE
@@ -36,8 +37,7 @@ def test_worked_values():
 
 
 def test_least_squares_gets_coefficient_times_covariance_at_any_budget():
-    with pytest.warns(UserWarning, match="memorised noise"):
-        sage = SAGE(LinearRegression(), budget=1).fit(X, NUMBERS)
+    sage = SAGE(FrozenEstimator(LinearRegression().fit(X, NUMBERS)), budget=1).fit(X, NUMBERS)
     covariances = (X - X.mean(axis=0)).T @ NUMBERS / len(X)
     assert_allclose(sage.importances_, sage.estimator_.coef_ * covariances)
     assert (sage.n_evaluations_, sage.std_errors_.any()) == (0, False)

@@ -71,3 +71,21 @@ def test_kernel_runs_when_the_disk_is_full(load_kernel, monkeypatch):
     double = load_kernel()
     monkeypatch.setattr(os, "replace", full)
     assert double(21) == 42
+
+
+def test_small_jobs_compile_no_tables_until_they_have_cost_as_much(tmp_path):
+    code = """
+import numpy as np
+from sklearn.ensemble import RandomForestRegressor
+from skshapley import InterventionalTreeShapley
+from skshapley.trees import batch
+
+X = np.random.default_rng(0).normal(size=(300, 6))
+forest = RandomForestRegressor(3, max_depth=4, random_state=0).fit(X, X[:, 0] * X[:, 1])
+explainer = InterventionalTreeShapley(forest).fit(X)
+first, compiled = explainer.transform(X), [len(batch.build_tables.signatures)]
+batch._Patience.cycles = 1e3
+gap = np.abs(explainer.transform(X) - first).max()
+print([*compiled, len(batch.build_tables.signatures), float(gap)])
+"""
+    assert_allclose(in_new_process(code, NUMBA_CACHE_DIR=str(tmp_path)), [0, 1, 0], atol=1e-12)

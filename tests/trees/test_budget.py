@@ -77,11 +77,6 @@ def test_a_long_call_warns_before_it_starts(monkeypatch, recwarn):
         explainer.explain(X)
 
 
-def test_the_bar_counts_rows_and_says_when_kernels_compile(capsys):
-    import numba
-
+def test_the_bar_counts_rows(capsys):
     InterventionalTreeShapley(FOREST, verbose=1).fit(X).explain(X[:77])
     assert "77/77" in capsys.readouterr().err
-    with progress.progress_bar(5, "Explaining"):
-        numba.njit(lambda: 1)()
-    assert "compiling kernels" in capsys.readouterr().err

@@ -7,9 +7,9 @@ member of G gains ``leaf * W(|G|, |F|)`` and each member of F loses ``leaf * W(|
 ``W(a, b) = (a - 1)! b! / (a + b)!``. Rows therefore matter only through their patterns.
 
 ``layout`` and ``planning`` arrange the trees, ``binning`` the rows, and ``patterns`` pushes rows
-down paths. Short paths go through ``counting``, ``tables`` and ``lookup``; long ones through
-``walk``. Both add into ``lanes``. Few rows take ``descent`` or ``quadrature`` instead. ``pairs``
-follows mixed columns, ``orders`` scores mixed rows for a head, and ``shadows`` serves selection.
+down paths. Short paths go through ``tables``, and long ones through ``walk``. Both add into
+``lanes``. Few rows take ``descent`` or ``quadrature`` instead. ``pairs`` follows mixed columns,
+``orders`` scores mixed rows for a head, ``means`` serves losses, and ``shadows`` selection.
 
 unit     A small subtree whose leaves share one table, indexed by a row's pattern and decisions.
 channel  One result per row: a player, or a pair of players, and an output.

@@ -167,11 +167,12 @@ def descend_from_rows(
 ) -> None:
     """Add the values under each set of ``weights`` to ``results``: (sets, channels, rows)."""
     nodes, entries, waiting = trees.nodes, work.entries, work.waiting
+    zero = np.int64(0)  # a literal would compile the helpers once more
     for row in range(results.shape[2]):
         for root in roots:
             for i in range(weights.shape[1]):
                 entries[i] = i
-            at, start, stop, failed, top = root, 0, weights.shape[1], 0, 0
+            at, start, stop, failed, top = root, zero, weights.shape[1], zero, zero
             while True:
                 node = nodes[np.uint64(at)]
                 if node.right >= 0:
@@ -193,4 +194,4 @@ def descend_from_rows(
                 at, start = waiting[np.uint64(top), 0], waiting[np.uint64(top), 1]
                 stop, failed = waiting[np.uint64(top), 2], waiting[np.uint64(top), 3]
         for held in range(MAX_SLOTS):
-            _hand_over(work, np.uint64(held), 0, row, results)
+            _hand_over(work, np.uint64(held), zero, row, results)

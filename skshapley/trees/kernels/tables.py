@@ -221,10 +221,10 @@ def _describe_lanes(
     """Find each lane's players on the leaf's path. Lanes of other players get a scale of 0."""
     node = trees.nodes[leaf]
     for lane in range(LANES):
-        second, output = divmod(lanes[lane], channels.n_outputs)
+        second, output = lanes[lane] // channels.n_outputs, lanes[lane] % channels.n_outputs
         first = second
         if channels.pairs:
-            first, second = divmod(second, channels.n_players)
+            first, second = second // channels.n_players, second % channels.n_players
         one, other = 0, 0
         for slot in range(node.n_slots):
             one |= (bench.players[slot] == first) << slot

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import beta, roots_sh_legendre
 
-from skshapley.engines.jit import helper, lean_kernel
+from skshapley.engines.jit import helper, lean_kernel, unrolled_kernel
 from skshapley.trees.kernels.lanes import LANES, Sums, accumulate, claim_lanes, settle
 from skshapley.trees.kernels.layout import WORD_BITS, Channels, Trees, channel_of, trace_path
 from skshapley.trees.kernels.patterns import (
@@ -267,7 +267,7 @@ def _integrate_class(
         store(table.rows[plane], c * LANES, multiply_add(splat(loss, LANES), failed, met))
 
 
-@lean_kernel
+@unrolled_kernel
 def walk_by_shares(
     trees: Trees,
     channels: Channels,
