@@ -9,4 +9,14 @@ exclude_patterns = ["_build"]
 myst_heading_anchors = 3
 
 autodoc_typehints = "none"
+autodoc_default_options = {
+    "members": True,
+    "inherited-members": (
+        "BaseEstimator, TransformerMixin, SelectorMixin, ClassifierMixin, RegressorMixin, "
+        "BaseException"
+    ),
+    "exclude-members": (
+        "set_fit_request, set_score_request, set_params, set_output, get_metadata_routing"
+    ),
+}
 numpydoc_show_class_members = False
