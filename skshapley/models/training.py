@@ -28,9 +28,10 @@ def target_name(model: Any, y: Any) -> str | None:
     """What is predicted: the name of a Series or a frame's only column, or else the model's own."""
     columns: Any = () if isinstance(y, pd.Series) else getattr(y, "columns", ())
     name = columns[0] if len(columns) == 1 else getattr(y, "name", None)
-    if not isinstance(name, str):  # statsmodels calls an unnamed target "y"
+    if not isinstance(name, str):
         name = getattr(getattr(getattr(model, "__self__", model), "model", None), "endog_names", "")
-    return name if isinstance(name, str) and name not in ("", "y") else None
+    # statsmodels and scikit-learn have these for a target without a name.
+    return name if isinstance(name, str) and name not in ("", "y", "target") else None
 
 
 _HORIZONS = ("n", "h", "fh", "steps", "start", "horizon", "n_periods")  # darts, sktime and others

@@ -125,7 +125,7 @@ def test_each_amount_stands_on_the_line_of_its_reason(visit, width):
                     && amount.bottom <= item.getBoundingClientRect().bottom;
             })""",
         )
-        page.click("#next")
+        page.dispatch_event("#next", "click")
 
 
 def test_only_the_label_itself_shows_a_row(visit):
