@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
+from sklearn.gaussian_process import GaussianProcessClassifier
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.svm import SVC, SVR, NuSVC, NuSVR, OneClassSVM
 
@@ -48,6 +49,16 @@ def read_dual(model: Any) -> Dual:
         if alpha.shape[1] > 1:
             alpha = _by_pair(alpha, model.n_support_)
     return Dual(model.kernel, centres, alpha, intercept, gamma, model.degree, model.coef0)
+
+
+def latent_dual(model: Any) -> Dual | None:
+    """The latent mean of a Gaussian process of two classes, whose sign is its prediction."""
+    is_known = isinstance(model, GaussianProcessClassifier) and is_stock(model)
+    if not is_known or len(model.classes_) != 2:
+        return None
+    inner = model.base_estimator_
+    alpha = (inner.y_train_ - inner.pi_)[:, None]
+    return Dual(inner.kernel_, np.asarray(inner.X_train_), alpha, np.zeros(1))
 
 
 def _by_pair(packed: Array, n_support: Array) -> Array:
