@@ -17,7 +17,7 @@ from skshapley.games.regression.kernel import MAX_PAIRS
 from skshapley.games.regression.kriging import kriging
 from skshapley.games.sampling.monte_carlo import TINY, player_shares
 from skshapley.kernel_machines.kernels import LANES, NODES
-from skshapley.kernel_machines.products import CoalitionTable, Products, lookup_cycles
+from skshapley.kernel_machines.products import N_CLUSTERS, CoalitionTable, Products, lookup_cycles
 from skshapley.kernel_machines.reader import FALLBACK, MAX_CELLS, Expansion, as_dense, check_cells
 from skshapley.linear.reader import rounding_of
 from skshapley.models.agreement import mixed_rows
@@ -30,7 +30,7 @@ from skshapley.utils.parallel import row_blocks
 from skshapley.utils.typing import Array
 
 FEW_PLAYERS = 12  # which are always exact
-USUAL_COALITIONS = 1024
+USUAL_COALITIONS = 512
 
 # Errors that are accepted without a tol, as shares of a typical value.
 _TABLE_ERROR, _QUADRATURE_ERROR, _MIXTURE_ERROR = 1e-2, 1e-4, 1e-5
@@ -100,17 +100,19 @@ class ProductEngine(TermEngine):
                 f"budget={budget} is too small: a table for {d} features takes "
                 f"{min(fewest, 2**d)} coalitions. Raise budget, or set it to 'auto'."
             )
-        count = min(budget or max(USUAL_COALITIONS, 8 * d), 2 * MAX_PAIRS) // 2 * 2
+        count = min(budget or max(USUAL_COALITIONS, 6 * d), 2 * MAX_PAIRS) // 2 * 2
         if budget is not None and (budget >= 2**d or count >= fewest):
             count = 2**d if budget >= 2**d else count
-            if count * n_centres <= MAX_CELLS:
+            if self._fits(count):
                 return NODES, count
 
         def cost(n_coalitions: int) -> float:
             """Per row of a usual batch."""
-            per_row = n_centres * lookup_cycles(d, n_coalitions)
-            fits = n_coalitions * n_centres <= MAX_CELLS and per_row * len(self.weights) < _DEAR_FIT
-            return per_row * (1 + len(self.weights) / _USUAL_ROWS) if fits else np.inf
+            in_fit = n_centres * lookup_cycles(d, n_coalitions) * len(self.weights)
+            is_possible = self._fits(n_coalitions) and in_fit < _DEAR_FIT
+            return (
+                self._table_cycles(n_coalitions) + in_fit / _USUAL_ROWS if is_possible else np.inf
+            )
 
         # A table is of no use where most rows would go on to quadrature.
         is_tight = self.tol is not None and (self.tol < _TABLE_ERROR * self.typical).any()
@@ -123,13 +125,22 @@ class ProductEngine(TermEngine):
             return all_nodes, 2**d if listed < exactly else 0
         return NODES, count if nearly > affordable else 0
 
-    def _quadrature_cycles(self, n_nodes: int) -> float:
-        return 0.4 * self.products.n_blocks * LANES * len(self.weights) * self.d * n_nodes
+    def _fits(self, n_coalitions: int) -> bool:
+        means = N_CLUSTERS * self.d * (n_coalitions < 2**self.d)
+        return (n_coalitions + means) * self.products.n_blocks * LANES <= MAX_CELLS
+
+    def _quadrature_cycles(self, n_nodes: int, n_references: int | None = None) -> float:
+        n_references = len(self.weights) if n_references is None else n_references
+        return 0.4 * self.products.n_blocks * LANES * n_references * self.d * n_nodes
+
+    def _table_cycles(self, n_coalitions: int) -> float:
+        control = self._quadrature_cycles(NODES, N_CLUSTERS * (n_coalitions < 2**self.d))
+        return control + self.products.n_blocks * LANES * lookup_cycles(self.d, n_coalitions)
 
     def cycles(self, n_rows: int) -> float:
         if not self.n_coalitions:
             return n_rows * self._quadrature_cycles(self.n_nodes)
-        return n_rows * self.products.n_blocks * LANES * lookup_cycles(self.d, self.n_coalitions)
+        return n_rows * self._table_cycles(self.n_coalitions)
 
     def _tabulate(self, seed: int) -> None:
         if self.is_listed:
@@ -139,9 +150,8 @@ class ProductEngine(TermEngine):
             self.labels = np.random.default_rng([seed, self.place]).permutation(self.d)
             masks = self.solver.design.signs[:, self.labels] > 0
             masks = np.vstack([masks, ~masks])
-        references = self.references, self.weights
         self.table = CoalitionTable(
-            self.products, masks, *references, self.n_jobs, is_residual=not self.is_listed
+            self.products, masks, self.references, self.weights, self.n_jobs
         )
 
     def reseeded(self, seed: int) -> Self:
@@ -154,7 +164,9 @@ class ProductEngine(TermEngine):
     def _cells(self, rows: Table) -> Array:
         """The kernel's input. Raises as the model does on what it cannot take."""
         table = self.columns.transform(rows)
-        cells = as_dense(table.native if isinstance(table, SparseTable) else table.to_float(), "rows")
+        cells = as_dense(
+            table.native if isinstance(table, SparseTable) else table.to_float(), "rows"
+        )
         is_bad = ~np.isfinite(cells) | ((cells < 0) & (self.expansion.metric == "chi2"))
         if is_bad.any():
             self.response.predict(rows.take(np.flatnonzero(is_bad.any(axis=1))[:1]))
@@ -210,7 +222,7 @@ class ProductEngine(TermEngine):
         return self._finished(cells, values, errors, predictions, predictions - near)
 
     def _sampled(self, cells: Array, totals: Array) -> tuple[Array, Array]:
-        worths, known = self.table.worths(cells, 2 * NODES)
+        worths, known = self.table.worths(cells)
         inside, outside = np.split(worths.reshape(-1, self.n_coalitions), 2, axis=1)
         found, overall, own = (
             each[:, self.labels].reshape(known.shape).transpose(0, 2, 1)
@@ -218,7 +230,7 @@ class ProductEngine(TermEngine):
         )
         values = found + known.transpose(0, 2, 1)
         lack = (totals - values.sum(axis=1))[:, None]
-        return values, np.sqrt(np.maximum(overall, own) + lack**2 + TINY)
+        return values, np.sqrt((overall + own) / 2 + lack**2 + TINY)
 
     def _is_rough(self, values: Array, errors: Array, share: float) -> Array:
         if self.tol is not None:
@@ -253,7 +265,7 @@ class ProductEngine(TermEngine):
 
     def _listing(self) -> Self | None:
         """This engine with a table of all coalitions, if that is exact and small."""
-        fits = self.d <= FEW_PLAYERS and (self.products.n_blocks * LANES << self.d) <= MAX_CELLS
+        fits = self.d <= FEW_PLAYERS and self._fits(2**self.d)
         if not self.is_exact or not (self.is_listed or fits):
             return None
         twin = copy.copy(self)

@@ -14,17 +14,18 @@ from skshapley.models.agreement import refusing_on_failure
 from skshapley.models.composition import Member
 from skshapley.models.members import member_response
 from skshapley.models.response import Response
+from skshapley.models.steps import flatten
 
 
 def _read(whole: Response, members: list[Member], mapper: ColumnMapper) -> list[Term]:
     terms = []
-    for member in members:
+    for member in (member._replace(steps=flatten(member.steps)) for member in members):
         with refusing_on_failure(member.model):
             machine = read_machine(member)
         linear = _linear_part(member, machine)
         terms += LINEAR.read(whole, linear, mapper)
         if machine.expansion.monomials:
-            response = member_response(whole, [member, *_negated(linear)], steps=member.steps)
+            response = member_response(whole, [member, *_negated(linear)], steps=machine.steps)
             build = partial(_build, machine.expansion, response)
             terms.append(Term(response, [mapper.read(machine.steps)], build))
     return terms

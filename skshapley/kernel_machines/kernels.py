@@ -31,7 +31,7 @@ SQUARED, ABSOLUTE, CHI_SQUARED = range(3)
 
 _PART = LANES // NODES
 _ROUNDER = 1.5 * 2**52 + 1023  # a sum with it ends in the exponent bits of a power of two
-_SERIES = tuple(log(2) ** n / factorial(n) for n in range(12, -1, -1))
+_SERIES = tuple(log(2) ** n / factorial(n) for n in range(13))
 
 
 @intrinsic
@@ -44,15 +44,22 @@ def _two_to_the(typing: Any, exponent: Any) -> Any:
 
         shifted = builder.fadd(args[0], constant(_ROUNDER))
         fraction = builder.fsub(args[0], builder.fsub(shifted, constant(_ROUNDER)))
-        series = constant(_SERIES[0])
-        for term in _SERIES[1:]:
-            product = builder.fmul(series, fraction, flags=["contract"])
-            series = builder.fadd(product, constant(term), flags=["contract"])
+        terms, power = list(map(constant, _SERIES)), fraction
+        while len(terms) > 1:  # Estrin's scheme, whose steps need not wait for each other
+            for i, odd in enumerate(terms[1::2]):
+                product = builder.fmul(odd, power, flags=["contract"])
+                terms[2 * i] = builder.fadd(terms[2 * i], product, flags=["contract"])
+            terms, power = terms[::2], builder.fmul(power, power)
         integers = ir.VectorType(ir.IntType(64), LANES)
         bits = builder.shl(builder.bitcast(shifted, integers), constant(52, integers))
-        return builder.fmul(series, builder.bitcast(bits, args[0].type))
+        return builder.fmul(terms[0], builder.bitcast(bits, args[0].type))
 
     return exponent(exponent), emit
+
+
+@helper
+def _add_total(out: Array, at: int, vector: Any) -> None:
+    store(out, at, load(out, at, 1) + splat(total(vector), 1))
 
 
 @lean_kernel
@@ -139,7 +146,8 @@ def add_integrals(
                     p0, p1 = p0 * multiply_add(t0, gap, b), p1 * multiply_add(t1, gap, b)
                     p2, p3 = p2 * multiply_add(t2, gap, b), p3 * multiply_add(t3, gap, b)
         for place in range(block * n_outputs, (block + 1) * n_outputs):
-            if (output := item(feeds, place)) < 0:
+            output = item(feeds, place)
+            if output < 0:
                 break
             shares = load(alpha, (block * n_outputs + output) * LANES + part, _PART)
             for j in range(d):
@@ -165,7 +173,13 @@ def _times_members(product: Any, products: Array, places: Array, start: int, sto
 
 @lean_kernel
 def add_embeddings(
-    theirs: Array, weights: Array, bits: int, places: Array, ends: Array, products: Array, out: Array
+    theirs: Array,
+    weights: Array,
+    bits: int,
+    places: Array,
+    ends: Array,
+    products: Array,
+    out: Array,
 ) -> None:
     """Add to ``out`` ``(n_blocks, n_coalitions, LANES)`` the weighted products over the members.
 
@@ -203,10 +217,11 @@ def add_worths(
                 rest = load(embeddings, (block * count + s) * LANES, LANES)
                 product = _times_members(rest, products, places, item(ends, s), item(ends, s + 1))
                 for place in range(block * n_outputs, (block + 1) * n_outputs):
-                    if (output := item(feeds, place)) < 0:
+                    output = item(feeds, place)
+                    if output < 0:
                         break
                     shares = load(alpha, (block * n_outputs + output) * LANES, LANES)
-                    out[row, output, s] += total(shares * product)
+                    _add_total(out, (row * n_outputs + output) * count + s, shares * product)
 
 
 @lean_kernel
@@ -230,7 +245,8 @@ def add_walks(
         block, walk = task // n_walks, task % n_walks
         other = (block * theirs.shape[1] + item(references, walk)) * d
         for place in range(block * n_outputs, (block + 1) * n_outputs):
-            if (output := item(feeds, place)) < 0:
+            output = item(feeds, place)
+            if output < 0:
                 break
             rest = load(alpha, (block * n_outputs + output) * LANES, LANES)
             for step in range(d - 1, -1, -1):
@@ -238,8 +254,8 @@ def add_walks(
                 rest = rest * load(theirs, (other + item(orders, walk * d + step)) * LANES, LANES)
             for row in range(n_rows):
                 own, moved = (block * n_rows + row) * d, splat(1.0, LANES)
-                out[walk, output, row, 0] += total(rest)
+                at = ((walk * n_outputs + output) * n_rows + row) * (d + 1)
+                _add_total(out, at, rest)
                 for step in range(d):
                     moved = moved * load(ours, (own + item(orders, walk * d + step)) * LANES, LANES)
-                    score = total(moved * load(scratch, step * LANES, LANES))
-                    out[walk, output, row, step + 1] += score
+                    _add_total(out, at + step + 1, moved * load(scratch, step * LANES, LANES))

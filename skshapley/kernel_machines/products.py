@@ -1,8 +1,10 @@
 """A sum of products, laid out for the kernels: its scores, integrals, walks and coalitions."""
 
 from collections.abc import Iterator
+from functools import cache
 
 import numpy as np
+from scipy.cluster.vq import vq
 from scipy.special import roots_sh_legendre
 
 from skshapley.kernel_machines import kernels
@@ -11,6 +13,8 @@ from skshapley.kernel_machines.reader import Expansion
 from skshapley.trees.kernels.vectors import aligned_zeros
 from skshapley.utils.parallel import row_blocks, run_tasks, stop_if_abandoned
 from skshapley.utils.typing import Array
+
+N_CLUSTERS = 16
 
 _CELLS_PER_TILE = 1 << 16  # of factors, which then stay in the second cache
 _METRICS = {"rbf": kernels.SQUARED, "laplacian": kernels.ABSOLUTE, "chi2": kernels.CHI_SQUARED}
@@ -26,7 +30,10 @@ class Products:
         self.starts, self.d = np.r_[starts, len(player_of)], len(starts)
         self.metric, (weights, rates) = _METRICS[expansion.metric], expansion.components(n_rates)
         self.rates = np.ascontiguousarray(-rates[:, self.order] / np.log(2))
-        self.centres, alpha = _in_lanes(expansion.centres[:, self.order]), _in_lanes(expansion.alpha)
+        self.centres, alpha = (
+            _in_lanes(expansion.centres[:, self.order]),
+            _in_lanes(expansion.alpha),
+        )
         self.alpha = np.concatenate([weight * alpha for weight in weights])
         self.n_blocks, self.n_outputs = self.alpha.shape[:2]
         is_fed = self.alpha.any(axis=2)
@@ -69,17 +76,17 @@ class Products:
 
     def integrals(self, cells: Array, references: Array, weights: Array, n_nodes: int) -> Array:
         """The values ``(n_rows, d, n_outputs)`` by Gauss-Legendre nodes; exact from ``d / 2``."""
-        out, rule = np.zeros((len(cells), self.n_outputs, self.d)), gauss_rule(n_nodes)
+        out = np.zeros((len(cells), self.n_outputs, self.d))
         for span in self.spans(max(len(cells), len(references))):
             ours = self.factors(cells, span)
             for some, theirs in self.tiles(references, span):
-                self.integrate(span, ours, theirs, weights[some], rule, out)
+                self.integrate(span, ours, theirs, weights[some], n_nodes, out)
         return out.transpose(0, 2, 1)
 
     def integrate(
-        self, span: slice, ours: Array, theirs: Array, weights: Array, rule: Array, out: Array
+        self, span: slice, ours: Array, theirs: Array, weights: Array, n_nodes: int, out: Array
     ) -> None:
-        scratch = aligned_zeros((2 * self.d * LANES,))
+        rule, scratch = _gauss_rule(n_nodes), aligned_zeros((2 * self.d * LANES,))
         alpha, feeds = self.alpha[span], self.feeds[span]
         kernels.add_integrals(ours, theirs, weights, rule, alpha, feeds, scratch, out)
 
@@ -100,8 +107,9 @@ class CoalitionTable:
     A coalition's worth is a sum over the centres of its members' factors times the *embedding*:
     the references' mean product over the absent players, which is stored.
 
-    With ``is_residual`` the game in which each absent factor is its own mean is taken off. That
-    game has one reference, so that quadrature solves it cheaply, and it leaves little to sample.
+    Unless all are listed, the references are clustered, and a game is taken off in which each
+    cluster is one reference with its mean factors. Quadrature solves that game cheaply, and it
+    leaves only what the columns have in common within a cluster to be sampled.
     """
 
     def __init__(
@@ -111,22 +119,27 @@ class CoalitionTable:
         references: Array,
         weights: Array,
         n_jobs: int | None,
-        *,
-        is_residual: bool,
     ) -> None:
-        self.products, self.bits = products, bits_per_lookup(products.d, len(masks))
+        self.products, self.bits = products, _bits_per_lookup(products.d, len(masks))
         self.members, absent = _lookups(masks, self.bits), _lookups(~masks, self.bits)
+        shares = np.zeros((0, len(weights)))
+        if len(masks) < 2**products.d:
+            shares = weights * _clusters(references * np.sqrt(-products.rates.mean(axis=0)))
+        self.masses = shares.sum(axis=1)
+        shares /= self.masses[:, None]
         self.embeddings = aligned_zeros((products.n_blocks, len(masks), LANES))
-        self.means = aligned_zeros((products.n_blocks, 1, products.d, LANES))
+        self.means = aligned_zeros((products.n_blocks, len(shares), products.d, LANES))
 
         def embed(span: slice) -> None:
-            rest = self.bits, *absent, self._ones(), self.embeddings[span]
+            rest, means = (
+                (self.bits, *absent, self._ones(), self.embeddings[span]),
+                self.means[span],
+            )
             for some, theirs in products.tiles(references, span):
                 kernels.add_embeddings(theirs, weights[some], *rest)
-                summed = weights[some] @ theirs.reshape(*theirs.shape[:2], -1)
-                self.means[span] += summed.reshape(self.means[span].shape)
-            if is_residual:
-                kernels.add_embeddings(self.means[span], -np.ones(1), *rest)
+                summed = shares[:, some] @ theirs.reshape(*theirs.shape[:2], -1)
+                means += summed.reshape(means.shape)
+            kernels.add_embeddings(means, -self.masses, *rest)
 
         spans = products.spans(len(references))
         list(run_tasks(embed, spans, len(spans), n_jobs=n_jobs, shares_memory=True))
@@ -136,34 +149,45 @@ class CoalitionTable:
         ones[:: 1 << self.bits] = 1
         return ones
 
-    def worths(self, cells: Array, n_nodes: int = 0) -> tuple[Array, Array]:
-        """``(n_rows, n_outputs, n_coalitions)``, and with nodes the values of the game of means."""
+    def worths(self, cells: Array) -> tuple[Array, Array]:
+        """``(n_rows, n_outputs, n_coalitions)``, and the values of the game that was taken off."""
         products, shape = self.products, (len(cells), self.products.n_outputs)
         worths, known = np.zeros((*shape, self.embeddings.shape[1])), np.zeros((*shape, products.d))
-        lookups, rule = (self.bits, *self.members, self._ones()), gauss_rule(n_nodes or NODES)
+        lookups = self.bits, *self.members, self._ones()
         for span in products.spans(len(cells)):
             shares = products.alpha[span], products.feeds[span]
             for rows, ours in products.tiles(cells, span):
                 kernels.add_worths(ours, self.embeddings[span], *lookups, *shares, worths[rows])
-                if n_nodes:
-                    products.integrate(span, ours, self.means[span], np.ones(1), rule, known[rows])
+                if len(self.masses):
+                    products.integrate(
+                        span, ours, self.means[span], self.masses, NODES, known[rows]
+                    )
         return worths, known
 
 
-def gauss_rule(n_nodes: int) -> Array:
+def _clusters(points: Array) -> Array:
+    """A few steps of k-means, as one row of flags for each cluster that is not empty."""
+    means = points[:: -(-len(points) // N_CLUSTERS)]
+    for _ in range(6):
+        nearest = vq(points, means, check_finite=False)[0]
+        members = nearest == np.unique(nearest)[:, None]
+        means = members @ points / members.sum(axis=1, keepdims=True)
+    return members
+
+
+@cache
+def _gauss_rule(n_nodes: int) -> Array:
     return np.stack([half.reshape(-1, NODES) for half in roots_sh_legendre(n_nodes)], axis=1)
 
 
-def bits_per_lookup(d: int, n_coalitions: int) -> int:
+def _bits_per_lookup(d: int, n_coalitions: int) -> int:
     """How many players share a table of products: more take fewer look-ups, but longer to fill."""
-    import os
-    if "BITS" in os.environ: return int(os.environ["BITS"])
-    return min(range(1, 7), key=lambda bits: -(-d // bits) * (n_coalitions + (8 << bits)))
+    return min(range(1, 7), key=lambda bits: -(-d // bits) * (n_coalitions + (4 << bits)))
 
 
 def lookup_cycles(d: int, n_coalitions: int) -> float:
     """What a table takes for one centre and one row, explained or of the background."""
-    bits = bits_per_lookup(d, n_coalitions)
+    bits = _bits_per_lookup(d, n_coalitions)
     return 0.12 * (-(-d // bits) + 2) * (n_coalitions + (4 << bits)) + 6 * d
 
 

@@ -122,7 +122,7 @@ def read_machine(member: Member) -> Machine:
         if not leaves:
             intercept = intercept + weight * alpha.sum(axis=0)
         elif [type(leaf) for leaf in leaves] == [kernels.DotProduct]:
-            intercept = intercept + weight * leaves[0].sigma_0**2 * alpha.sum(axis=0)
+            intercept = intercept + weight * leaves[0].sigma_0 ** 2 * alpha.sum(axis=0)
             slopes = weight * centres.T @ alpha + (0 if slopes is None else slopes)
         elif others := [leaf for leaf in leaves if type(leaf) not in _RADIAL]:
             raise UnsupportedModelError(
@@ -216,7 +216,9 @@ def _as_gaussians(leaf: Any, spans: Array, n_rates: int) -> list[tuple[float, Ar
     shares = step * np.exp(shape * logs - np.exp(logs) - special.gammaln(shape))
     shares[0] += max(0, 1 - shares.sum())
     reach = 4 * (halves @ spans**2) or 1.0
-    weights, rates = _reduced(shares / shares.sum(), (np.exp(logs) / shape) ** power, reach, n_rates)
+    weights, rates = _reduced(
+        shares / shares.sum(), (np.exp(logs) / shape) ** power, reach, n_rates
+    )
     return [(weight, rate * halves) for weight, rate in zip(weights, rates, strict=True)]
 
 
