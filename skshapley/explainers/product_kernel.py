@@ -44,7 +44,7 @@ class ProductKernelShapley(ModelSpecificMixin, InteractionsMixin, LossMixin):
         output of other models.
     feature_groups : dict of {name: list of columns}, optional
         Columns that play as one.
-    mixed_columns : {"raise", "keep", "share"}, default="raise"
+    mixed_columns : {"raise", "keep", "share"}, default="share"
         What to do with a column that a step makes from several inputs: refuse it, explain it as a
         feature of its own, or share its part among its inputs.
     column_map : dict of {model column: input or inputs}, optional
@@ -97,7 +97,7 @@ class ProductKernelShapley(ModelSpecificMixin, InteractionsMixin, LossMixin):
         response: str = "auto",
         target: Any = None,
         feature_groups: Any = None,
-        mixed_columns: str = "raise",
+        mixed_columns: str = "share",
         column_map: Any = None,
         probe_budget: int | str = "auto",
         n_jobs: int | None = None,

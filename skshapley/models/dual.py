@@ -54,7 +54,7 @@ def read_dual(model: Any) -> Dual:
 def latent_dual(model: Any) -> Dual | None:
     """The latent mean of a Gaussian process of two classes, whose sign is its prediction."""
     is_known = isinstance(model, GaussianProcessClassifier) and is_stock(model)
-    if not is_known or len(model.classes_) != 2:
+    if not is_known or len(model.classes_) != 2 or not model.kernel_.requires_vector_input:
         return None
     inner = model.base_estimator_
     alpha = (inner.y_train_ - inner.pi_)[:, None]

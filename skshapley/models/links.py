@@ -22,7 +22,9 @@ from sklearn.ensemble import (
 )
 from sklearn.linear_model import SGDClassifier, TweedieRegressor
 from sklearn.preprocessing import FunctionTransformer
+from sklearn.svm import SVC, NuSVC
 
+from skshapley.models.dual import counts_votes, coupled
 from skshapley.models.heads import (
     Affine,
     Chain,
@@ -201,6 +203,8 @@ def _candidates(model: Any, n_scores: int) -> tuple[Head, ...]:
 def _declared(model: Any, n_scores: int) -> Head | None:
     if rule := rule_of(model):
         return rule.link
+    if isinstance(model, SVC | NuSVC) and model._probA.size and not counts_votes(model):
+        return Curve(partial(coupled, model._probA, model._probB))
     if (objective := objective_of(model)) is not None:
         if scale := re.search(r"sigmoid:(\S+)", objective):
             return Sigmoid(float(scale[1]))

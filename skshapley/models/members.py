@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from skshapley.models.composition import Composition, Member
+from skshapley.models.dual import counts_votes
 from skshapley.models.meta_estimators import decompose
 from skshapley.models.problem import Problem
 from skshapley.models.raw_scores import raw_method
 from skshapley.models.response import Response
 from skshapley.models.scales import as_matrix, count_rows
 from skshapley.models.unsupported import UnsupportedModelError
-from skshapley.models.wrappers import apply_steps
+from skshapley.models.wrappers import apply_steps, innermost
 from skshapley.utils.typing import Array
 
 
@@ -28,9 +29,10 @@ def _sample_after_steps(problem: Problem) -> Any:
 
 
 def compose(problem: Problem, *, allow_heads: bool, is_named: bool = False) -> Composition:
-    """Take the model apart, and refuse a head unless the user has named its scale."""
+    """Take the model apart, and refuse a head unless its scale is named or is an SVM's own."""
     response, composition = problem.response, take_apart(problem)
-    if composition.heads and not (allow_heads and (is_named or response.scale != "raw")):
+    is_named = is_named or response.scale != "raw" or counts_votes(innermost(response.model))
+    if composition.heads and not (allow_heads and is_named):
         model = response.model
         scale = "probability" if hasattr(model, "predict_proba") else "predict"
         other = f"response={scale!r}" if response.scale == "raw" else "response='raw'"

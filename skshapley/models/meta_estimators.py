@@ -5,7 +5,7 @@ Inside, a binary classifier's ``predict_proba`` has one column, that of its seco
 
 import copy
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -28,6 +28,7 @@ from skshapley.models.composition import (
     weighted_mean,
     without_dust,
 )
+from skshapley.models.dual import counts_votes, one_against_one, votes
 from skshapley.models.heads import Affine, Curve, Head, Logit, Sigmoid, Softmax, normalized
 from skshapley.models.libraries import Rule, conformal_members, design_steps, rule_of
 from skshapley.models.links import final_heads, link_of, target_heads
@@ -164,6 +165,10 @@ def _first_method(model: Any, *names: str) -> str:
 
 def _bare(place: _Place, method: str, width: int | None = None) -> Composition:
     model = place.model
+    if counts_votes(model):
+        pairs = _bare(replace(place, model=one_against_one(model)), method)
+        ranks = Curve(partial(votes, len(model.classes_)))
+        return pairs if method == "predict_proba" else pairs.then(ranks)
     raw = None
     if width is None:
         raw = place.output("raw")
@@ -277,10 +282,10 @@ def _decision(place: _Place) -> Composition:
     """
     model, classes = place.model, classes_of(place.model)
     is_wrapper = inner_models(model) or isinstance(model, tuple(_RULES)) or not is_stock(model)
-    counts_votes = hasattr(model, "decision_function_shape") and len(classes) > 2
+    has_pairs = hasattr(model, "decision_function_shape") and len(classes) > 2
     is_moved = library_of(model) == "catboost" and model.get_probability_threshold() != 0.5
     lacks_link = hasattr(model, "predict_proba") and default_scale(model) == "raw"
-    if is_wrapper or counts_votes or is_moved or lacks_link or np.ndim(classes[0]):
+    if is_wrapper or has_pairs or is_moved or lacks_link or np.ndim(classes[0]):
         raise _no_head(model, "it has its own way from scores to labels")
     method = _first_method(model, "decision_function", "predict_proba", "predict")
     scores = _bare(place, method)

@@ -13,7 +13,9 @@ from sklearn import naive_bayes
 from sklearn.base import is_classifier, is_regressor
 from sklearn.ensemble import HistGradientBoostingRegressor, IsolationForest
 from sklearn.linear_model import GammaRegressor, PoissonRegressor, TweedieRegressor
+from sklearn.utils.validation import validate_data
 
+from skshapley.models.dual import Dual, latent_dual
 from skshapley.models.libraries import Predict, log_of, package_of, rule_of
 from skshapley.models.wrappers import (
     PREDICTING,
@@ -60,6 +62,8 @@ def raw_method(model: Any) -> Predict:
         return partial(log_of, model.predict)
     if is_naive_bayes(model):
         return partial(_log_likelihoods, model)
+    if latent := latent_dual(model):
+        return partial(_latent_mean, model, latent)
     if offers(model, "decision_function"):
         return model.decision_function
     return probability_method(model) or predict_method(model)
@@ -244,6 +248,10 @@ def averaged_rounds(model: Any) -> int:
     if library_of(model) != "lightgbm" or "\naverage_output\n" not in _lightgbm_header(booster):
         return 1
     return booster.best_iteration if booster.best_iteration > 0 else booster.current_iteration()
+
+
+def _latent_mean(model: Any, latent: Dual, X: Any) -> Array:
+    return latent.kernel(validate_data(model, X, reset=False), latent.centres) @ latent.alpha
 
 
 def _divided(predict: Predict, divisor: int, X: Any) -> Array:
