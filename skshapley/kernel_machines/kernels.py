@@ -208,7 +208,7 @@ def add_worths(
     feeds: Array,
     out: Array,
 ) -> None:
-    """Add to ``out`` ``(n_rows, n_outputs, n_coalitions)`` the members' product times the rest's."""
+    """Add to ``out`` ``(n_rows, n_outputs, n_coalitions)`` products times ``embeddings``."""
     (n_rows, n_outputs, count), d = out.shape, ours.shape[2]
     for block in range(len(ours)):
         for row in range(n_rows):

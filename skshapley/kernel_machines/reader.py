@@ -154,8 +154,8 @@ def as_dense(matrix: Any, name: str) -> Array:
 def check_cells(n_rows: int, width: int, name: str) -> None:
     if n_rows * width > MAX_CELLS:
         raise UnsupportedModelError(
-            f"{n_rows:,} {name} of {width:,} columns take {n_rows * width / 2**27:.1f} GiB, and the "
-            f"limit for reading a kernel is {MAX_CELLS >> 27} GiB. Use fewer, or {FALLBACK}."
+            f"{n_rows:,} {name} of {width:,} columns take {n_rows * width / 2**27:.1f} GiB, and "
+            f"the limit for reading a kernel is {MAX_CELLS >> 27} GiB. Use fewer, or {FALLBACK}."
         )
 
 
@@ -209,7 +209,7 @@ def _as_gaussians(leaf: Any, spans: Array, n_rates: int) -> list[tuple[float, Ar
     halves = np.ones(len(spans)) / (2 * np.ravel(leaf.length_scale).astype(np.float64) ** 2)
     if _is_gaussian(leaf):
         return [(1.0, halves)]
-    # Both kernels are the mean of exp(-rate * s), with s = r^2 / 2 and a rate from a Gamma variable.
+    # Both kernels are the mean of exp(-rate r^2 / 2), where the rate or its inverse is Gamma.
     shape, power = (leaf.nu, -1) if type(leaf) is kernels.Matern else (leaf.alpha, 1)
     ends = special.gammaincinv(shape, 1e-16), special.gammainccinv(shape, 1e-16)
     logs, step = np.linspace(*np.log(np.maximum(ends, 1e-18)), 256, retstep=True)

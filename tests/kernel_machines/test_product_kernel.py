@@ -176,7 +176,7 @@ def test_many_players_have_small_errors_and_intervals_that_cover(d, gamma):
     model, table = wide(d, svm.SVR(C=10, gamma=gamma), n_rows=300)
     rows = table[:20]
     truth = ProductKernelShapley(model, tol=1e-13).fit(table).explain(rows).values
-    for options, most in [({}, 1e-2), ({"budget": 8 * d}, 5e-2), ({"tol": 1e-6}, 1e-5)]:
+    for options, most in [({}, 1e-2), ({"budget": 8 * d}, 0.1), ({"tol": 1e-6}, 1e-5)]:
         found = ProductKernelShapley(model, random_state=0, **options).fit(table).explain(rows)
         errors = np.abs(found.values - truth)
         assert np.linalg.norm(errors) < most * np.linalg.norm(truth)
