@@ -17,6 +17,7 @@ from skshapley.explainers.linear import LinearShapley
 from skshapley.explainers.multilinear import MultilinearShapley
 from skshapley.explainers.owen import OwenShapley
 from skshapley.explainers.permutation import PermutationShapley
+from skshapley.explainers.product_kernel import ProductKernelShapley
 from skshapley.explainers.semivalue import SemivalueShapley
 from skshapley.explainers.sgd import SGDShapley
 from skshapley.explainers.structured import ConnectedShapley, LocalShapley, LSTree
@@ -63,6 +64,7 @@ __all__ = [
     "OwenShapley",
     "PathDependentTreeShapley",
     "PermutationShapley",
+    "ProductKernelShapley",
     "RaggedExplanation",
     "SGDShapley",
     "SemivalueShapley",

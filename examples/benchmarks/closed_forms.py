@@ -8,6 +8,7 @@ default of 100 of them. Errors are root squared errors relative to the values.
 
 import argparse
 import os
+import tracemalloc
 import warnings
 from functools import cache
 from time import process_time
@@ -22,6 +23,7 @@ from interpret.glassbox import ExplainableBoostingClassifier  # noqa: E402
 from sklearn.calibration import CalibratedClassifierCV  # noqa: E402
 from sklearn.compose import make_column_transformer  # noqa: E402
 from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis  # noqa: E402
+from sklearn.kernel_ridge import KernelRidge  # noqa: E402
 from sklearn.linear_model import RidgeClassifier  # noqa: E402
 from sklearn.naive_bayes import GaussianNB  # noqa: E402
 from sklearn.neural_network import MLPClassifier  # noqa: E402
@@ -30,7 +32,7 @@ from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures, StandardSca
 from sklearn.svm import SVC  # noqa: E402
 from tree_workloads import print_row  # noqa: E402
 
-from skshapley import AutoShapley, ExactShapley, KernelShapley  # noqa: E402
+from skshapley import AutoShapley, ExactShapley, KernelShapley, ProductKernelShapley  # noqa: E402
 
 TABLES = {
     "diamonds": ("ggplot2", "price"),
@@ -97,7 +99,9 @@ PROBABILITIES = {
     "MLP": encoded(MLPClassifier(max_iter=50, random_state=0)),
     "QDA": QDA,
     "cubic SVC": encoded(CalibratedClassifierCV(SVC(kernel="poly"), cv=2, ensemble=False)),
+    "RBF SVC": encoded(SVC(probability=True, random_state=0)),
 }
+MACHINES = {"RBF SVC": encoded(SVC())}
 
 
 def trained(make, table):
@@ -203,7 +207,54 @@ def probabilities(make, table):
     }
 
 
-PARTS = {"exact": (exact, EXACT), "probabilities": (probabilities, PROBABILITIES)}
+def machines(make, table):
+    """200 rows, or 16 with tol=1e-6, and `fit`. Cells hold the error, and milliseconds per row."""
+    model, background, rows = trained(make, table)
+    batch = np.vstack([rows, background])[:200]
+    truth = ProductKernelShapley(model, tol=1e-11).fit(background).transform(rows[:16])
+    for options in {}, {"budget": 1024}:  # compiles
+        ProductKernelShapley(model, **options).fit(background[:20]).explain(rows[:1])
+    explainer, fitting = timed(AutoShapley(model, random_state=0).fit, background)
+    found, taken = timed(explainer.explain, batch)
+    tight, slowly = timed(lambda: AutoShapley(model, tol=1e-6).fit(background).explain(rows[:16]))
+    kernel, theirs = peers(model, background, rows[:16], "raw")
+    covered = np.abs(found.values[:16] - truth) <= 1.96 * found.std_errors[:16]
+    times = (fitting + taken) / 200, taken / 200, slowly / 16
+    return {
+        "Default": cell(squared_error(found.values[:16], truth), times[0]),
+        "Intervals that cover": f"{covered.mean():.1%}" if found.std_errors.any() else "exact",
+        "`tol=1e-6`": f"{np.sqrt(squared_error(tight.values, truth)):.0e}, {1e3 * times[2]:,.1f}",
+        "`KernelShapley`": cell(squared_error(kernel[0], truth), kernel[1]),
+        "shap": cell(squared_error(theirs[0], truth), theirs[1]),
+        "Times as fast as Kernel: default, after `fit`, with `tol`": ", ".join(
+            f"**{kernel[1] / seconds:,.0f}×**" for seconds in times
+        ),
+    }
+
+
+def large(make, table):
+    """20,000 centres against 50,000 background rows, in `fit` and for one row."""
+    X, y, is_text = load(table)
+    noise = np.random.default_rng(0).normal(0, 0.1, (50_000, X.shape[1])) * X.std(axis=0)
+    background = np.resize(X, noise.shape) + noise * ~is_text
+    model = make(is_text).fit(X, y)
+    ridge = KernelRidge(kernel="rbf").fit(model[0].transform(X[:2]), y[:2])  # which is quick
+    ridge.X_fit_, ridge.dual_coef_ = model[0].transform(background[:20_000]), noise[:20_000, 0]
+    explainer = AutoShapley(make_pipeline(model[0], ridge))
+    tracemalloc.start()
+    _, fitting = timed(explainer.fit, background)
+    _, taken = timed(explainer.explain, X[:1])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return {"`fit`, s": f"{fitting:.0f}", "A row, s": f"{taken:.2f}", "Peak, MiB": f"{peak >> 20}"}
+
+
+PARTS = {
+    "exact": (exact, EXACT),
+    "probabilities": (probabilities, PROBABILITIES),
+    "machines": (machines, MACHINES),
+    "large": (large, MACHINES),
+}
 
 
 def main():

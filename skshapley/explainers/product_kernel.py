@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from skshapley.additive.family import ADDITIVE
 from skshapley.explainers.base.mixins import InteractionsMixin, LossMixin
 from skshapley.explainers.base.model_specific import ModelSpecificMixin
 from skshapley.kernel_machines.family import KERNEL_MACHINES
@@ -16,9 +17,9 @@ class ProductKernelShapley(ModelSpecificMixin, InteractionsMixin, LossMixin):
     Up to 12 features or groups the values are exact, and so are the interactions. Beyond, ``fit``
     chooses between quadrature (after QuadraSHAP), whose error is tiny and whose cost is rows times
     background, and a table of coalitions that holds the whole background (after RKHS-SHAP; Chau et
-    al., 2022), whose error is under 1 % and whose cost is rows plus background. ``std_errors``
-    holds the error of either, and that of writing a Matérn or rational quadratic kernel as a sum
-    of RBF kernels.
+    al., 2022), whose error is usually far under 1 % and whose cost is rows plus background.
+    ``std_errors`` holds the error of either, and that of writing a Matérn or rational quadratic
+    kernel as a sum of RBF kernels.
 
     Parameters
     ----------
@@ -85,7 +86,7 @@ class ProductKernelShapley(ModelSpecificMixin, InteractionsMixin, LossMixin):
     array([[17., 45.]])
     """
 
-    _families = (KERNEL_MACHINES, TREES, LINEAR)
+    _families = (KERNEL_MACHINES, ADDITIVE, TREES, LINEAR)
 
     def __init__(
         self,

@@ -67,7 +67,9 @@ def raw(model):
 def wide(d, model=None, n_rows=200):
     """A model of correlated columns that all interact, and its table."""
     rng = np.random.default_rng(d)
-    table = rng.normal(size=(n_rows, d)) + rng.normal(size=(n_rows, 3)) @ rng.normal(size=(3, d)) / 2
+    table = (
+        rng.normal(size=(n_rows, d)) + rng.normal(size=(n_rows, 3)) @ rng.normal(size=(3, d)) / 2
+    )
     target = np.sin(table[:, :4].sum(axis=1)) + table[:, 4] * table[:, 5]
     model = svm.SVR(C=10) if model is None else model
     return model.fit(table, target > 0 if isinstance(model, svm.SVC) else target), table
@@ -97,7 +99,12 @@ EXACT = [
     (MultiOutputRegressor(svm.SVR()), BOTH),
     (ensemble.BaggingRegressor(svm.SVR(), n_estimators=3, max_features=3), Y),
     (TransformedTargetRegressor(svm.SVR(), transformer=StandardScaler()), Y),
-    (ensemble.VotingRegressor([("a", svm.SVR()), ("b", Ridge()), ("c", DecisionTreeRegressor())]), Y),
+    (
+        ensemble.VotingRegressor(
+            [("a", svm.SVR()), ("b", Ridge()), ("c", DecisionTreeRegressor())]
+        ),
+        Y,
+    ),
     (ensemble.StackingRegressor([("a", svm.SVR()), ("b", KernelRidge(kernel="poly"))]), Y),
 ]
 
@@ -110,7 +117,9 @@ def test_few_players_are_exact_and_chosen_unasked(model, y, n_references):
     explainer = AutoShapley(model).fit(background, sample_weight=weights)
     found = explainer.explain(ROWS)
     assert type(explainer.explainer_) is ProductKernelShapley
-    assert_allclose(found.values, marginal_shapley(raw(model), ROWS, background, weights), atol=1e-9)
+    assert_allclose(
+        found.values, marginal_shapley(raw(model), ROWS, background, weights), atol=1e-9
+    )
     assert_allclose(found.predictions, raw(model)(ROWS), atol=1e-9)
     assert not found.std_errors.any()
 
@@ -266,7 +275,11 @@ HEADS = [
     (CalibratedClassifierCV(svm.SVC(), cv=2), TWO, "probability"),
     (CalibratedClassifierCV(svm.SVC(), method="isotonic", ensemble=False), FOUR, "probability"),
     (make_pipeline(Nystroem(n_components=20), LogisticRegression()), FOUR, "probability"),
-    (TransformedTargetRegressor(process(Matern()), func=np.log, inverse_func=np.exp), Y + 2, "auto"),
+    (
+        TransformedTargetRegressor(process(Matern()), func=np.log, inverse_func=np.exp),
+        Y + 2,
+        "auto",
+    ),
 ]
 
 
@@ -275,7 +288,9 @@ def test_heads_are_read(model, y, response):
     model = clone(model).fit(X, y)
     explainer = AutoShapley(model, response=response).fit(BACKGROUND)
     assert hasattr(explainer, "column_map_")
-    truth = marginal_shapley(model.predict_proba if response != "auto" else raw(model), ROWS, BACKGROUND)
+    truth = marginal_shapley(
+        model.predict_proba if response != "auto" else raw(model), ROWS, BACKGROUND
+    )
     truth = truth[..., 1] if y is TWO else truth
     assert_allclose(explainer.explain(ROWS).values, truth, atol=1e-9)
 
@@ -295,7 +310,9 @@ def test_sampled_probabilities_cover():
 @pytest.mark.parametrize("n_references", [1, 20])
 def test_interactions_and_losses_of_few_players(n_references):
     model, background = svm.SVC(probability=True).fit(X, TWO), BACKGROUND[:n_references]
-    ours, called = (kind(model, response="raw").fit(background) for kind in (AutoShapley, ExactShapley))
+    ours, called = (
+        kind(model, response="raw").fit(background) for kind in (AutoShapley, ExactShapley)
+    )
     tables = marginal_tables(model.decision_function, ROWS, background)
     truth = [interactions_of_table(table) for table in tables]
     assert_allclose(ours.explain_interactions(ROWS).values, truth, atol=1e-12)

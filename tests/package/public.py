@@ -40,6 +40,8 @@ def model_for(kind):
     """An untrained, seeded model that this estimator can take."""
     if kind is skshapley.AdditiveShapley:
         return KernelRidge(kernel="poly")
+    if kind is skshapley.ProductKernelShapley:
+        return KernelRidge(kernel="rbf")
     if kind.__name__.endswith("TreeShapley"):
         return DecisionTreeRegressor(max_depth=4, random_state=0)
     if kind.__name__ in ("DeepShapley", "DASPShapley", "GradientShapley"):

@@ -17,6 +17,7 @@ LAYERS = [
     "model_selection",
     "explainers",
     "loss",
+    "kernel_machines",
     "additive",
     "trees",
     "linear",

@@ -10,6 +10,7 @@ from numpy.testing import assert_array_equal
 from sklearn.ensemble import GradientBoostingClassifier
 from sklearn.linear_model import Ridge
 from sklearn.neural_network import MLPRegressor
+from sklearn.svm import SVR
 from sklearn.tree import DecisionTreeRegressor
 
 import skshapley
@@ -35,6 +36,7 @@ def test_call_runs(call):
     names = {
         "model": Ridge(),
         "linear": Ridge(),
+        "machine": SVR(),
         "trees": DecisionTreeRegressor(),
         "boosted": GradientBoostingClassifier(n_estimators=3),
         "texts_model": lambda texts: [len(text) for text in texts],
