@@ -32,7 +32,8 @@ LOANS = pd.DataFrame(
 SAMPLERS = [
     f"{name}Shapley" for name in ("Kernel", "Permutation", "Semivalue", "Multilinear", "SGD")
 ]
-_READS_THE_MODEL = ("Linear", "Interventional", "PathDependent", "Deep", "DASP", "Gradient")
+_READS_THE_MODEL = ("Linear", "Interventional", "PathDependent", "Additive", "ProductKernel")
+_READS_THE_MODEL += ("Deep", "DASP", "Gradient")
 
 
 class Products(RegressorMixin, BaseEstimator):
