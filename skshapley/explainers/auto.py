@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any, ClassVar, TypeVar
 
 from skshapley.column_map.batches import BatchEffectError
+from skshapley.engines.base import Engine
 from skshapley.engines.families import family_of
 from skshapley.engines.games import count_players
 from skshapley.explainers.additive import AdditiveShapley
@@ -16,6 +17,7 @@ from skshapley.explainers.base.model_specific import ModelSpecificMixin, map_opt
 from skshapley.explainers.exact import ExactShapley
 from skshapley.explainers.kernel import KernelShapley
 from skshapley.explainers.linear import LinearShapley
+from skshapley.explainers.product_kernel import ProductKernelShapley
 from skshapley.explainers.tree import InterventionalTreeShapley
 from skshapley.games.exact import MAX_PLAYERS
 from skshapley.games.sampling.budget import enumeration_budget
@@ -34,11 +36,12 @@ from skshapley.utils.validation import check_number, count_or_auto
 
 Explainer = TypeVar("Explainer", bound=BaseExplainer)
 
-# The explainers that read models, cheapest first. Each names the model families that it reads.
+# The explainers that read models, each of which may also read the families of those before it.
 _READERS: list[type[ModelSpecificMixin]] = [
     LinearShapley,
     InterventionalTreeShapley,
     AdditiveShapley,
+    ProductKernelShapley,
 ]
 _SHARED = (
     "estimator_",
@@ -55,8 +58,8 @@ class AutoShapley(InteractionsMixin, LossMixin):
     """The best explainer for a model, chosen in ``fit`` and shown in ``explainer_``.
 
     It is the first of these that can answer the question asked: :class:`LinearShapley`,
-    :class:`InterventionalTreeShapley`, :class:`AdditiveShapley`, :class:`ExactShapley` if
-    enumeration fits the budget, and :class:`KernelShapley`.
+    :class:`InterventionalTreeShapley`, :class:`AdditiveShapley`, :class:`ProductKernelShapley`,
+    :class:`ExactShapley` if enumeration fits the budget, and :class:`KernelShapley`.
 
     Parameters
     ----------
@@ -120,7 +123,7 @@ class AutoShapley(InteractionsMixin, LossMixin):
     >>> from skshapley import AutoShapley
     >>> X, y = load_diabetes(return_X_y=True)
     >>> [type(AutoShapley(model).fit(X, y).explainer_).__name__ for model in (Ridge(), SVR())]
-    ['LinearShapley', 'KernelShapley']
+    ['LinearShapley', 'ProductKernelShapley']
     """
 
     _added: ClassVar[dict[str, Any]] = {
@@ -190,6 +193,16 @@ class AutoShapley(InteractionsMixin, LossMixin):
     def _rebuild(self) -> Fit:
         return replace(self.explainer_._ready(), explainer=self._as_fitted())
 
+    def _interaction_engine(self, fit: Fit) -> Engine:
+        """The chosen explainer's; where it has none, those of calling the model."""
+        try:
+            return fit.chosen._interaction_engine(fit)
+        except UnsupportedModelError:
+            if fit.engine.kept:
+                raise
+        called = self._choose_agnostic(fit.problem.response.scale, "")[0]
+        return called._interaction_engine(called._ready())
+
     def _choose(self) -> tuple[BaseExplainer, str]:
         count_or_auto(self.budget, "budget")
         map_options(self)
@@ -211,7 +224,10 @@ class AutoShapley(InteractionsMixin, LossMixin):
         model = unwrap(self.estimator_, PREDICTING)[1]
         with suppress(UnsupportedModelError), refusing_on_failure(self.estimator_):
             problem = self._candidate(LinearShapley)._make_problem()
-            if not (composition := take_apart(problem)).heads and _reader_of(composition):
+            composition = take_apart(problem)
+            # The probabilities of a Gaussian process take more than its latent mean.
+            is_cut_off = problem.response.link is None and default_scale(model) == "probability"
+            if not composition.heads and _reader_of(composition) and not is_cut_off:
                 return "raw"
         return "raw" if hasattr(model, "decision_function") else default_scale(model)
 
@@ -240,6 +256,11 @@ class AutoShapley(InteractionsMixin, LossMixin):
                 f"{reason}, and samples its {unit}, since a step makes one column from several. A "
                 "larger budget, or a tol, lowers the error. With mixed_columns='keep' such a "
                 "column is a feature of its own, which is far faster."
+            )
+        if not composition.heads and not engine.n_draws:
+            return (
+                chosen,
+                f"{reason}, and explains its {unit} closely. A tol lowers the error.",
             )
         reason += f", and samples its {unit}"
         if engine.n_draws:
@@ -284,9 +305,10 @@ class AutoShapley(InteractionsMixin, LossMixin):
 
 
 def _reader_of(composition: Composition) -> type[ModelSpecificMixin]:
-    """The first explainer that has a family for every member."""
-    for kind in _READERS:
-        unread = [m.model for m in composition.members if not family_of(m, kind._families)]
-        if not unread:
-            return kind
-    raise UnsupportedModelError(f"no exact method is known for {type(unread[0]).__name__}.")
+    """The last explainer whose own family has a member: ``Nystroem`` is more than a step."""
+    for member in composition.members:
+        if not family_of(member, _READERS[-1]._families):
+            name = type(member.model).__name__
+            raise UnsupportedModelError(f"no exact method is known for {name}.")
+    members = composition.members
+    return [kind for kind in _READERS if any(map(kind._families[0].accepts, members))][-1]

@@ -45,9 +45,9 @@ class ProductKernelShapley(ModelSpecificMixin, InteractionsMixin, LossMixin):
         output of other models.
     feature_groups : dict of {name: list of columns}, optional
         Columns that play as one.
-    mixed_columns : {"raise", "keep", "share"}, default="share"
-        What to do with a column that a step makes from several inputs: refuse it, explain it as a
-        feature of its own, or share its part among its inputs.
+    mixed_columns : {"share", "keep", "raise"}, default="share"
+        What to do with a column that a step makes from several inputs: share its effect among
+        them, explain it as a feature of its own, or refuse it.
     column_map : dict of {model column: input or inputs}, optional
         What testing the steps cannot see. A complete map also makes single rows cheap.
     probe_budget : int or "auto", default="auto"

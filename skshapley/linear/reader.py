@@ -16,7 +16,6 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.impute import SimpleImputer
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.neighbors import NeighborhoodComponentsAnalysis
-from sklearn.svm import SVC, NuSVC
 
 from skshapley.column_map import ColumnMapper, Preprocessing
 from skshapley.column_map.stock_steps import CONSTANT, imputer_columns, source_columns
@@ -81,13 +80,6 @@ def read_coefficients(model: Any) -> Coefficients:
 
 
 def _from_coef(model: Any) -> Coefficients:
-    votes = isinstance(model, SVC | NuSVC) and model.decision_function_shape == "ovr"
-    if votes and len(model.classes_) > 2:
-        raise UnsupportedModelError(
-            f"The decision function of a multiclass {type(model).__name__} counts votes, which is "
-            "not linear. Set decision_function_shape='ovo' to explain each pair of classes, train "
-            f"a LinearSVC, or use {_FALLBACK}."
-        )
     values = _as_columns(model.coef_)
     bounds = np.abs(values)
     if hasattr(model, "support_vectors_"):  # libsvm sums over them, and much of that cancels

@@ -36,7 +36,6 @@ from skshapley import (
     SAGE,
     AutoShapley,
     ExactShapley,
-    LinearShapley,
     ProductKernelShapley,
     ShapleySelector,
     UnsupportedModelError,
@@ -50,7 +49,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:The `probability` parameter")
 RNG = np.random.default_rng(0)
 X = RNG.gamma(2, size=(90, 5)) / 2
 Y = np.sin(X[:, 0] * X[:, 1]) + X[:, 2] * X[:, 3] / 2
-TWO, FOUR = Y > np.median(Y), np.digitize(Y, np.quantile(Y, [0.25, 0.5, 0.75]))
+TWO, FOUR = np.median(Y) < Y, np.digitize(Y, np.quantile(Y, [0.25, 0.5, 0.75]))
 BOTH = np.column_stack([Y, X[:, 4] ** 2])
 ROWS, BACKGROUND = np.vstack([X[:2], X[2] + 0.3]), X[3:23]
 SCALES = [1.0, 2.0, 0.7, 3.0, 50.0]

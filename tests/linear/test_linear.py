@@ -275,7 +275,6 @@ class Clipped(lm.Ridge):
         (DecisionTreeRegressor(), SCORE, "DecisionTreeRegressor is not a linear model"),
         (GaussianNB(), TWO, "GaussianNB is not a linear model"),
         (svm.SVC(), TWO, "kernel='rbf'"),
-        (svm.SVC(kernel="linear"), THREE, "counts votes"),
         (Clipped(), SCORE, "Clipped has coef_"),
         (TransformedTargetRegressor(func=np.log, inverse_func=np.exp), COUNTS, "not additive"),
         (MultiOutputRegressor(svm.SVR()), BOTH, "In this MultiOutputRegressor: SVR"),
@@ -292,7 +291,7 @@ class Clipped(lm.Ridge):
 )
 def test_unsupported_models_name_the_cause_and_the_fix(model, y, cause):
     with pytest.raises(UnsupportedModelError, match=cause) as error:
-        LinearShapley(model).fit(X, y)
+        LinearShapley(model, mixed_columns="raise").fit(X, y)
     assert "KernelShapley" in str(error.value)
 
 

@@ -61,7 +61,7 @@ class InteractionsMixin(BaseExplainer):
                 "Explain fewer rows per call, choose one target, merge columns with "
                 "feature_groups, or use explain()."
             )
-        return fit.explain_rows(rows, fit.chosen._interaction_engine(fit), pairs=True)
+        return fit.explain_rows(rows, fit.explainer._interaction_engine(fit), pairs=True)
 
 
 # Values of the loss, for the explainers that have them.
