@@ -20,6 +20,7 @@ from sklearn.neighbors import NeighborhoodComponentsAnalysis
 from skshapley.column_map import ColumnMapper, Preprocessing
 from skshapley.column_map.stock_steps import CONSTANT, imputer_columns, source_columns
 from skshapley.column_map.tracing import name_of, steps_before
+from skshapley.models.libraries import Products
 from skshapley.models.response import Response
 from skshapley.models.steps import branches_of, flatten, is_stock, run_step, transformed, width_of
 from skshapley.models.unsupported import UnsupportedModelError
@@ -341,11 +342,13 @@ def _tested_matrix(mapper: ColumnMapper, step: Any, steps: list[Any]) -> Array |
 
 def _multiplies(step: Any) -> bool:
     is_polynomial = isinstance(step, preprocessing.PolynomialFeatures) and is_stock(step)
-    return is_polynomial and np.max(step.degree) > 1
+    return isinstance(step, Products) or (is_polynomial and np.max(step.degree) > 1)
 
 
-def _factors(step: preprocessing.PolynomialFeatures) -> Array:
+def _factors(step: Products | preprocessing.PolynomialFeatures) -> Array:
     """The columns behind each output. ``powers_`` would take outputs times inputs to say that."""
+    if isinstance(step, Products):
+        return step.factors
     low, high = step.degree if np.ndim(step.degree) else (1, step.degree)
     choose = combinations if step.interaction_only else combinations_with_replacement
     parts = [np.full((int(step.include_bias), high), -1)]

@@ -20,7 +20,7 @@ from skshapley import (
     LinearShapley,
     cross_val_explain,
 )
-from tests.oracles import marginal_shapley
+from tests.oracles import interactions_of_table, marginal_shapley, marginal_tables
 
 rng = np.random.default_rng(0)
 X = pd.DataFrame(rng.normal(size=(150, 3)), columns=list("abc"))
@@ -41,7 +41,7 @@ DATA, TIMES = MIXED.join(OUTCOMES), [1.5, 0.2, 0.7]
 
 def check(model, output, table=X, unit=None, atol=1e-9, **options):
     """The model is read, and its values are those of ``output``."""
-    auto = AutoShapley(model, mixed_columns="share", **options).fit(table[:12])
+    auto = AutoShapley(model, **options).fit(table[:12])
     assert type(auto.explainer_) in (LinearShapley, InterventionalTreeShapley), auto.reason_
     found = auto.explain(table[20:22])
     expected = marginal_shapley(lambda rows: np.asarray(output(rows)), table[20:22], table[:12])
@@ -76,7 +76,16 @@ def test_statsmodels_formulas(name, outcome, family, unit):
 @pytest.mark.parametrize("formula", ["a * b + bs(c, df=4)", "a * kind + center(b):c:a"])
 def test_statsmodels_interactions(formula):
     model = importorskip("statsmodels.api").formula.ols(f"amount ~ {formula}", DATA).fit()
-    check(model, model.predict, MIXED, "prediction")
+    check(model, model.predict, MIXED, "prediction", mixed_columns="share")
+
+
+def test_a_formulas_products_have_a_closed_form():
+    model = importorskip("statsmodels.api").formula.ols("amount ~ a * kind * np.exp(b)", DATA).fit()
+    explainer = AutoShapley(model, mixed_columns="raise").fit(MIXED[:12])
+    assert type(explainer.explainer_) is LinearShapley
+    tables = marginal_tables(lambda rows: model.predict(rows).to_numpy(), MIXED[20:22], MIXED[:12])
+    expected = [interactions_of_table(table) for table in tables]
+    assert_allclose(explainer.explain_interactions(MIXED[20:22]).values, expected, atol=1e-9)
 
 
 def test_statsmodels_on_arrays_with_factors_losses_and_pickles():
@@ -222,9 +231,7 @@ def test_lifelines_cox(table, options):
         curves = model.predict_survival_function(rows, times=TIMES)
         return curves.sort_index(axis=1).loc[TIMES].to_numpy().T
 
-    found = AutoShapley(model, response="survival", target=TIMES, mixed_columns="share").fit(
-        table[:12]
-    )
+    found = AutoShapley(model, response="survival", target=TIMES).fit(table[:12])
     expected = marginal_shapley(survival, table[20:22], table[:12])
     assert_allclose(found.explain(table[20:22]).values, expected, atol=1e-9)
     assert (type(found.explainer_) is LinearShapley) == ("strata" not in options)
