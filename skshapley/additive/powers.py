@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from skshapley.engines.terms import Walker
+from skshapley.engines.terms import LinearForms, Walker
 from skshapley.linear.polynomial import QuadraticForm, check_entries
 from skshapley.tables import Table
 from skshapley.utils.parallel import row_blocks, stop_if_abandoned
@@ -112,5 +112,9 @@ class CubicForm(QuadraticForm):
             pairs[:, player, :, k] += own.T
         return pairs
 
-    def walker(self, references: Table, players: Array) -> Walker | None:
-        return None
+    def walker(self, references: Table, players: Array) -> Walker:
+        from skshapley.engines.heads.ridges import RidgeWalker  # which loads numba
+
+        slopes, levels, alpha = self.expansion[:3]
+        forms = LinearForms(self.columns, self.player_of, slopes, levels)
+        return RidgeWalker(forms, "cube", alpha, references, players)

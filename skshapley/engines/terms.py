@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from operator import is_
-from typing import Any, Protocol, Self
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -36,6 +36,15 @@ class Walks(Protocol):
         """
 
 
+class LinearForms(NamedTuple):
+    """``columns(rows) @ slopes + levels``, and the player behind each column."""
+
+    columns: Callable[[Table], Array]
+    player_of: Array
+    slopes: Array
+    levels: Array
+
+
 class TermEngine(Engine):
     """The engine of one term of a sum."""
 
@@ -57,6 +66,10 @@ class TermEngine(Engine):
 
     def shadow_changes(self, rows: Table, block_size: int) -> Any:
         """What finds the values of rows that swap a player's cells, if that has a shortcut."""
+        return None
+
+    def linear_forms(self) -> LinearForms | None:
+        """The scores, if they are linear in a few dense columns for each player."""
         return None
 
     def walker(self, references: Table, players: Array) -> Walker:

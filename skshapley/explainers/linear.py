@@ -7,7 +7,7 @@ import numpy as np
 from skshapley.column_map import ColumnMapper, Preprocessing
 from skshapley.engines.base import Engine
 from skshapley.engines.terms import SumEngine
-from skshapley.explainers.base.mixins import LossMixin
+from skshapley.explainers.base.mixins import InteractionsMixin, LossMixin
 from skshapley.explainers.base.model_specific import ModelSpecificMixin, map_options
 from skshapley.linear.engine import CentredTerm, LinearEngine
 from skshapley.linear.family import LINEAR
@@ -22,20 +22,22 @@ from skshapley.utils.typing import Seed
 from skshapley.utils.validation import count_or_auto
 
 
-class LinearShapley(ModelSpecificMixin, LossMixin):
+class LinearShapley(ModelSpecificMixin, InteractionsMixin, LossMixin):
     """Shapley values of a linear model, through its pipeline and wrappers; exact on its score.
 
     With marginal or baseline removal a feature's value is its coefficient times its distance from
     the mean or the reference (Štrumbelj and Kononenko, 2014), at O(d) per row. With Gaussian
     removal the values are a fixed matrix times that distance (Chen et al., 2020), at O(d²) per
-    row. The matrix is exact up to 20 features or groups, and sampled beyond.
+    row. The matrix is exact up to 20 features or groups, and sampled beyond. Polynomial steps are
+    read from the background's moments, with their interactions.
 
     Parameters
     ----------
     estimator : estimator
         A scikit-learn linear regressor or classifier, GLM, linear SVM, ``PLSRegression`` or
         ``LinearDiscriminantAnalysis``, or a pipeline that ends in one. A trained one is used as
-        it is; an untrained one is cloned and trained in ``fit``.
+        it is; an untrained one is cloned and trained in ``fit``. With a named ``response``, also
+        one of its perceptrons with one hidden layer.
     removal : {"marginal", "baseline", "gaussian"} or removal, default="marginal"
         What stands in for absent features; see :mod:`skshapley.removal`. Gaussian removal needs
         finite numeric columns, and a model that is affine in them.

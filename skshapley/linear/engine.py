@@ -9,7 +9,14 @@ from scipy import sparse
 
 from skshapley.engines.base import Attribution, Engine
 from skshapley.engines.mixed_columns import TooMixedError
-from skshapley.engines.terms import TermEngine, Walker, Walks, called_walker, own_output
+from skshapley.engines.terms import (
+    LinearForms,
+    TermEngine,
+    Walker,
+    Walks,
+    called_walker,
+    own_output,
+)
 from skshapley.linear.gaussian import Conditioning
 from skshapley.linear.mixed_columns import SharedColumns
 from skshapley.linear.reader import Term, rounding_of
@@ -204,6 +211,20 @@ class LinearEngine(TermEngine):
                 "or KernelShapley."
             )
         return _Interactions(self)
+
+    def linear_forms(self) -> LinearForms | None:
+        terms = self.terms
+        if not self.is_additive or not all(isinstance(term, CentredTerm) for term in terms):
+            return None
+        slopes = np.vstack([term.coefficients.values for term in terms])
+        if len(slopes) > len(self.players) * slopes.shape[1]:  # the players' values are fewer
+            return None
+
+        def columns(rows: Table) -> Array:
+            return np.hstack([term.deviations(term.columns(rows)) for term in terms])
+
+        player_of = np.concatenate([term.preprocessing.player_of for term in terms])
+        return LinearForms(columns, player_of, slopes, self.base_value)
 
     def walker(self, references: Table, players: Array) -> Walker:
         walkers = [own for term in self.terms if (own := term.walker(references, players))]

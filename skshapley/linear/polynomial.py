@@ -55,12 +55,6 @@ class MomentForm(ClosedForm):
 
     def __init__(self, maps: list[Preprocessing], response: Response, request: Request) -> None:
         """Its columns are those of the ``maps``, side by side."""
-        if any(own.shared for own in maps):
-            raise UnsupportedModelError(
-                f"A step before this {type(response.model).__name__} makes one column from several "
-                "features, for which its closed form does not hold. Use mixed_columns='keep', make "
-                "those features one player with feature_groups, or use KernelShapley."
-            )
         assert request.references is not None
         self.maps, self.response, self.n_players = maps, response, request.n_players
         self.references, self.weights = request.references

@@ -69,6 +69,16 @@ class Exp(Head):
 
 
 @dataclass(frozen=True)
+class Activation(Head):
+    """A hidden layer's "relu" or "tanh"."""
+
+    kind: str
+
+    def __call__(self, scores: Array) -> Array:
+        return np.maximum(scores, 0) if self.kind == "relu" else np.tanh(scores)
+
+
+@dataclass(frozen=True)
 class Softmax(Head):
     name = "softmax"
     cellwise = False

@@ -8,10 +8,13 @@ from itertools import chain
 from typing import Any
 
 import numpy as np
+from sklearn.linear_model import LinearRegression
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 
+from skshapley.models.composition import Composition, Member
+from skshapley.models.heads import Activation, Affine
 from skshapley.models.raw_scores import Predict
-from skshapley.models.wrappers import library_of
+from skshapley.models.wrappers import PREDICTING, is_stock, library_of
 from skshapley.tables import as_table
 from skshapley.utils.parallel import row_blocks
 from skshapley.utils.typing import Array
@@ -70,6 +73,31 @@ def mlp_raw_method(model: Any) -> Predict:
     if isinstance(model, MLPRegressor):
         return twin.predict
     return partial(_last_column, twin.predict_proba) if twin.n_outputs_ == 1 else twin.predict_proba
+
+
+class FirstLayer(LinearRegression):
+    """The member whose scores a perceptron's hidden units activate."""
+
+
+def open_hidden_layer(whole: Composition) -> Composition:
+    """A perceptron with one hidden layer, as heads on its first layer's linear scores.
+
+    Beside other members it stays closed, since each of them would get a score for every unit.
+    """
+    (steps, model, weights), *others = whole.members
+    is_own = is_mlp(model) and is_stock(model, (*PREDICTING, "_forward_pass_fast"))
+    if others or not is_own or len(model.coefs_) != 2 or model.activation == "identity":
+        return whole
+    layer, matrix = FirstLayer(), model.coefs_[1] @ weights
+    layer.coef_, layer.intercept_ = model.coefs_[0].T, model.intercepts_[0]
+    if hasattr(model, "feature_names_in_"):
+        layer.feature_names_in_ = model.feature_names_in_
+    units, offset = np.eye(len(matrix)), model.intercepts_[1] @ weights + whole.offset
+    if model.activation == "logistic":  # which is (1 + tanh(s / 2)) / 2
+        units, matrix, offset = units / 2, matrix / 2, offset + matrix.sum(axis=0) / 2
+    activation = Activation("relu" if model.activation == "relu" else "tanh")
+    first = Composition([Member(steps, layer, units)], np.zeros(len(units)))
+    return first.then(activation, Affine(matrix, offset), *whole.heads)
 
 
 def _last_column(predict: Predict, X: Any) -> Array:

@@ -7,11 +7,13 @@ import numpy as np
 
 from skshapley.engines.base import Attribution, Engine
 from skshapley.engines.heads.kernels import accumulate_walks
+from skshapley.engines.heads.ridges import RidgeWalker
 from skshapley.engines.terms import SumEngine, Walker, Walks, own_output
 from skshapley.models.agreement import check_agreement
-from skshapley.models.heads import Head
+from skshapley.models.heads import Activation, Affine, Chain, Head
 from skshapley.models.response import Response
 from skshapley.tables import Table
+from skshapley.trees.kernels.vectors import aligned_zeros
 from skshapley.utils.parallel import row_blocks, stop_if_abandoned
 from skshapley.utils.typing import Array
 
@@ -39,9 +41,17 @@ class HeadEngine(Engine):
         self.their_outputs = self.apply(self.their_scores)
         self.base_value = weights @ self.their_outputs
         self.block_rows = min(members.block_rows, 8 * ROWS_ABREAST)
+        # Walks go through a hidden layer themselves, and so have its few sums as their scores.
+        self.forms, self.starts, self.walked_head = None, self.their_scores, head
+        match head, members.parts:
+            case Chain((Activation() as units, Affine() as sums, *rest)), [part]:
+                if forms := part.linear_forms():
+                    self.forms = forms._replace(levels=forms.levels + members.offset)
+                    self.units, self.sums, self.walked_head = units, sums, Chain(tuple(rest))
+                    self.starts = sums(units(self.starts))
 
-    def apply(self, scores: Array) -> Array:
-        outputs = self.head(scores)
+    def apply(self, scores: Array, head: Head | None = None) -> Array:
+        outputs = (head or self.head)(scores)
         if not np.isfinite(outputs).all():
             raise ValueError(
                 "The model's output is NaN or infinite on some rows, or on rows that mix explained "
@@ -53,27 +63,35 @@ class HeadEngine(Engine):
         """Prepare the walks that start from the references at these sorted positions."""
         self.visited, rows = visited, self.references.take(visited)
         self.walkers: list[Walker] = [
-            part.walker(rows, self.players) for part in self.members.parts
+            RidgeWalker(self.forms, self.units.kind, self.sums.matrix, rows, self.players)
+            if self.forms
+            else part.walker(rows, self.players)
+            for part in self.members.parts
         ]
         own = sum(getattr(walker, "cycles", 0) for walker in self.walkers)
         self.cycles_per_walk = own + 40 * len(self.players) * len(self.base_value)
 
     def walks_per_pass(self, n_rows: int) -> int:
-        width = max(self.their_scores.shape[1], len(self.base_value))
+        width = max(self.starts.shape[1], len(self.base_value))
         return 4 * max(2, min(256, _CELLS_PER_PASS // (4 * len(self.players) * width * n_rows)))
 
     def walk(
         self, parts: list[Walks], n_rows: int, references: Array, orders: Array
     ) -> tuple[Array, Array]:
-        """The changes of the scores by player, and the outputs ``(k, walks, d + 1, rows)``."""
+        """The changes of the scores by player, and the outputs ``(k, walks, d + 1, rows)``.
+
+        Through a hidden layer, the changes that are returned are those along its tangents.
+        """
         stop_if_abandoned()
-        (n_walks, d), n_scores = orders.shape, self.their_scores.shape[1]
-        changes = np.zeros((n_walks, d, n_scores, n_rows))
+        (n_walks, d), n_scores = orders.shape, self.starts.shape[1]
+        changes = aligned_zeros((n_walks, d, n_scores, n_rows))
+        controls = [np.zeros(changes.shape)] if self.forms else []
         for walks in parts:
-            walks(self.visited.searchsorted(references), orders, changes)
+            walks(self.visited.searchsorted(references), orders, changes, *controls)
         scores = np.empty((n_scores, n_walks, d + 1, n_rows))
-        accumulate_walks(self.their_scores[references], orders, changes, scores)
-        outputs = self.apply(scores.reshape(n_scores, -1).T)
+        accumulate_walks(self.starts[references], orders, changes, scores)
+        outputs = self.apply(scores.reshape(n_scores, -1).T, self.walked_head)
+        changes = controls[0] if self.forms else changes
         return changes, np.ascontiguousarray(outputs.T).reshape(-1, n_walks, d + 1, n_rows)
 
     def widened(self, values: Array, n_axes: int = 1) -> Array:

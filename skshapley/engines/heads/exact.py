@@ -33,7 +33,7 @@ def covering_orders(d: int) -> Array:
         longer = [(least, [*joining, player]) for least, joining in chains]
         chains = longer + [([*least, player], joining[:-1]) for least, joining in chains if joining]
     forward = np.array([list(dict.fromkeys([*a, *b, *range(d)])) for a, b in chains])
-    return np.vstack([forward, forward[:, ::-1]])
+    return np.stack([forward, forward[:, ::-1]], axis=1).reshape(-1, d)
 
 
 class EnumeratedHead(HeadEngine):

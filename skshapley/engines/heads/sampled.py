@@ -75,11 +75,13 @@ class SampledHead(HeadEngine):
 
     def explain(self, rows: Table) -> Attribution:
         scores = self.members.scores(rows)
-        predictions, slopes = self.apply(scores), self._slopes(scores)
+        predictions, tangents = self.apply(scores), [self._tangents(scores)] if self.forms else []
+        slopes = self._slopes(self.sums(self.units(scores)) if self.forms else scores)
         shape = len(rows), len(self.players), len(self.base_value)
         controls = np.zeros(shape)
         if self.has_control:
             exact = self.members.explain(rows).values[:, self.players]
+            exact = exact @ tangents[0].T if self.forms else exact
             controls = np.einsum("rdk,okr->rdo", exact, slopes)
         totals, steepness = predictions - self.base_value, self._steepness(slopes)
 
@@ -89,7 +91,9 @@ class SampledHead(HeadEngine):
             for eights in row_blocks(-(-len(running) // 8), ROWS_ABREAST // 8):
                 block = slice(8 * eights.start, 8 * eights.stop)
                 own = running[block]
-                moments = self._moments(rows.take(own), halves, slopes[..., own])
+                moments = self._moments(
+                    rows.take(own), halves, *(s[..., own] for s in (slopes, *tangents))
+                )
                 values[block], variances[block] = _estimate(
                     moments, controls[own], totals[own], steepness[own], n_strata
                 )
@@ -99,34 +103,42 @@ class SampledHead(HeadEngine):
         values, errors = self.widened(values), self.widened(errors)
         return Attribution(values, predictions, errors, None, 4 * n_strata, converged)
 
+    def _ends(self, ours: Array, theirs: Array) -> Array:
+        """Two scores for each of ``ours``, between which its walks mostly stay."""
+        mean = self.weights @ theirs
+        span = (np.sqrt(self.weights @ (theirs - mean) ** 2) + np.abs(ours - mean)) / 2
+        low, high = (f(ours, f.reduce(theirs)) for f in (np.minimum, np.maximum))
+        return np.clip([(ours + mean) / 2 - span, (ours + mean) / 2 + span], low, high)
+
+    def _tangents(self, forms: Array) -> Array:
+        """A hidden layer's mean slopes on each row's walks, ``(n_sums, n_units, n_rows)``."""
+        below, above = self._ends(forms, self.their_scores)
+        slopes = (self.units(above) - self.units(below)) / (above - below + TINY)
+        return self.sums.matrix.T[..., None] * slopes.T
+
     def _slopes(self, scores: Array) -> Array:
         """The head's mean slope between each row and the references, ``(k, n_scores, n_rows)``."""
         slopes = np.zeros((len(self.base_value), scores.shape[1], len(scores)))
-        mean = self.members.base_value
-        reach = np.sqrt(self.weights @ (self.their_scores - mean) ** 2) / 2
-        low, high = (f(scores, f.reduce(self.their_scores)) for f in (np.minimum, np.maximum))
+        middle, spans = (scores + self.weights @ self.starts) / 2, self._ends(scores, self.starts)
         for k in range(scores.shape[1] if self.has_control else 0):
-            ends = np.stack([(scores + mean) / 2] * 2)
-            span = reach[k] + np.abs(scores[:, k] - mean[k]) / 2
-            ends[..., k] = np.clip(ends[..., k] + [[-1], [1]] * span, low[:, k], high[:, k])
+            ends = np.stack([middle] * 2)
+            ends[..., k] = spans[..., k]
             with suppress(ValueError):  # the ends left the head's domain; any slope is valid
-                below, above = self.apply(ends.reshape(-1, scores.shape[1])).reshape(
-                    2, len(scores), -1
-                )
+                outputs = self.apply(ends.reshape(-1, scores.shape[1]), self.walked_head)
+                below, above = np.split(outputs, 2)
                 slopes[:, k] = (above - below).T / (ends[1, :, k] - ends[0, :, k] + TINY)
         return slopes
 
     def _steepness(self, slopes: Array) -> Array:
         """How many times as steep the head may be elsewhere as at each row, ``(n_rows, 1, k)``."""
-        usual = np.ptp(self.their_outputs, axis=0) / (
-            np.ptp(self.their_scores, axis=0).max() + 1e-12
-        )
+        usual = np.ptp(self.their_outputs, axis=0) / (np.ptp(self.starts, axis=0).max() + 1e-12)
         own = np.abs(slopes).max(axis=1).T[:, None]
         return np.maximum(1, 2 * usual / (own + 1e-12))
 
-    def _moments(self, rows: Table, halves: list[Half], slopes: Array) -> Array:
+    def _moments(self, rows: Table, halves: list[Half], slopes: Array, *tangents: Array) -> Array:
         """``(6, 2, n_rows, n_players, n_outputs)``, by kind and half."""
-        walks, slopes = [walker(rows) for walker in self.walkers], np.ascontiguousarray(slopes)
+        walks = [walker(rows, *tangents) for walker in self.walkers]
+        slopes = np.ascontiguousarray(slopes)
         moments = np.zeros((2, len(self.players), len(self.base_value), 6, len(rows)))
         for half, sums in zip(halves, moments, strict=True):
             turns = np.argsort(half.orders, axis=1)
