@@ -25,6 +25,7 @@ _PACKAGE = Path(__file__).parents[1]
 _FILES = [
     _PACKAGE / "engines" / "jit.py",
     _PACKAGE / "engines" / "numba_internals.py",
+    _PACKAGE / "engines" / "vectors.py",
     *_PACKAGE.rglob("kernels.py"),
     *_PACKAGE.rglob("kernels/*.py"),
 ]

@@ -9,6 +9,7 @@ import numpy as np
 from joblib import effective_n_jobs
 
 from skshapley.engines.jit import is_compiled
+from skshapley.engines.vectors import aligned_zeros
 from skshapley.trees.forest import Background, Forest, bins_of
 from skshapley.trees.kernels import planning, walk
 from skshapley.trees.kernels.descent import MAX_SLOTS
@@ -23,7 +24,6 @@ from skshapley.trees.kernels.tables import (
     look_up,
     make_bench,
 )
-from skshapley.trees.kernels.vectors import aligned_zeros
 from skshapley.utils.parallel import row_blocks, run_tasks, stop_if_abandoned
 from skshapley.utils.typing import Array
 

@@ -7,11 +7,11 @@ import numpy as np
 from joblib import effective_n_jobs
 
 from skshapley.column_map import Preprocessing
+from skshapley.engines.vectors import aligned_zeros
 from skshapley.tables import Table
 from skshapley.trees.ensemble import TreeEnsemble
 from skshapley.trees.kernels import binning, layout
 from skshapley.trees.kernels.patterns import SPARE_LEVELS, STEP, Cursor
-from skshapley.trees.kernels.vectors import aligned_zeros
 from skshapley.utils.parallel import row_blocks, run_tasks
 from skshapley.utils.typing import Array
 

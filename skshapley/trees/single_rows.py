@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.special import roots_sh_legendre
 
+from skshapley.engines.vectors import aligned_zeros
 from skshapley.trees.forest import Background, Forest, bins_of
 from skshapley.trees.kernels import descent, quadrature
 from skshapley.trees.kernels.lanes import LANES
-from skshapley.trees.kernels.vectors import aligned_zeros
 from skshapley.utils.parallel import row_blocks, stop_if_abandoned
 from skshapley.utils.typing import Array
 

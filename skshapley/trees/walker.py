@@ -5,10 +5,10 @@ from functools import partial
 import numpy as np
 
 from skshapley.engines.terms import Walks
+from skshapley.engines.vectors import aligned_zeros
 from skshapley.tables import Table
 from skshapley.trees.forest import Forest
 from skshapley.trees.kernels import orders as kernels
-from skshapley.trees.kernels.vectors import aligned_zeros
 from skshapley.utils.typing import Array
 
 

@@ -136,6 +136,17 @@ def test_sampled_probabilities_are_covered_by_their_intervals(name):
     assert np.linalg.norm(found.values - truth) < 0.15 * np.linalg.norm(truth)
 
 
+def test_likelihoods_of_a_billion_do_not_swamp_sampled_probabilities():
+    data = np.c_[X[list("abcd")], np.eye(len(X))[:, :4]]  # flags that two of three classes lack
+    model = nb.GaussianNB().fit(data, THREE)
+    truth = ExactShapley(model).fit(data).explain(data[10:13]).values
+    for seed in range(4):
+        sampler = AdditiveShapley(model, response="probability", budget=128, random_state=seed)
+        found = sampler.fit(data).explain(data[10:13])
+        assert np.abs(found.values - truth).max() < 0.1
+        assert found.std_errors.max() < 0.1
+
+
 @settings(max_examples=15, deadline=None, derandomize=True)
 @given(st.integers(0, 2**32 - 1), st.sampled_from([2, 3]))
 def test_axioms(seed, degree):

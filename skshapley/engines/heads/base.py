@@ -9,11 +9,11 @@ from skshapley.engines.base import Attribution, Engine
 from skshapley.engines.heads.kernels import accumulate_walks
 from skshapley.engines.heads.ridges import RidgeWalker
 from skshapley.engines.terms import SumEngine, Walker, Walks, own_output
+from skshapley.engines.vectors import aligned_zeros
 from skshapley.models.agreement import check_agreement
 from skshapley.models.heads import Activation, Affine, Chain, Head
 from skshapley.models.response import Response
 from skshapley.tables import Table
-from skshapley.trees.kernels.vectors import aligned_zeros
 from skshapley.utils.parallel import row_blocks, stop_if_abandoned
 from skshapley.utils.typing import Array
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from skshapley.engines.jit import helper, kernel, lean_kernel
-from skshapley.trees.kernels.vectors import (
+from skshapley.engines.vectors import (
     item,
     load,
     multiply_add,

@@ -10,8 +10,8 @@ import numpy as np
 
 from skshapley.engines.heads import kernels
 from skshapley.engines.terms import LinearForms
+from skshapley.engines.vectors import aligned_zeros
 from skshapley.tables import Table
-from skshapley.trees.kernels.vectors import aligned_zeros
 from skshapley.utils.typing import Array
 
 

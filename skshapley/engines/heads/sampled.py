@@ -43,6 +43,7 @@ class SampledHead(HeadEngine):
     def __init__(self, budget: int, tol: float | None, seed: int, *parts: Any) -> None:
         super().__init__(*parts)
         self.tol, self.has_control = tol, all(part.is_quick for part in self.members.parts)
+        self.has_control = self.has_control and not self._saturates()
         self.n_draws = budget
         first = _MOST_STRATA if tol is None else _FIRST_STAGE // 4
         self.stages = stage_sizes(first, budget // 4, most=_MOST_STRATA)
@@ -51,6 +52,18 @@ class SampledHead(HeadEngine):
             levels = rare_levels(self.references.codes(), self.weights)
         self.strata = Strata(self.their_outputs, self.weights, levels, 2 * self.stages[0])
         self._draw_references(seed)
+
+    def _saturates(self) -> bool:
+        """Whether some scores lie far beyond where the head responds, as naive Bayes' do for a
+        category that one class lacks. As a control they would swamp the values."""
+        middle, reach = np.median(self.starts, axis=0), np.ptp(self.starts, axis=0).max() / 64
+        near = np.clip(self.starts, middle - reach, middle + reach)
+        if self.weights @ (near == self.starts).mean(axis=1) > 0.5:
+            with suppress(ValueError):  # the scores left the head's domain
+                lost = np.abs(self.apply(near, self.walked_head) - self.their_outputs)
+                spread = np.abs(self.their_outputs - self.base_value)
+                return bool((self.weights @ (100 * lost - spread)).sum() < 0)
+        return False
 
     def _draw_references(self, seed: int) -> None:
         self.seed, rng = seed, np.random.default_rng(seed)

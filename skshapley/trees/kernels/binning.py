@@ -3,8 +3,8 @@
 import numpy as np
 
 from skshapley.engines.jit import helper, lean_kernel
+from skshapley.engines.vectors import gather, load, splat, store, where_greater
 from skshapley.trees.kernels.layout import Trees
-from skshapley.trees.kernels.vectors import gather, load, splat, store, where_greater
 from skshapley.utils.typing import Array
 
 # A split that sends missing values left adds 1 to every bin, which wraps this one to the bottom.

@@ -10,10 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skshapley.engines.jit import helper, lean_kernel
-from skshapley.trees.kernels.binning import goes_right
-from skshapley.trees.kernels.lanes import LANES
-from skshapley.trees.kernels.layout import WORD_BITS, Trees
-from skshapley.trees.kernels.vectors import (
+from skshapley.engines.vectors import (
     aligned_zeros,
     count_bits,
     load,
@@ -21,6 +18,9 @@ from skshapley.trees.kernels.vectors import (
     splat,
     store,
 )
+from skshapley.trees.kernels.binning import goes_right
+from skshapley.trees.kernels.lanes import LANES
+from skshapley.trees.kernels.layout import WORD_BITS, Trees
 from skshapley.trees.kernels.walk import BITS, gate_table
 from skshapley.utils.typing import Array
 

@@ -7,8 +7,8 @@ to an accumulator of the same shape, and a lane goes to the result only when its
 from typing import Any, NamedTuple
 
 from skshapley.engines.jit import helper
+from skshapley.engines.vectors import load, multiply_add, store
 from skshapley.trees.kernels.patterns import Tile
-from skshapley.trees.kernels.vectors import load, multiply_add, store
 from skshapley.utils.typing import Array
 
 LANES = 8

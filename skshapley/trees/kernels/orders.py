@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from skshapley.engines.jit import helper, kernel, lean_kernel
+from skshapley.engines.vectors import count_bits, item, load, look_up_bit, splat, store
 from skshapley.trees.kernels.binning import goes_right
 from skshapley.trees.kernels.layout import Trees
-from skshapley.trees.kernels.vectors import count_bits, item, load, look_up_bit, splat, store
 from skshapley.utils.typing import Array
 
 MAX_LEAVES = 64

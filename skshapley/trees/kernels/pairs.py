@@ -9,9 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skshapley.engines.jit import helper, lean_kernel
-from skshapley.trees.kernels.binning import goes_right
-from skshapley.trees.kernels.layout import Trees
-from skshapley.trees.kernels.vectors import (
+from skshapley.engines.vectors import (
     item,
     load,
     multiply_add,
@@ -20,6 +18,8 @@ from skshapley.trees.kernels.vectors import (
     where_greater,
     zero_lanes,
 )
+from skshapley.trees.kernels.binning import goes_right
+from skshapley.trees.kernels.layout import Trees
 from skshapley.utils.typing import Array
 
 OPEN, PRESENT, ABSENT = 0, 1, 2

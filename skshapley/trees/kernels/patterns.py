@@ -5,9 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skshapley.engines.jit import helper
-from skshapley.trees.kernels.binning import goes_right
-from skshapley.trees.kernels.layout import WORD_BITS, Trees, subtree_end
-from skshapley.trees.kernels.vectors import (
+from skshapley.engines.vectors import (
     aligned_zeros,
     count_bits,
     load,
@@ -15,6 +13,8 @@ from skshapley.trees.kernels.vectors import (
     store,
     where_greater,
 )
+from skshapley.trees.kernels.binning import goes_right
+from skshapley.trees.kernels.layout import WORD_BITS, Trees, subtree_end
 from skshapley.utils.typing import Array
 
 STEP = 32  # rows routed at once; bins and tiles are padded to a multiple

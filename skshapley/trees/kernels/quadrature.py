@@ -12,10 +12,10 @@ from typing import NamedTuple
 import numpy as np
 
 from skshapley.engines.jit import lean_kernel
+from skshapley.engines.vectors import load, multiply_add, splat, store, total
 from skshapley.trees.kernels.binning import goes_right
 from skshapley.trees.kernels.lanes import LANES
 from skshapley.trees.kernels.layout import Trees
-from skshapley.trees.kernels.vectors import load, multiply_add, splat, store, total
 from skshapley.utils.typing import Array
 
 # Positions count from the tree's root, which also stands for "no edge".

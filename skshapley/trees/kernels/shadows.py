@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skshapley.engines.jit import helper, lean_kernel
+from skshapley.engines.vectors import count_bits
 from skshapley.trees.kernels.layout import WORD_BITS, Trees, trace_path
 from skshapley.trees.kernels.patterns import (
     Classes,
@@ -19,7 +20,6 @@ from skshapley.trees.kernels.patterns import (
     merge_patterns,
     rewind,
 )
-from skshapley.trees.kernels.vectors import count_bits
 from skshapley.utils.typing import Array
 
 MAX_SLOTS = 63

@@ -20,11 +20,7 @@ import numpy as np
 from scipy.special import roots_sh_legendre
 
 from skshapley.engines.jit import helper, lean_kernel
-from skshapley.trees.kernels.lanes import LANES, Sums, accumulate, claim_lanes, settle
-from skshapley.trees.kernels.layout import Channels, Trees, subtree_end, trace_path
-from skshapley.trees.kernels.patterns import SPARE_LEVELS, Cursor, Tile, index_unit, rewind
-from skshapley.trees.kernels.planning import MAX_BITS
-from skshapley.trees.kernels.vectors import (
+from skshapley.engines.vectors import (
     aligned_zeros,
     count_bits,
     gather,
@@ -34,6 +30,10 @@ from skshapley.trees.kernels.vectors import (
     store,
     totals,
 )
+from skshapley.trees.kernels.lanes import LANES, Sums, accumulate, claim_lanes, settle
+from skshapley.trees.kernels.layout import Channels, Trees, subtree_end, trace_path
+from skshapley.trees.kernels.patterns import SPARE_LEVELS, Cursor, Tile, index_unit, rewind
+from skshapley.trees.kernels.planning import MAX_BITS
 from skshapley.utils.typing import Array
 
 WEIGHT_UNIT = 2.0**-62  # weights are counted as integers, whose sums do not depend on the order

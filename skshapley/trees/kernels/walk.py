@@ -11,6 +11,16 @@ import numpy as np
 from scipy.special import beta, roots_sh_legendre
 
 from skshapley.engines.jit import helper, lean_kernel, unrolled_kernel
+from skshapley.engines.vectors import (
+    aligned_zeros,
+    count_bits,
+    load,
+    multiply_add,
+    splat,
+    store,
+    total,
+    zero_lanes,
+)
 from skshapley.trees.kernels.lanes import LANES, Sums, accumulate, claim_lanes, settle
 from skshapley.trees.kernels.layout import WORD_BITS, Channels, Trees, channel_of, trace_path
 from skshapley.trees.kernels.patterns import (
@@ -21,16 +31,6 @@ from skshapley.trees.kernels.patterns import (
     fails,
     merge_patterns,
     rewind,
-)
-from skshapley.trees.kernels.vectors import (
-    aligned_zeros,
-    count_bits,
-    load,
-    multiply_add,
-    splat,
-    store,
-    total,
-    zero_lanes,
 )
 from skshapley.utils.typing import Array
 
