@@ -23,6 +23,7 @@ from skshapley.games.exact import MAX_PLAYERS
 from skshapley.games.sampling.budget import enumeration_budget
 from skshapley.models.agreement import refusing_on_failure
 from skshapley.models.composition import Composition
+from skshapley.models.heads import Activation
 from skshapley.models.members import take_apart
 from skshapley.models.problem import Problem
 from skshapley.models.scales import default_scale
@@ -248,6 +249,8 @@ class AutoShapley(InteractionsMixin, LossMixin):
         reason = (
             f"{type(chosen).__name__} reads this model, which is {chosen._families[0].description}"
         )
+        if composition.heads and isinstance(composition.heads[0], Activation):
+            reason += " up to its hidden layer"
         if engine.is_exact:
             gaps = ", except in rows with gaps" * any(own.imputations for _, own in engine.maps)
             return chosen, f"{reason}, and explains its {unit} exactly{gaps}."

@@ -14,7 +14,7 @@ from llvmlite import ir
 from numba.extending import intrinsic
 
 from skshapley.engines.jit import helper, lean_kernel
-from skshapley.trees.kernels.vectors import (
+from skshapley.engines.vectors import (
     item,
     load,
     multiply_add,

@@ -7,10 +7,10 @@ import numpy as np
 from scipy.cluster.vq import vq
 from scipy.special import roots_sh_legendre
 
+from skshapley.engines.vectors import aligned_zeros
 from skshapley.kernel_machines import kernels
 from skshapley.kernel_machines.kernels import LANES, NODES
 from skshapley.kernel_machines.reader import Expansion
-from skshapley.trees.kernels.vectors import aligned_zeros
 from skshapley.utils.parallel import row_blocks, run_tasks, stop_if_abandoned
 from skshapley.utils.typing import Array
 

@@ -9,6 +9,7 @@ import numpy as np
 from skshapley.models.composition import Composition, Member
 from skshapley.models.dual import counts_votes
 from skshapley.models.meta_estimators import decompose
+from skshapley.models.modules import open_hidden_layer
 from skshapley.models.problem import Problem
 from skshapley.models.raw_scores import raw_method
 from skshapley.models.response import Response
@@ -19,7 +20,7 @@ from skshapley.utils.typing import Array
 
 
 def take_apart(problem: Problem) -> Composition:
-    return decompose(problem.response, _sample_after_steps(problem))
+    return open_hidden_layer(decompose(problem.response, _sample_after_steps(problem)))
 
 
 def _sample_after_steps(problem: Problem) -> Any:

@@ -63,7 +63,7 @@ def test_imports_point_down_the_layers():
 def test_kernels_import_only_what_their_cache_is_keyed_on():
     for path, _, module in all_imports():
         if "kernels" in path.with_suffix("").parts and module[0] == "skshapley":
-            assert {"kernels", "jit", "utils"} & set(module), f"{path} imports {module}"
+            assert {"kernels", "jit", "vectors", "utils"} & set(module), f"{path} imports {module}"
 
 
 def test_only_public_scikit_learn_is_imported():
