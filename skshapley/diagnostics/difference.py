@@ -113,6 +113,7 @@ class Difference(Versioned):
         *,
         names: tuple[str, str] = ("a", "b"),
         max_features: int | None = 12,
+        color: Any = None,
         ax: Any = None,
     ) -> Any:
         """A waterfall from one mean to the other, with 95 % intervals.
@@ -123,6 +124,8 @@ class Difference(Versioned):
             What to call the groups.
         max_features : int or None, default=12
             The most bars. The features of least effect share the last one.
+        color : colour, optional
+            Any matplotlib colour, or a pair of them for negative and positive values.
         ax : matplotlib Axes, optional
             Where to draw; by default a new figure.
 
@@ -137,7 +140,7 @@ class Difference(Versioned):
             )
         ends = self.mean_a, self.mean_b
         return plot_difference(
-            self.values, self.std_errors, ends, names, self.unit, max_features, ax
+            self.values, self.std_errors, ends, names, self.unit, max_features, color, ax
         )
 
 

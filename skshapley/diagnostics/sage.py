@@ -277,13 +277,15 @@ class SAGE(Versioned, ModelWrapper):
         table = pd.DataFrame(columns, pd.Index(self.feature_names_, name="feature"))
         return table.sort_values("importance", ascending=False, kind="stable")
 
-    def plot(self, *, max_features: int | None = 12, ax: Any = None) -> Any:
+    def plot(self, *, max_features: int | None = 12, color: Any = None, ax: Any = None) -> Any:
         """Bars of the importances, with 95 % intervals that count both kinds of error.
 
         Parameters
         ----------
         max_features : int or None, default=12
             The most bars. The features of least effect share the last one.
+        color : colour, optional
+            Any matplotlib colour, or a pair of them for negative and positive values.
         ax : matplotlib Axes, optional
             Where to draw; by default a new figure.
 
@@ -294,5 +296,5 @@ class SAGE(Versioned, ModelWrapper):
         check_is_fitted(self)
         errors = np.hypot(self.std_errors_, np.nan_to_num(self.row_errors_))
         return plot_sage(
-            self.feature_names_, self.importances_, errors, self.unit_, max_features, ax
+            self.feature_names_, self.importances_, errors, self.unit_, max_features, color, ax
         )

@@ -2,7 +2,7 @@
 
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -106,11 +106,25 @@ class Engine(ABC):
 
     def spread(self, rows: Table, **options: Any) -> Attribution:
         """``run`` without the check: block by block, over the workers."""
-        blocks = row_blocks(len(rows), self.block_rows, effective_n_jobs(options.get("n_jobs")))
-        tasks = [rows] if len(blocks) == 1 else map(rows.take, blocks)
-        parts = run_tasks(self.explain, tasks, len(blocks), n_jobs=options.get("n_jobs"))
-        sizes = [block.stop - block.start for block in blocks]
-        return _gather(with_progress(parts, sizes, **options), blocks)
+
+        def take(block: slice) -> Table:  # a whole table keeps what it has cached
+            return rows if block.stop - block.start == len(rows) else rows.take(block)
+
+        return in_blocks(self.explain, take, len(rows), self.block_rows, **options)
+
+
+def in_blocks(
+    explain: Callable[[T], Attribution],
+    take: Callable[[slice], T],
+    n_rows: int,
+    block_rows: int,
+    **options: Any,
+) -> Attribution:
+    """Explain what ``take`` makes of each block of rows."""
+    blocks = row_blocks(n_rows, block_rows, effective_n_jobs(options.get("n_jobs")))
+    parts = run_tasks(explain, map(take, blocks), len(blocks), n_jobs=options.get("n_jobs"))
+    sizes = [block.stop - block.start for block in blocks]
+    return _gather(with_progress(parts, sizes, **options), blocks)
 
 
 def _gather(parts: Iterable[Attribution], blocks: list[slice]) -> Attribution:

@@ -8,7 +8,7 @@ from skshapley.models.problem import Problem
 from skshapley.models.unsupported import UnsupportedModelError
 from skshapley.networks.dasp import MomentPropagation
 from skshapley.networks.engine import NetworkEngine, NetworkInputs
-from skshapley.networks.layers import Softmax
+from skshapley.networks.layers import SoftmaxLayer
 from skshapley.networks.reader import read_network
 from skshapley.utils.validation import check_count
 
@@ -105,7 +105,7 @@ class DASPShapley(BaseNetworkExplainer):
         n_sizes = d if self.n_sizes is None else check_count(self.n_sizes, "n_sizes")
         inputs = NetworkInputs.of(problem, self.removal_)
         network = read_network(problem.response, inputs.references.shape[1])
-        softmax = next((layer for layer in network.layers if isinstance(layer, Softmax)), None)
+        softmax = next((layer for layer in network.layers if isinstance(layer, SoftmaxLayer)), None)
         if softmax:
             raise UnsupportedModelError(
                 f"DASP cannot pass moments through a {'Log' * (softmax.scale == 'log')}Softmax "

@@ -10,7 +10,7 @@ from skshapley.explainers.base.explainer import BaseExplainer
 from skshapley.models.modules import is_mlp, is_module
 from skshapley.models.problem import Problem
 from skshapley.neural.amortized import Amortization, check_epoch_size, explain_rows, with_mixtures
-from skshapley.neural.encoding import Encoder, describe_columns
+from skshapley.neural.encoding import TableEncoder, describe_columns
 from skshapley.neural.training import Trainer, check_layer_sizes
 from skshapley.removal.base import GameFactory
 from skshapley.removal.marginal import Marginal
@@ -28,7 +28,7 @@ _MOST_BINS, _MOST_RAMPS = 24, 512
 class _Inputs:
     """What the network reads: a row's cells, and its prediction, which is computed anyway."""
 
-    encoder: Encoder
+    encoder: TableEncoder
     spreads: Array  # (n_outputs,)
     squash: bool
 
@@ -225,7 +225,7 @@ class FastShapley(BaseExplainer):
 
     def _inputs(self) -> _Inputs:
         squash = bool(check_layer_sizes(self.hidden_layer_sizes))
-        return _Inputs(Encoder(self._columns), self._spreads, squash)
+        return _Inputs(TableEncoder(self._columns), self._spreads, squash)
 
     def _build(self, problem: Problem) -> Engine:
         games = self.removal_.games(problem)

@@ -64,15 +64,6 @@ def table_of(data: Any) -> Table:
     return as_table(data, allow_empty=True)
 
 
-def take_columns(table: Table, columns: list[int]) -> Any:
-    """Some columns, in the table's own container."""
-    if isinstance(table, PandasTable):
-        return table.native.iloc[:, columns]
-    if isinstance(table, NarwhalsTable):
-        return nw.from_native(table.native).select([table.labels[j] for j in columns]).to_native()
-    return table.native[:, columns]
-
-
 def cells_at(data: Any, groups: list[list[int]] | None, rows: Array, features: Array) -> Array:
     """The cell of each pair of row and feature, as objects; a group has a tuple."""
     table = table_of(data)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from skshapley.explanation.arrays import ERRORS, PER_ROW, arrays, columns_of, table_of, take_columns
+from skshapley.explanation.arrays import ERRORS, PER_ROW, arrays, columns_of, table_of
 from skshapley.tables.players import check_distinct
 from skshapley.utils.typing import Array
 from skshapley.utils.validation import listing
@@ -188,12 +188,12 @@ def _data_of(explanation: Explanation, features: Array) -> dict[str, Any]:
     groups = [every[j] for j in features]
     columns = [int(j) for group in groups for j in group]
     if len(columns) == len(groups):
-        return {"data": take_columns(table, columns), "feature_columns": None}
+        return {"data": table.take_columns(columns).native, "feature_columns": None}
     if table.labels is None:  # the members of a group are known only by their positions
         return {"feature_columns": groups}
     place = {j: i for i, j in enumerate(dict.fromkeys(columns))}
     return {
-        "data": take_columns(table, list(place)),
+        "data": table.take_columns(list(place)).native,
         "feature_columns": [[place[j] for j in group] for group in groups],
     }
 

@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skshapley.explainers.auto import AutoShapley
 from skshapley.explainers.base.explainer import BaseExplainer, check_explainer
-from skshapley.feature_selection.subsets import Subsets, reduce_table, take_columns
+from skshapley.feature_selection.subsets import Subsets, reduce_table
 from skshapley.model_selection.folds import Metadata, metadata_router, read_sample, route
 from skshapley.model_selection.sample import Sample
 from skshapley.models.training import is_trained
@@ -124,7 +124,7 @@ class BaseSelector(Versioned, SelectorMixin, MetaEstimatorMixin, BaseEstimator):
                 UserWarning,
                 stacklevel=2,
             )
-        return take_columns(self._read(X), np.flatnonzero(self.support_)).native
+        return self._read(X).take_columns(np.flatnonzero(self.support_)).native
 
     def _for_model(self, X: Any) -> Any:
         table = self._read(X)

@@ -236,11 +236,13 @@ class ShapleyRFECV(BaseSelector):
         self.ranking_ = (1 + len(path) - np.sum(path, axis=0))[subsets.players.of_column]
         self._keep(path[-1], subsets.sample, subsets.players)
 
-    def plot(self, *, ax: Any = None) -> Any:
+    def plot(self, *, color: Any = None, ax: Any = None) -> Any:
         """Draw the held-out score against the number of features.
 
         Parameters
         ----------
+        color : colour, optional
+            Any matplotlib colour.
         ax : matplotlib Axes, optional
             Where to draw.
 
@@ -254,7 +256,9 @@ class ShapleyRFECV(BaseSelector):
         results = self.cv_results_
         scores = np.array([row for name, row in results.items() if name.startswith("split")])
         name = self.scoring if isinstance(self.scoring, str) else "score"
-        return plot_elimination(results["n_features"], scores, self.n_features_, name, ax=ax)
+        return plot_elimination(
+            results["n_features"], scores, self.n_features_, name, color=color, ax=ax
+        )
 
 
 def _first_good_enough(scores: Array, rule: str) -> int:

@@ -23,7 +23,7 @@ from skshapley.feature_selection.outcome import (
     read_outcome,
     relevance_within_queries,
 )
-from skshapley.feature_selection.subsets import replace_columns, take_columns
+from skshapley.feature_selection.subsets import replace_columns
 from skshapley.model_selection.sample import Sample, Split, members_of
 from skshapley.tables import Table
 from skshapley.utils.typing import Array
@@ -125,7 +125,7 @@ class _Recomputed:
             if feature not in self.columns:
                 continue
             columns = np.array(self.columns[feature])
-            cells = take_columns(self.rows, columns)
+            cells = self.rows.take_columns(columns)
             others = established & (np.arange(len(established)) != feature)
             for shift, sources in enumerate(self.sources):
                 shadow = replace_columns(self.rows, columns, cells.take(sources))

@@ -198,16 +198,6 @@ def _check_parameter(name: str, value: Any) -> None:
         raise BoundToColumns
 
 
-def take_columns(table: Table, columns: Array) -> Table:
-    """The columns at these positions."""
-    if isinstance(table.native, pd.DataFrame):
-        return type(table)(table.native.take(columns, axis=1))
-    if table.labels is not None:
-        names = [table.labels[j] for j in columns]
-        return type(table)(nw.from_native(table.native).select(names).to_native())
-    return type(table)(table.native[:, columns])
-
-
 def _side_by_side(tables: Sequence[Table]) -> Table:
     """Join tables of one kind and length by position, under the index of the first."""
     first, natives = tables[0], [table.native for table in tables]
@@ -227,8 +217,8 @@ def replace_columns(table: Table, columns: Array, new: Table) -> Table:
     others = np.setdiff1d(np.arange(table.n_columns), columns)
     if not len(others):
         return new
-    joined = _side_by_side([take_columns(table, others), new])
-    return take_columns(joined, np.argsort(np.r_[others, columns]))
+    joined = _side_by_side([table.take_columns(others), new])
+    return joined.take_columns(np.argsort(np.r_[others, columns]))
 
 
 def filler_row(table: Table) -> Table:
@@ -240,7 +230,7 @@ def filler_row(table: Table) -> Table:
         column = table.column(j).reset_index(drop=True).dropna()
         ordered = column if pd.api.types.is_numeric_dtype(column) else column.astype(str)
         row = ordered.sort_values().index[len(column) // 2] if len(column) else 0
-        cells.append(take_columns(table, np.array([j])).take(np.array([row])))
+        cells.append(table.take_columns(np.array([j])).take(np.array([row])))
     filler = _side_by_side(cells).native
     return type(table)(
         filler.reset_index(drop=True) if isinstance(filler, pd.DataFrame) else filler
@@ -250,7 +240,7 @@ def filler_row(table: Table) -> Table:
 def reduce_table(table: Table, kept_columns: Array, filler: Table | None) -> Table:
     """Drop the other columns or, given a filler row, hold them constant."""
     if filler is None:
-        return take_columns(table, np.flatnonzero(kept_columns))
+        return table.take_columns(np.flatnonzero(kept_columns))
     return hold_constant(table, np.flatnonzero(~kept_columns), filler)
 
 
@@ -258,5 +248,5 @@ def hold_constant(table: Table, columns: Array, filler: Table) -> Table:
     """Overwrite these columns with the filler row's values, so that they tell nothing."""
     if not len(columns):
         return table
-    constants = take_columns(filler, columns).take(np.zeros(len(table), dtype=np.intp))
+    constants = filler.take_columns(columns).take(np.zeros(len(table), dtype=np.intp))
     return replace_columns(filler.conform(table), columns, constants)

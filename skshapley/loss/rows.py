@@ -7,9 +7,8 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from joblib import effective_n_jobs
 
-from skshapley.engines.base import Attribution, Engine, MeanGames
+from skshapley.engines.base import Attribution, Engine, MeanGames, in_blocks
 from skshapley.engines.games import rows_per_block, warn_if_long
 from skshapley.engines.terms import AdditiveGames
 from skshapley.games.exact import SHAPLEY, all_coalitions
@@ -32,7 +31,7 @@ from skshapley.models.problem import Problem
 from skshapley.removal.base import GameFactory
 from skshapley.removal.marginal import ReferenceGames
 from skshapley.tables import Table
-from skshapley.utils.parallel import row_blocks, run_tasks
+from skshapley.utils.parallel import row_blocks
 from skshapley.utils.typing import Array
 
 UNLIMITED = sys.maxsize
@@ -52,11 +51,12 @@ class LossEngine(ABC):
         """Explain a block of rows, which the background has conformed."""
 
     def run(self, rows: Table, loss: Loss, **options: Any) -> Attribution:
-        """Explain any number of rows; ``options`` are those of ``run_tasks``."""
-        blocks = row_blocks(len(rows), self.block_rows, effective_n_jobs(options.get("n_jobs")))
-        tasks = ((rows.take(block), loss.take(block)) for block in blocks)
-        fields = zip(*run_tasks(self._explain_task, tasks, len(blocks), **options), strict=True)
-        return Attribution._make(None if f[0] is None else np.concatenate(f) for f in fields)
+        """Explain any number of rows; ``options`` are those of ``Engine.run``."""
+
+        def take(block: slice) -> tuple[Table, Loss]:
+            return rows.take(block), loss.take(block)
+
+        return in_blocks(self._explain_task, take, len(rows), self.block_rows, **options)
 
     def _explain_task(self, task: tuple[Table, Loss]) -> Attribution:
         return self.explain(*task)

@@ -176,13 +176,15 @@ class AttributionStability(Versioned):
             **means,
         )
 
-    def plot(self, *, max_features: int = 20, ax: Any = None) -> Any:
+    def plot(self, *, max_features: int = 20, color: Any = None, ax: Any = None) -> Any:
         """Draw each feature's importance in every split, with its interval and range of ranks.
 
         Parameters
         ----------
         max_features : int, default=20
             The most features to show.
+        color : colour, optional
+            Any matplotlib colour.
         ax : matplotlib Axes, optional
             Where to draw.
 
@@ -194,13 +196,15 @@ class AttributionStability(Versioned):
 
         shown = self.summary()[: check_count(max_features, "max_features")]
         unit, title = self.explanations[0].unit, self._varied.capitalize()
-        return plot_stability(self.importances, shown, unit, title, ax)
+        return plot_stability(self.importances, shown, unit, title, color, ax)
 
-    def plot_rows(self, *, ax: Any = None) -> Any:
+    def plot_rows(self, *, color: Any = None, ax: Any = None) -> Any:
         """Draw how many rows keep their top features from split to split.
 
         Parameters
         ----------
+        color : colour, optional
+            Any matplotlib colour.
         ax : matplotlib Axes, optional
             Where to draw.
 
@@ -213,7 +217,9 @@ class AttributionStability(Versioned):
         identical = self.row_agreement["identical"].dropna().to_numpy()
         if not len(identical):
             raise ValueError(_NO_ROW_TWICE)
-        return plot_row_agreement(identical, self.top_k, title=self._varied.capitalize(), ax=ax)
+        return plot_row_agreement(
+            identical, self.top_k, title=self._varied.capitalize(), color=color, ax=ax
+        )
 
     @property
     def _varied(self) -> str:

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import ndtr
 
-from skshapley.networks.layers import Activation, Affine, MaxPool, Network, product
+from skshapley.networks.layers import Activation, Dense, MaxPool, Network, product
 from skshapley.utils.parallel import row_blocks
 from skshapley.utils.typing import Array
 
@@ -49,7 +49,7 @@ class MomentPropagation:
     def _terms(self, change: Array) -> Array:
         """What each player adds to each unit of the first layer: ``(n_pairs, d, units)``."""
         first, (n_inputs, d) = self.network.layers[0], self.members.shape
-        assert isinstance(first, Affine)
+        assert isinstance(first, Dense)
         places = np.arange(len(change))[:, None] * d + self.members.indices
         inputs = np.tile(np.arange(n_inputs), len(change))
         shape = (len(change) * d, n_inputs)
@@ -65,7 +65,7 @@ class MomentPropagation:
 
     def _mean(self, mean: Array, variance: Array) -> Array:
         for layer in self.network.layers[1:]:
-            if isinstance(layer, Affine):
+            if isinstance(layer, Dense):
                 mean, variance = layer(mean), product(variance, layer.squares)
             elif isinstance(layer, MaxPool):
                 mean, variance = _pooled(layer, mean, variance)

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import exprel, logsumexp
 
-from skshapley.networks.layers import Activation, Affine, Network, Softmax, product
+from skshapley.networks.layers import Activation, Dense, Network, SoftmaxLayer, product
 from skshapley.utils.parallel import row_blocks
 from skshapley.utils.typing import Array
 
@@ -50,11 +50,11 @@ class DeepLift:
         at = len(layers) - 1
         while at >= 0:
             layer, before = layers[at], layers[at - 1] if at else None
-            if isinstance(layer, Affine):
+            if isinstance(layer, Dense):
                 multipliers = product(multipliers, layer.weights.T)
-            elif isinstance(layer, Softmax):
+            elif isinstance(layer, SoftmaxLayer):
                 multipliers = _through_softmax(layer, multipliers, x[at], b[at])
-            elif self.reveal_cancel and isinstance(before, Affine):
+            elif self.reveal_cancel and isinstance(before, Dense):
                 assert isinstance(layer, Activation)
                 if at == 1 and np.bincount(self.members.indices).max() > 1:
                     return self._reveal_players(before, layer, multipliers, change, b[1], weights)
@@ -67,7 +67,7 @@ class DeepLift:
         return product(weights @ (multipliers * change), self.members)
 
     def _reveal_players(
-        self, first: Affine, g: Activation, multipliers: Array, change: Array, y: Array, w: Array
+        self, first: Dense, g: Activation, multipliers: Array, change: Array, y: Array, w: Array
     ) -> Array:
         """RevealCancel where a player has several inputs, whose changes arrive as one term."""
         by_player = self.members.tocsc()
@@ -104,7 +104,7 @@ def _signed_slopes(g: Activation, y: Array, total: Array, spread: Array) -> tupl
     return up / 2, down / 2
 
 
-def _reveal(affine: Affine, g: Activation, multipliers: Array, change: Array, y: Array) -> Array:
+def _reveal(affine: Dense, g: Activation, multipliers: Array, change: Array, y: Array) -> Array:
     """Carry multipliers through an activation and the affine layer before it, by RevealCancel."""
     total, spread = product(change, affine.weights), product(np.abs(change), affine.magnitudes)
     up, down = _signed_slopes(g, y, total, spread)
@@ -114,7 +114,7 @@ def _reveal(affine: Affine, g: Activation, multipliers: Array, change: Array, y:
     return common + np.sign(change) * signed
 
 
-def _through_softmax(layer: Softmax, multipliers: Array, x: Array, b: Array) -> Array:
+def _through_softmax(layer: SoftmaxLayer, multipliers: Array, x: Array, b: Array) -> Array:
     """Rescale along ``p_c = 1 / sum_j exp(y_j - y_c)``, in logarithms so that nothing overflows."""
     counted = 1 - np.eye(x.shape[-1]) if layer.scale == "log_odds" else 1.0
     gaps = [y[..., None, :] - y[..., None] for y in (x, b)]

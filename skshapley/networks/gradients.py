@@ -26,10 +26,10 @@ from skshapley.networks.layers import (
     LOGISTIC,
     RELU,
     TANH,
-    Affine,
+    Dense,
     Layer,
     Network,
-    Softmax,
+    SoftmaxLayer,
     product,
 )
 from skshapley.networks.reader import read_network
@@ -179,11 +179,11 @@ def _backpropagated(network: Network, points: Array) -> Array:
 
 def _through(layer: Layer, slopes: Array, before: Array, after: Array) -> Array:
     """The slopes in a layer's input, from those in its output."""
-    if isinstance(layer, Affine):
+    if isinstance(layer, Dense):
         return product(slopes, layer.weights.T)
-    if isinstance(layer, Softmax) and layer.scale == "log_odds":
+    if isinstance(layer, SoftmaxLayer) and layer.scale == "log_odds":
         others = np.where(np.eye(before.shape[1], dtype=bool), -np.inf, before[:, None])
         return slopes - np.einsum("knc,ncj->knj", slopes, softmax(others, axis=2))
-    if isinstance(layer, Softmax):
+    if isinstance(layer, SoftmaxLayer):
         return after * (slopes - (slopes * after).sum(axis=2, keepdims=True))
     return slopes * _DERIVATIVES[layer](after)

@@ -13,7 +13,7 @@ from skshapley.utils.typing import Array
 
 
 @dataclass(frozen=True)
-class Affine:
+class Dense:
     """``a @ weights + bias``. Convolutions, average pooling and scalings have sparse weights."""
 
     weights: Any  # (n_in, n_out)
@@ -30,9 +30,9 @@ class Affine:
     def magnitudes(self) -> Any:
         return abs(self.weights)
 
-    def then(self, other: "Affine") -> "Affine":
+    def then(self, other: "Dense") -> "Dense":
         """This map and the next as one."""
-        return Affine(self.weights @ other.weights, other(self.bias))
+        return Dense(self.weights @ other.weights, other(self.bias))
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class MaxPool:
 
 
 @dataclass(frozen=True)
-class Softmax:
+class SoftmaxLayer:
     """Class probabilities, their logarithms or their log-odds."""
 
     scale: Literal["probability", "log", "log_odds"] = "probability"
@@ -73,7 +73,7 @@ class Softmax:
         return logs if self.scale == "log" else np.exp(logs)
 
 
-Layer: TypeAlias = Affine | Activation | MaxPool | Softmax
+Layer: TypeAlias = Dense | Activation | MaxPool | SoftmaxLayer
 
 
 def _relu(y: Array) -> Array:
@@ -96,7 +96,7 @@ class Network:
     @property
     def width(self) -> int:
         """The most units in any layer."""
-        shapes = [layer.weights.shape for layer in self.layers if isinstance(layer, Affine)]
+        shapes = [layer.weights.shape for layer in self.layers if isinstance(layer, Dense)]
         return int(np.max(shapes))
 
     def __call__(self, a: Array) -> Array:
@@ -116,11 +116,11 @@ class Network:
         variance = np.zeros_like(a)  # in units of epsilon squared
         for layer in self.layers:
             variance, output = variance + a**2, layer(a)
-            if isinstance(layer, Affine):
+            if isinstance(layer, Dense):
                 variance = product(variance, layer.squares) + layer.bias**2
             elif isinstance(layer, MaxPool):
                 variance = layer(variance)
-            elif isinstance(layer, Softmax):
+            elif isinstance(layer, SoftmaxLayer):
                 variance = variance.max(axis=-1, keepdims=True) + np.ones_like(output)
                 if layer.scale == "log_odds":  # the model reaches them through 1 - p
                     variance += np.exp(2 * output.clip(max=40))
@@ -135,9 +135,9 @@ def product(a: Array, weights: Any) -> Array:
     return (a.reshape(-1, a.shape[-1]) @ weights).reshape(*a.shape[:-1], -1)
 
 
-def scaling(factors: Array, shifts: Array) -> Affine:
+def scaling(factors: Array, shifts: Array) -> Dense:
     """The affine map that treats each unit alone."""
-    return Affine(sparse.diags_array(factors, format="csr"), shifts)
+    return Dense(sparse.diags_array(factors, format="csr"), shifts)
 
 
 # Which inputs each output of a max pooling reads.

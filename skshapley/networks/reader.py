@@ -7,7 +7,7 @@ import numpy as np
 from skshapley.models.modules import is_mlp, is_module
 from skshapley.models.response import Response
 from skshapley.models.unsupported import UnsupportedModelError
-from skshapley.networks.layers import EXP, LOGISTIC, RELU, TANH, Affine, Layer, Network, Softmax
+from skshapley.networks.layers import EXP, LOGISTIC, RELU, TANH, Dense, Layer, Network, SoftmaxLayer
 
 _ACTIVATIONS: dict[str, list[Layer]] = {
     "identity": [],
@@ -15,7 +15,7 @@ _ACTIVATIONS: dict[str, list[Layer]] = {
     "tanh": [TANH],
     "logistic": [LOGISTIC],
     "exp": [EXP],
-    "softmax": [Softmax()],
+    "softmax": [SoftmaxLayer()],
 }
 
 
@@ -52,7 +52,7 @@ def _read_mlp(model: Any, scale: str) -> Network:
     layers: list[Layer] = []
     for weights, bias in zip(model.coefs_, model.intercepts_, strict=True):
         layers += _activation(model.activation) if layers else []
-        layers.append(Affine(weights.astype(np.float64), bias.astype(np.float64)))
+        layers.append(Dense(weights.astype(np.float64), bias.astype(np.float64)))
     layers += [] if scale == "raw" else _activation(model.out_activation_)
     return Network(layers, float(np.finfo(model.coefs_[0].dtype).eps))
 
@@ -69,17 +69,17 @@ def _activation(name: str) -> list[Layer]:
 def _to_log_odds(layers: list[Layer]) -> list[Layer]:
     if layers[-1] is LOGISTIC:
         return layers[:-1]
-    if isinstance(layers[-1], Softmax) and layers[-1].scale == "probability":
-        return [*layers[:-1], Softmax("log_odds")]
+    if isinstance(layers[-1], SoftmaxLayer) and layers[-1].scale == "probability":
+        return [*layers[:-1], SoftmaxLayer("log_odds")]
     raise UnsupportedModelError(
         "response='log_odds' needs a network that ends in a sigmoid or a softmax. Use "
         "response='raw', or KernelShapley."
     )
 
 
-def _selection(response: Response, width: int) -> Affine:
+def _selection(response: Response, width: int) -> Dense:
     """The last layer, which keeps the explained outputs."""
     weights, bias = np.eye(width), np.zeros(width)
     if is_mlp(response.model) and response.scale == "probability" and width == 1:
         weights, bias = np.array([[-1.0, 1.0]]), np.array([1.0, 0.0])  # one unit, two classes
-    return Affine(response.select(weights), response.select(bias))
+    return Dense(response.select(weights), response.select(bias))

@@ -16,11 +16,11 @@ from skshapley.networks.layers import (
     RELU,
     TANH,
     Activation,
-    Affine,
+    Dense,
     Layer,
     MaxPool,
     Network,
-    Softmax,
+    SoftmaxLayer,
     pooling_windows,
     scaling,
 )
@@ -81,11 +81,11 @@ def read_sequential(module: Any, n_inputs: int, *, dense_only: bool) -> Network:
         layer = _convert(label, source, shape, tuple(row.shape[1:]))
         # A scaling is part of the affine layer beside it, not a layer of units of its own.
         is_scaling, last = isinstance(source, _BATCH_NORMS), layers[-1] if layers else None
-        if isinstance(layer, Affine) and isinstance(last, Affine) and (is_scaling or after_scaling):
+        if isinstance(layer, Dense) and isinstance(last, Dense) and (is_scaling or after_scaling):
             layers[-1], after_scaling = last.then(layer), after_scaling and is_scaling
         else:
             layers, after_scaling = [*layers, layer], is_scaling
-    if not layers or not isinstance(layers[0], Affine):
+    if not layers or not isinstance(layers[0], Dense):
         layers.insert(0, scaling(np.ones(n_inputs), np.zeros(n_inputs)))
     return Network(layers, torch.finfo(placement(module)["dtype"]).eps)
 
@@ -118,14 +118,14 @@ def _refusal(label: str, reason: str) -> UnsupportedModelError:
 def _convert(label: str, layer: Any, shape: tuple[int, ...], shape_out: tuple[int, ...]) -> Layer:
     if isinstance(layer, nn.Linear) and len(shape) == 1:
         bias = np.zeros(shape_out) if layer.bias is None else layer.bias.numpy()
-        return Affine(layer.weight.numpy().T.copy(), bias)
+        return Dense(layer.weight.numpy().T.copy(), bias)
     if isinstance(layer, _BATCH_NORMS):
         shifts, ones = _apply(layer, shape, np.outer([0.0, 1.0], np.ones(shape)))
         return scaling(ones - shifts, shifts)
     if isinstance(layer, _SOFTMAXES):
         if len(shape) > 1 or layer.dim == 0:
             raise _refusal(label, "does not act on flat rows")
-        return Softmax("log" if isinstance(layer, nn.LogSoftmax) else "probability")
+        return SoftmaxLayer("log" if isinstance(layer, nn.LogSoftmax) else "probability")
     if isinstance(layer, _ACTIVATIONS):
         return _NUMPY_ACTIVATIONS.get(type(layer)) or Activation(partial(_apply, layer, shape))
     if isinstance(layer, _MAX_POOLS):
@@ -148,7 +148,7 @@ def _max_pool(layer: Any, shape: tuple[int, ...], shape_out: tuple[int, ...]) ->
     return MaxPool(np.where(windows < 0, -1, starts + windows).reshape(-1, windows.shape[1]))
 
 
-def _probed(label: str, layer: Any, shape: tuple[int, ...], n_out: int) -> Affine:
+def _probed(label: str, layer: Any, shape: tuple[int, ...], n_out: int) -> Dense:
     """The sparse matrix of an affine layer, from its response to each input alone."""
     n_in = int(np.prod(shape))
     if n_in * n_out > _MAX_PROBED_CELLS:
@@ -157,4 +157,4 @@ def _probed(label: str, layer: Any, shape: tuple[int, ...], n_out: int) -> Affin
     step = max(1, (1 << 20) // max(n_in, n_out))
     units = (np.eye(min(step, n_in - start), n_in, start) for start in range(0, n_in, step))
     blocks = [sparse.csr_array(_apply(layer, shape, block) - bias) for block in units]
-    return Affine(sparse.csr_array(sparse.vstack(blocks)), bias)
+    return Dense(sparse.csr_array(sparse.vstack(blocks)), bias)

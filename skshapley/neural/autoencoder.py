@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from skshapley.neural.encoding import Encoder, describe_columns
+from skshapley.neural.encoding import TableEncoder, describe_columns
 from skshapley.neural.training import (
     Batch,
     Trainer,
@@ -153,7 +153,7 @@ class ConditionalAutoencoder(Versioned, BaseEstimator):
         self._columns = describe_columns(
             table, weights, most_levels=_MOST_LEVELS, categorical=categorical
         )
-        encoder = Encoder(self._columns)
+        encoder = TableEncoder(self._columns)
         rng = np.random.default_rng(draw_seed(self.random_state))
         objective = _Objective(encoder, table.n_columns, n_latent, trainer)
         network, self.validation_losses_ = objective.train(encoder(table), weights, hidden, rng)
@@ -186,7 +186,7 @@ class ConditionalAutoencoder(Versioned, BaseEstimator):
                 f"mask and noise have shapes {mask.shape} and {noise.shape}, but {shapes[0]} and "
                 f"{shapes[1]} are needed for these rows."
             )
-        encoder = Encoder(self._columns)
+        encoder = TableEncoder(self._columns)
         inputs, passes = encoder(table), row_blocks(len(table), _ROWS_PER_PASS)
         drawn = np.vstack([self._draw(encoder, inputs[r], mask[r], noise[r]) for r in passes])
         return self._fill(table, mask, drawn)
@@ -216,7 +216,7 @@ class ConditionalAutoencoder(Versioned, BaseEstimator):
                 )
         return named
 
-    def _draw(self, encoder: Encoder, inputs: Array, mask: Array, noise: Array) -> Array:
+    def _draw(self, encoder: TableEncoder, inputs: Array, mask: Array, noise: Array) -> Array:
         """Per cell, a number or the position of a level."""
         masked_encoder, decoder = split_evenly(self.weights_, 2)
         n_latent = self.n_noise_ - mask.shape[1] - len(encoder.with_gaps)
@@ -284,7 +284,7 @@ def _gaussian(outputs: Any) -> tuple[Any, Any]:
     return outputs[:, :half], outputs[:, half:].clip(*_LOG_DEVIATIONS)
 
 
-def _head_sizes(encoder: Encoder) -> list[int]:
+def _head_sizes(encoder: TableEncoder) -> list[int]:
     """The decoder's outputs: the numbers' Gaussians, logits of gaps, and each column's levels."""
     return [2 * len(encoder.numeric), len(encoder.with_gaps), *map(len, encoder.levels)]
 
@@ -292,7 +292,9 @@ def _head_sizes(encoder: Encoder) -> list[int]:
 class _Objective:
     """Minus the evidence lower bound of the absent cells, ``KL(q ‖ r) - E_q[log p(x_R | u)]``."""
 
-    def __init__(self, encoder: Encoder, n_columns: int, n_latent: int, trainer: Trainer) -> None:
+    def __init__(
+        self, encoder: TableEncoder, n_columns: int, n_latent: int, trainer: Trainer
+    ) -> None:
         self.n_columns, self.n_latent, self.trainer = n_columns, n_latent, trainer
         self.heads, self.column_of = _head_sizes(encoder), trainer.tensor(encoder.column_of)
         self.with_gaps = trainer.tensor(encoder.with_gaps)

@@ -87,7 +87,7 @@ def _scale(numbers: Array, weights: Array, n_bins: int) -> Column:
     }
 
 
-class Encoder:
+class TableEncoder:
     """Turns tables into standardised numbers, ramps between knots, gap flags and one-hot levels.
 
     Those four come in that order. A level that was not kept is all zeros.

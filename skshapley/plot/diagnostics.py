@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from skshapley.plot.bar import Bars, around, draw_bars, whiskers
-from skshapley.plot.colours import GRID, NEUTRAL, PALETTE, POSITIVE, Colours, matplotlib
+from skshapley.plot.colours import GRID, NEUTRAL, POSITIVE, Colours, matplotlib
 from skshapley.plot.panel import Panel
 from skshapley.plot.view import rank
 from skshapley.plot.waterfall import Steps, draw_path
@@ -22,6 +22,7 @@ def plot_difference(
     names: tuple[str, str],
     unit: str,
     max_features: int | None,
+    color: Any,
     ax: Any,
 ) -> Any:
     """A waterfall from the first mean to the second."""
@@ -31,19 +32,31 @@ def plot_difference(
     if abs(gap) > rounding:  # not every method adds up
         texts, steps = [*texts, "not attributed"], np.vstack([steps, gap])
     first, second = (f"mean of {wording.shorten(name, 24)}:" for name in names)
-    panel = draw_path(Steps(texts, (), steps, margins), means[0], (first, second), Colours(), ax)
+    panel = draw_path(
+        Steps(texts, (), steps, margins), means[0], (first, second), Colours(color), ax
+    )
     return panel.finish(f"Mean {unit}")
 
 
 def plot_sage(
-    names: Sequence[str], values: Array, errors: Array, unit: str, max_features: int | None, ax: Any
+    names: Sequence[str],
+    values: Array,
+    errors: Array,
+    unit: str,
+    max_features: int | None,
+    color: Any,
+    ax: Any,
 ) -> Any:
     """A signed bar for each feature."""
     texts, sizes, margins = _largest(names, values, errors, max_features)
     bars = Bars(texts, sizes, around(sizes[: len(margins)], margins))
-    return draw_bars(bars, Colours(), ax, "95 % interval: choice of rows, sampling").finish(
+    return draw_bars(bars, Colours(color), ax, "95 % interval: choice of rows, sampling").finish(
         f"Fall in the {unit}"
     )
+
+
+def _first(color: Any) -> str:
+    return Colours(color).series(1)[0]
 
 
 def _largest(
@@ -58,16 +71,16 @@ def _largest(
 
 
 def plot_stability(
-    importances: pd.DataFrame, summary: pd.DataFrame, scale: str, title: str, ax: Any
+    importances: pd.DataFrame, summary: pd.DataFrame, scale: str, title: str, color: Any, ax: Any
 ) -> Any:
     """A bar for each line of ``summary``, and a dot for each row of ``importances``."""
     texts, rows = list(map(str, summary.index)), np.arange(len(summary))
     panel = Panel.beside(ax, texts, len(rows) + 2)
     ax, offsets = panel.ax, np.linspace(-0.25, 0.25, len(importances))[:, None]
-    dots = {"s": 1.1 * panel.font, "color": PALETTE[0], "lw": 0, "zorder": 3}
+    dots = {"s": 1.1 * panel.font, "color": _first(color), "lw": 0, "zorder": 3}
     intervals = summary[["low", "high"]].to_numpy().T[..., None]
     entries = [
-        ("mean", ax.barh(rows, summary["importance"], height=0.7, color=PALETTE[4], alpha=0.45)),
+        ("mean", ax.barh(rows, summary["importance"], height=0.7, color=_first(color), alpha=0.25)),
         ("one split", ax.scatter(importances[summary.index].to_numpy(), rows + offsets, **dots)),
         *whiskers(ax, intervals, rows[:, None], "95 % interval: training data, rows, sampling"),
     ]
@@ -86,13 +99,15 @@ def plot_stability(
     return panel.finish(f"Mean |Shapley value| ({wording.shorten(scale, 60)}){hidden}", title=title)
 
 
-def plot_row_agreement(identical: Array, top_k: int, *, title: str = "", ax: Any = None) -> Any:
+def plot_row_agreement(
+    identical: Array, top_k: int, *, title: str = "", color: Any = None, ax: Any = None
+) -> Any:
     """A histogram of how often two splits give a row the same top features."""
     panel = Panel(ax, (7, 3.2))
     ax, weights = panel.ax, np.full(len(identical), 1 / len(identical))
     # Centred on tenths, which are the possible shares with five splits.
     edges = np.linspace(-0.05, 1.05, 12)
-    ax.hist(identical, edges, weights=weights, color=PALETTE[0], rwidth=0.85)
+    ax.hist(identical, edges, weights=weights, color=_first(color), rwidth=0.85)
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_major_formatter(matplotlib("ticker").PercentFormatter(1, decimals=0))
     ax.grid(axis="y", color=GRID)
@@ -101,15 +116,21 @@ def plot_row_agreement(identical: Array, top_k: int, *, title: str = "", ax: Any
 
 
 def plot_elimination(
-    n_features: Array, scores: Array, chosen: int, score_name: str, *, ax: Any = None
+    n_features: Array,
+    scores: Array,
+    chosen: int,
+    score_name: str,
+    *,
+    color: Any = None,
+    ax: Any = None,
 ) -> Any:
     """A line for each fold, a row of ``scores``, with their mean and the chosen size."""
     panel = Panel(ax)
     ax, mean, spread = panel.ax, scores.mean(axis=0), scores.std(axis=0)
     look = {"marker": "o" if len(n_features) <= 40 else None, "markersize": 4, "zorder": 3}
-    band = {"color": PALETTE[0], "alpha": 0.15, "lw": 0}
+    band = {"color": _first(color), "alpha": 0.15, "lw": 0}
     entries = {
-        "mean": ax.plot(n_features, mean, color=PALETTE[0], **look)[0],
+        "mean": ax.plot(n_features, mean, color=_first(color), **look)[0],
         "± standard deviation": ax.fill_between(n_features, *around(mean, spread), **band),
         "one fold": ax.plot(n_features, scores.T, color=NEUTRAL, lw=0.6)[0],
         f"chosen: {chosen}": ax.axvline(chosen, color=POSITIVE, linestyle="--"),

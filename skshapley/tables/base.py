@@ -98,6 +98,9 @@ class Table(ABC):
         """Select rows by position. A slice may share memory with this table."""
         return type(self)(self.native[rows])
 
+    def take_columns(self, columns: Sequence[int] | Array) -> Self:
+        return type(self)(self.native[:, columns])
+
     def copy(self) -> Self:
         return type(self)(self.native.copy())
 

@@ -1,5 +1,6 @@
 """polars frames, and other eager frames that narwhals can read."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import Any, Self, TypeGuard
@@ -47,6 +48,9 @@ class NarwhalsTable(Table):
 
     def take(self, rows: slice | Array) -> Self:
         return type(self)(self._frame[rows].to_native())
+
+    def take_columns(self, columns: Sequence[int] | Array) -> Self:
+        return type(self)(self._frame.select([self.labels[j] for j in columns]).to_native())
 
     def copy(self) -> Self:
         return type(self)(self._frame.clone().to_native())

@@ -33,6 +33,9 @@ class PandasTable(Table):
     def take(self, rows: slice | Array) -> Self:
         return type(self)(self.native.iloc[rows])
 
+    def take_columns(self, columns: Sequence[int] | Array) -> Self:
+        return type(self)(self.native.take(columns, axis=1))
+
     def detached(self) -> Self:
         frame = self.native.copy()
         frame.index = detached_index(self.index)

@@ -10,7 +10,7 @@ from sklearn.neural_network import MLPClassifier
 
 from skshapley import DASPShapley, DeepShapley, ExactShapley
 from skshapley.networks.dasp import MomentPropagation, _pooled
-from skshapley.networks.layers import Activation, Affine, MaxPool, Network
+from skshapley.networks.layers import Activation, Dense, MaxPool, Network
 from tests.networks.modules import (
     dasp_by_loops,
     fit_quietly,
@@ -48,7 +48,7 @@ def test_exact_for_any_network_of_two_players(seed, activation, n_players):
 
 def test_exact_for_one_layer_of_squares():
     """The mean of a square depends on the variance, so this checks the first layer's moments."""
-    network = Network([Affine(X[:, :5], X[0, :5]), Activation(np.square), Affine(X[:5, :1], 0)])
+    network = Network([Dense(X[:, :5], X[0, :5]), Activation(np.square), Dense(X[:5, :1], 0)])
     members = sparse.csr_array(np.eye(8))
     values = MomentPropagation(network, X[:1], np.ones(1), members, 8)(X[1:3])
     assert_allclose(values, marginal_shapley(network, X[1:3], X[:1]), atol=1e-10)

@@ -127,7 +127,7 @@ class Counter:
         return len(categories) != 1 or any(splits)
 
 
-class Split(NamedTuple):
+class SavedSplit(NamedTuple):
     """True, and so to the right, if a number or a counter exceeds ``border`` or a hash is it."""
 
     kind: str  # "float", "one_hot" or "counter"
@@ -153,7 +153,7 @@ class SavedModel:
             *(("one_hot", f.number(0, default=-1), f.array(1, "<i4")) for f in one_hots),
             *(("counter", i, counter.borders) for i, counter in enumerate(self.counters)),
         ]
-        self.splits = [Split(kind, i, x) for kind, i, own in borders for x in own.tolist()]
+        self.splits = [SavedSplit(kind, i, x) for kind, i, own in borders for x in own.tolist()]
 
         # Per level of a symmetric tree, or per node of another, a position in ``splits``.
         self.tree_splits = trees.array(1, "<i4").astype(np.int64)

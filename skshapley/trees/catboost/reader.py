@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skshapley.tables import Table
-from skshapley.trees.catboost.cbm import Counter, Counts, Feature, SavedModel, Split
+from skshapley.trees.catboost.cbm import Counter, Counts, Feature, SavedModel, SavedSplit
 from skshapley.trees.catboost.city_hash import city_hash
 from skshapley.trees.catboost.combinations import (
     LOOKUP,
@@ -152,7 +152,7 @@ class LabelCounter:
 
 
 def read_combinations(
-    name: str, columns: Columns, trees: list[list[Split]], leaves: Array
+    name: str, columns: Columns, trees: list[list[SavedSplit]], leaves: Array
 ) -> Combinations:
     """``trees`` lists each tree's splits by bit, and ``leaves`` is ``(n_leaves, n_outputs)``."""
     writer = _Writer(columns)
@@ -189,7 +189,7 @@ class _Writer:
         self.counters: dict[Counter, int] = {}
         self._encoded: dict[tuple[str, int], int] = {}
 
-    def add_tree(self, splits: list[Split]) -> tuple[int, int]:
+    def add_tree(self, splits: list[SavedSplit]) -> tuple[int, int]:
         """Return the numbers of terms and lookups so far."""
         plain, keys, n_keys = [], [], 0
         for bit, split in enumerate(splits):
@@ -217,11 +217,11 @@ class _Writer:
         categories, floats, one_hots = counter.counts.projection
         return [
             *((self._column("label", feature), True, 0, 0) for feature in categories),
-            *(self._test(Split("float", *split)) for split in floats),
-            *(self._test(Split("one_hot", *split)) for split in one_hots),
+            *(self._test(SavedSplit("float", *split)) for split in floats),
+            *(self._test(SavedSplit("one_hot", *split)) for split in one_hots),
         ]
 
-    def _test(self, split: Split) -> tuple[Any, ...]:
+    def _test(self, split: SavedSplit) -> tuple[Any, ...]:
         if split.kind == "one_hot":
             return self._column("label", split.feature), False, split.border - 1, split.border
         return self._column(split.kind, split.feature), False, split.border, np.inf
@@ -355,7 +355,7 @@ def _nodes(trees: list[_Tree], columns: Columns, leaves: Array) -> Nodes:
     )
 
 
-def _read_split(columns: Columns, split: Split) -> tuple[float, ...]:
+def _read_split(columns: Columns, split: SavedSplit) -> tuple[float, ...]:
     """The column, the reading, the threshold or the hash, and whether NaN goes left."""
     if split.kind == "float":
         nan_is_high = columns.saved.floats[split.feature].nan_is_high
