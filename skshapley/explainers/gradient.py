@@ -49,7 +49,8 @@ class GradientShapley(BaseNetworkExplainer):
     Attributes
     ----------
     estimator_ : estimator or module
-        The explainer's own copy of the model.
+        The explainer's own copy of the model, behind an ``Unflatten`` if rows have
+        several axes.
     removal_ : removal
         The removal, with what it learned from the background.
     base_value_ : float or ndarray of shape (n_outputs,)

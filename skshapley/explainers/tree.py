@@ -134,7 +134,7 @@ class InterventionalTreeShapley(ModelSpecificMixin, InteractionsMixin, LossMixin
         super().__setstate__(state)
         if "_background" in state and "removal_" not in state:  # before state version 3
             self.removal_ = Marginal()
-            if references := vars(self).pop("_references", None):
+            if references := self.__dict__.pop("_references", None):
                 self._adopt(*references)
 
     def _adopt(self, rows: Any, weights: Array) -> None:

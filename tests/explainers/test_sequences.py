@@ -82,7 +82,7 @@ def test_baselines_losses_and_diagnostics_take_sequences():
 def test_a_stored_explainer_of_images_keeps_its_names(monkeypatch):
     nn = pytest.importorskip("torch").nn
     explainer = DeepShapley(nn.Sequential(nn.Flatten(), nn.Linear(6, 1))).fit(X)
-    expected, explainer.estimator_ = explainer.transform(X), explainer._problem.response.model
+    expected = explainer.transform(X)
     with monkeypatch.context() as earlier:
         earlier.setattr(persistence, "STATE_VERSION", 2)
         stored = pickle.dumps(explainer)

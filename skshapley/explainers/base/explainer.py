@@ -29,6 +29,7 @@ from skshapley.explainers.base.tensors import (
 )
 from skshapley.explanation import Explanation
 from skshapley.games.regression.kernel import kernel_method
+from skshapley.models.modules import is_module
 from skshapley.models.problem import Problem
 from skshapley.models.response import resolve_response
 from skshapley.models.stored import stored_response
@@ -75,8 +76,8 @@ class BaseExplainer(Versioned, TransformerMixin, ModelWrapper, ABC):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        if self._row_shape and state[VERSION_KEY] < 3:  # the module was stored behind an Unflatten
-            self.estimator_, self._names_cells = self.estimator_.module, False
+        if self._row_shape and state[VERSION_KEY] < 3:
+            self._names_cells = False
         params = state.get("_fit_params") and self._fit_params
         if state[VERSION_KEY] < 3 and params and "response" in params and not self._reads_model:
             params["response"] = stored_response(self.estimator_, params["response"])
@@ -123,6 +124,8 @@ class BaseExplainer(Versioned, TransformerMixin, ModelWrapper, ABC):
         self.estimator_ = self._own_model(
             table, y, None if sample_weight is None else weights, self._row_shape
         )
+        if is_module(unwrap(self.estimator_)[1]):
+            self.estimator_ = of_flat_rows(self.estimator_, self._row_shape)
 
         kept = np.flatnonzero(weights)
         background = own_copy(table if weights.all() else table.take(kept))
@@ -340,8 +343,8 @@ class BaseExplainer(Versioned, TransformerMixin, ModelWrapper, ABC):
     def _as_fitted(self) -> Self:
         """A shallow copy with the parameters that ``fit`` saw, which itself explains nothing."""
         twin = copy.copy(self)
-        vars(twin).update(self._fit_params, n_jobs=self.n_jobs, verbose=self.verbose)
-        vars(twin).pop("base_value_", None)
+        twin.__dict__.update(self._fit_params, n_jobs=self.n_jobs, verbose=self.verbose)
+        twin.__dict__.pop("base_value_", None)
         return twin
 
     def _ready(self) -> Fit:

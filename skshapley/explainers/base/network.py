@@ -19,7 +19,8 @@ class BaseNetworkExplainer(BaseExplainer):
         model = unwrap(self.estimator_)[1]
         check_is_network(model, type(self).__name__)
         if is_module(model):
-            self._check_module(model)
+            # Layers are named as in the user's module, without the Unflatten in front.
+            self._check_module(model[1] if self._row_shape else model)
         twin = copy.copy(self)
         if isinstance(self.response, str) and self.response == "auto":
             twin.response = "raw"

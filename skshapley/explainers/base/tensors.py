@@ -40,7 +40,7 @@ def unflattened(X: Any, shape: Shape) -> Any:
 
 def of_flat_rows(model: Any, shape: Shape) -> Any:
     """The model behind a step or layer that gives rows their shape back."""
-    if shape is None:
+    if shape is None or list(getattr(model, "_modules", ())) == ["unflatten", "module"]:
         return model
     steps, final = unwrap(model)
     if not is_module(final):
