@@ -183,12 +183,14 @@ def exact(make, table):
 
 
 def probabilities(make, table):
-    """64 rows, against 16 times the draws on 8. Cells hold the error, and milliseconds per row."""
+    """64 rows, against 4 to 32 times the draws on 8. Cells hold the error, and milliseconds per row."""
     model, background, rows = trained(make, table)
     explainer = AutoShapley(model, response="probability", random_state=0).fit(background)
-    more = type(explainer.explainer_)(model, response="probability", budget=16_384, random_state=1)
-    truth = more.fit(background).explain(rows[:8])
+    explainer.explain(rows[:1])  # compiles
     found, taken = timed(explainer.explain, rows)
+    draws = max(16_384, 4 * int(found.n_evaluations.max()))
+    more = type(explainer.explainer_)(model, response="probability", budget=draws, random_state=1)
+    truth = more.fit(background).explain(rows[:8])
     errors = np.hypot(found.std_errors[:8], truth.std_errors)
     covered = (np.abs(found.values[:8] - truth.values) <= 1.96 * errors)[errors > 0].mean()
     runs = [
@@ -208,7 +210,7 @@ def probabilities(make, table):
 
 
 def machines(make, table):
-    """200 rows, or 16 with tol=1e-6, and `fit`. Cells hold the error, and milliseconds per row."""
+    """200 rows with `fit`, checked on 16. Cells hold the error, and milliseconds per row."""
     model, background, rows = trained(make, table)
     batch = np.vstack([rows, background])[:200]
     truth = ProductKernelShapley(model, tol=1e-11).fit(background).transform(rows[:16])
@@ -216,14 +218,15 @@ def machines(make, table):
         ProductKernelShapley(model, **options).fit(background[:20]).explain(rows[:1])
     explainer, fitting = timed(AutoShapley(model, random_state=0).fit, background)
     found, taken = timed(explainer.explain, batch)
-    tight, slowly = timed(lambda: AutoShapley(model, tol=1e-6).fit(background).explain(rows[:16]))
+    tight, slowly = timed(lambda: AutoShapley(model, tol=1e-6).fit(background).explain(batch))
     kernel, theirs = peers(model, background, rows[:16], "raw")
     covered = np.abs(found.values[:16] - truth) <= 1.96 * found.std_errors[:16]
-    times = (fitting + taken) / 200, taken / 200, slowly / 16
+    error = np.sqrt(squared_error(tight.values[:16], truth))
+    times = (fitting + taken) / 200, taken / 200, slowly / 200
     return {
         "Default": cell(squared_error(found.values[:16], truth), times[0]),
         "Intervals that cover": f"{covered.mean():.1%}" if found.std_errors.any() else "exact",
-        "`tol=1e-6`": f"{np.sqrt(squared_error(tight.values, truth)):.0e}, {1e3 * times[2]:,.1f}",
+        "`tol=1e-6`": f"{error:.0e}, {1e3 * times[2]:,.1f}",
         "`KernelShapley`": cell(squared_error(kernel[0], truth), kernel[1]),
         "shap": cell(squared_error(theirs[0], truth), theirs[1]),
         "Times as fast as Kernel: default, after `fit`, with `tol`": ", ".join(

@@ -51,6 +51,7 @@ class TermEngine(Engine):
     is_exact = True
     players: Array  # those that it reads
     is_quick = True  # whether its exact values cost little beside a sample of walks
+    most_draws = 0  # that a head takes unasked, beyond its usual, to walk from every reference
     precision = 0.0  # of the arithmetic in which the model adds it up
 
     @abstractmethod

@@ -29,20 +29,22 @@ from skshapley.tables.sparse import SparseTable
 from skshapley.utils.parallel import row_blocks
 from skshapley.utils.typing import Array
 
-FEW_PLAYERS = 12  # which are always exact
-USUAL_COALITIONS = 512
+_FEW_PLAYERS = 12  # which are always exact
+_USUAL_COALITIONS = 512
 
 # Errors that are accepted without a tol, as shares of a typical value.
 _TABLE_ERROR, _QUADRATURE_ERROR, _MIXTURE_ERROR = 1e-2, 1e-4, 1e-5
 _RATES = (3, 4, 6, 8, 12, 16, 24, 32)
 _USUAL_ROWS = 256  # over which the cost of a table is spread
 _CHEAP_ROW, _DEAR_ROW, _DEAR_FIT = 1 << 22, 1 << 30, 1 << 39  # cycles
-_MOST_CONTROLLED = 4096  # references, up to which quadrature pays as a head's control
 _CELLS_PER_BLOCK = 1 << 21
 
 
 class ProductEngine(TermEngine):
     """Chooses its method from the shape of the problem, so that no row depends on its batch."""
+
+    # Under a head, walks from all references gain more than these values do as a control.
+    is_quick, most_draws = False, 8192
 
     def __init__(
         self, expansion: Expansion, response: Response, columns: Preprocessing, request: Request
@@ -60,16 +62,19 @@ class ProductEngine(TermEngine):
         probe = background.take(background.probe_rows())
         self._expand(self._cells(mixed_rows(probe, probe, request.problem.players, PROBE_ROWS)))
         self.players, self.d = self.products.players, self.products.d
+        self.n_centres = self.products.n_blocks * LANES
         self.references = self.products.arranged(cells)
         self.is_constant = np.ptp(self.references, axis=0) == 0
         self.base_value, self.near_base = (self.weights @ each for each in self._scores(cells))
-        self.is_quick = len(self.weights) <= _MOST_CONTROLLED
 
-        self.n_nodes, self.n_coalitions = self._plan(request.budget, request.has_head)
+        self.n_nodes, self.n_coalitions = (
+            (NODES, 0) if request.has_head else self._plan(request.budget)
+        )
         self.is_listed = self.n_coalitions == 2**self.d
         is_solved = self.is_listed if self.n_coalitions else 2 * self.n_nodes >= self.d
         self.is_exact = is_solved and not expansion.is_mixture
-        self.refines = request.budget is None or self.tol is not None
+        is_affordable = request.budget is None and self._quadrature_cycles(self.n_nodes) < _DEAR_ROW
+        self.refines = is_affordable or self.tol is not None  # the rows that a table leaves rough
         widest = max(self.n_coalitions, self.n_players) * len(self.base_value)
         self.block_rows = int(np.clip(_CELLS_PER_BLOCK // max(widest, LANES * self.d), 1, 256))
         self.place = request.place
@@ -89,53 +94,67 @@ class ProductEngine(TermEngine):
                 break
         self.size = np.abs(scores).max(axis=0) + np.abs(expansion.intercept)
 
-    def _plan(self, budget: int | None, has_head: bool) -> tuple[int, int]:
+    def _plan(self, budget: int | None) -> tuple[int, int]:
         """The nodes that quadrature starts with, and the coalitions of the table, if any."""
-        d, n_centres = self.d, self.products.n_blocks * LANES
-        all_nodes, fewest = -(-d // (2 * NODES)) * NODES, 2 * (d + d // 2 + 8)
-        if has_head:  # whose walks need the values only as a control
-            return NODES, 0
-        if budget is not None and budget < min(fewest, 2**d):
-            raise ValueError(
-                f"budget={budget} is too small: a table for {d} features takes "
-                f"{min(fewest, 2**d)} coalitions. Raise budget, or set it to 'auto'."
-            )
-        count = min(budget or max(USUAL_COALITIONS, 6 * d), 2 * MAX_PAIRS) // 2 * 2
-        if budget is not None and (budget >= 2**d or count >= fewest):
+        d, all_nodes, nodes = self.d, -(-self.d // (2 * NODES)) * NODES, self._usual_nodes()
+        fewest = min(2 * (d + d // 2 + 8), 2**d)
+        count = min(budget or max(_USUAL_COALITIONS, 6 * d), 2 * MAX_PAIRS) // 2 * 2
+        if budget is not None:
             count = 2**d if budget >= 2**d else count
-            if self._fits(count):
-                return NODES, count
-
-        def cost(n_coalitions: int) -> float:
-            """Per row of a usual batch."""
-            in_fit = n_centres * lookup_cycles(d, n_coalitions) * len(self.weights)
-            is_possible = self._fits(n_coalitions) and in_fit < _DEAR_FIT
-            return (
-                self._table_cycles(n_coalitions) + in_fit / _USUAL_ROWS if is_possible else np.inf
-            )
-
+            if budget < fewest:
+                raise ValueError(
+                    f"budget={budget} is too small: a table for {d} features takes {fewest} "
+                    "coalitions. Raise budget, or set it to 'auto'."
+                )
+            if count < fewest or not self._fits(count):
+                raise UnsupportedModelError(
+                    f"A table of {count:,} coalitions cannot serve {d:,} features and "
+                    f"{self.n_centres:,} centres within 1 GiB. Lower budget, or set it to 'auto'."
+                )
+            return nodes, count
         # A table is of no use where most rows would go on to quadrature.
         is_tight = self.tol is not None and (self.tol < _TABLE_ERROR * self.typical).any()
-        can_sample = d > FEW_PLAYERS and count >= fewest and not is_tight
-        sampled = cost(count) if can_sample and budget is None else np.inf
-        exactly, nearly = self._quadrature_cycles(all_nodes), self._quadrature_cycles(NODES)
-        listed = cost(2**d) if d <= 20 else np.inf
-        affordable = np.inf if d <= FEW_PLAYERS else max(_CHEAP_ROW, 2 * min(sampled, nearly))
+        sampled = np.inf if is_tight or count < fewest else self._cycles_in_a_batch(count)
+        listed = self._cycles_in_a_batch(2**d) if d <= 20 else np.inf
+        exactly, nearly = self._quadrature_cycles(all_nodes), self._quadrature_cycles(nodes)
+        affordable = np.inf if d <= _FEW_PLAYERS else max(_CHEAP_ROW, 2 * min(sampled, nearly))
         if min(listed, exactly) <= affordable:
             return all_nodes, 2**d if listed < exactly else 0
-        return NODES, count if nearly > affordable else 0
+        return nodes, count if nearly > affordable else 0
+
+    def _usual_nodes(self) -> int:
+        """So many serve most of a few references, explained against a few others."""
+        some = self.references[:: -(-len(self.references) // 24)]
+        rows, others, n_nodes = some[1::5], some[::2], NODES
+        if not len(rows):
+            return n_nodes
+        weights = np.full(len(others), 1 / len(others))
+        totals = self.products.scores(rows) - weights @ self.products.scores(others)
+        while 2 * n_nodes < self.d:
+            found = self.products.integrals(rows, others, weights, n_nodes)
+            if self._is_rough(found, self._lack(found, totals), _QUADRATURE_ERROR).mean() <= 0.5:
+                break
+            n_nodes = _more(n_nodes)
+        return n_nodes
+
+    def _cycles_in_a_batch(self, n_coalitions: int) -> float:
+        """Per row of a usual batch, with its share of building the table."""
+        in_fit = self.n_centres * lookup_cycles(self.d, n_coalitions) * len(self.weights)
+        if in_fit > _DEAR_FIT or not self._fits(n_coalitions):
+            return np.inf
+        return self._table_cycles(n_coalitions) + in_fit / _USUAL_ROWS
 
     def _fits(self, n_coalitions: int) -> bool:
         means = N_CLUSTERS * self.d * (n_coalitions < 2**self.d)
-        return (n_coalitions + means) * self.products.n_blocks * LANES <= MAX_CELLS
+        return (n_coalitions + means) * self.n_centres <= MAX_CELLS
 
     def _quadrature_cycles(self, n_nodes: int, n_references: int | None = None) -> float:
         n_references = len(self.weights) if n_references is None else n_references
-        return 0.4 * self.products.n_blocks * LANES * n_references * self.d * n_nodes
+        return 0.4 * self.n_centres * n_references * self.d * n_nodes
 
     def _table_cycles(self, n_coalitions: int) -> float:
         control = self._quadrature_cycles(NODES, N_CLUSTERS * (n_coalitions < 2**self.d))
-        return control + self.products.n_blocks * LANES * lookup_cycles(self.d, n_coalitions)
+        return control + self.n_centres * lookup_cycles(self.d, n_coalitions)
 
     def cycles(self, n_rows: int) -> float:
         if not self.n_coalitions:
@@ -198,27 +217,24 @@ class ProductEngine(TermEngine):
     def explain(self, rows: Table) -> Attribution:
         cells = self._cells(rows)
         predictions, near = self._scores(cells)
+        totals = near - self.near_base
         cells = self.products.arranged(cells)
         values, errors = np.zeros((2, len(rows), self.d, len(self.base_value)))
         running = np.arange(len(rows))
         if self.is_listed:
             values, running = exact(self._games(cells)).values, running[:0]
         elif self.n_coalitions:
-            values, errors = self._sampled(cells, near - self.near_base)
-            is_rough = self._is_rough(values, errors, _TABLE_ERROR)
-            is_dear = self.tol is None and self._quadrature_cycles(NODES) > _DEAR_ROW
-            running = running[is_rough & (self.refines and not is_dear)]
+            values, errors = self._sampled(cells, totals)
+            running = running[self._is_rough(values, errors, _TABLE_ERROR) & self.refines]
         n_nodes = self.n_nodes
         while len(running):
             found = self.products.integrals(cells[running], self.references, self.weights, n_nodes)
             values[running], errors[running] = found, 0
             if 2 * n_nodes >= self.d:
                 break
-            # What the values lack of their total is about the largest of their errors.
-            lack = np.abs(near[running] - self.near_base - found.sum(axis=1))[:, None]
-            errors[running] = np.maximum(lack, 1e-13 * self.typical + TINY)
+            errors[running] = self._lack(found, totals[running])
             running = running[self._is_rough(found, errors[running], _QUADRATURE_ERROR)]
-            n_nodes += NODES * (1 + n_nodes // (4 * NODES))
+            n_nodes = _more(n_nodes)
         return self._finished(cells, values, errors, predictions, predictions - near)
 
     def _sampled(self, cells: Array, totals: Array) -> tuple[Array, Array]:
@@ -229,14 +245,19 @@ class ProductEngine(TermEngine):
             for each in self.solver.estimate((inside - outside) / 2)
         )
         values = found + known.transpose(0, 2, 1)
-        lack = (totals - values.sum(axis=1))[:, None]
-        return values, np.sqrt((overall + own) / 2 + lack**2 + TINY)
+        return values, np.sqrt((overall + own) / 2 + self._lack(values, totals) ** 2)
+
+    def _lack(self, values: Array, totals: Array) -> Array:
+        """What quadrature misses of the totals, which is about the largest of its errors."""
+        return np.maximum(np.abs(totals - values.sum(axis=1)), 1e-13 * self.typical + 1e-150)[
+            :, None
+        ]
 
     def _is_rough(self, values: Array, errors: Array, share: float) -> Array:
         if self.tol is not None:
             return (errors > self.tol / (1 + self.expansion.is_mixture)).any(axis=(1, 2))
         sizes = np.maximum(np.mean(values**2, axis=1), self.typical**2 / 4)
-        return (np.mean(errors**2, axis=1) > share**2 * sizes + TINY * 2).any(axis=1)
+        return (np.mean(errors**2, axis=1) > share**2 * sizes + 1e-200).any(axis=1)
 
     def _finished(
         self, cells: Array, values: Array, errors: Array, predictions: Array, misfits: Array
@@ -265,7 +286,7 @@ class ProductEngine(TermEngine):
 
     def _listing(self) -> Self | None:
         """This engine with a table of all coalitions, if that is exact and small."""
-        fits = self.d <= FEW_PLAYERS and self._fits(2**self.d)
+        fits = self.d <= _FEW_PLAYERS and self._fits(2**self.d)
         if not self.is_exact or not (self.is_listed or fits):
             return None
         twin = copy.copy(self)
@@ -289,6 +310,10 @@ class ProductEngine(TermEngine):
 
     def arranged(self, rows: Table) -> Array:
         return self.products.arranged(self._cells(rows))
+
+
+def _more(n_nodes: int) -> int:
+    return n_nodes + NODES * (1 + n_nodes // (4 * NODES))
 
 
 class _Interactions(Engine):
@@ -327,7 +352,7 @@ class _Walker:
         self.places = np.searchsorted(players, engine.players)
         self.own = np.full(len(players), -1)
         self.own[self.places] = np.arange(engine.d)
-        self.cycles = 0.25 * engine.products.n_blocks * LANES * engine.d
+        self.cycles = 0.25 * engine.n_centres * engine.d
 
     def __call__(self, rows: Table) -> Walks:
         return partial(self._walk, self.engine.arranged(rows))

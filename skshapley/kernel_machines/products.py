@@ -10,7 +10,7 @@ from scipy.special import roots_sh_legendre
 from skshapley.engines.vectors import aligned_zeros
 from skshapley.kernel_machines import kernels
 from skshapley.kernel_machines.kernels import LANES, NODES
-from skshapley.kernel_machines.reader import Expansion
+from skshapley.kernel_machines.reader import Expansion, check_cells
 from skshapley.utils.parallel import row_blocks, run_tasks, stop_if_abandoned
 from skshapley.utils.typing import Array
 
@@ -34,6 +34,7 @@ class Products:
             _in_lanes(expansion.centres[:, self.order]),
             _in_lanes(expansion.alpha),
         )
+        check_cells(len(weights) * len(expansion.alpha), alpha.shape[1], "centres' coefficients")
         self.alpha = np.concatenate([weight * alpha for weight in weights])
         self.n_blocks, self.n_outputs = self.alpha.shape[:2]
         is_fed = self.alpha.any(axis=2)

@@ -12,8 +12,10 @@ from sklearn.svm import SVC, SVR, NuSVC, NuSVR, OneClassSVM
 
 from skshapley.models.heads import Sigmoid
 from skshapley.models.wrappers import PREDICTING, is_stock
+from skshapley.utils.parallel import row_blocks
 from skshapley.utils.typing import Array
 
+_CELLS_IN_CACHE = 12_000
 _METHODS = (*PREDICTING, "_decision_function", "_get_kernel")
 
 
@@ -100,6 +102,10 @@ def coupled(slopes: Array, shifts: Array, scores: Array) -> Array:
     Its iteration stops up to 0.005 short of the solution, even for two classes, and so is followed
     step by step. Two classes have one score, and get the probability of the second.
     """
+    if len(scores) > (most := max(256, _CELLS_IN_CACHE // scores.shape[1])):
+        return np.vstack(
+            [coupled(slopes, shifts, scores[b]) for b in row_blocks(len(scores), most)]
+        )
     is_binary = scores.shape[1] == 1  # for which scikit-learn turns libsvm's sign
     odds = np.ascontiguousarray(scores.T) * (slopes if is_binary else -slopes)[:, None]
     odds -= shifts[:, None]

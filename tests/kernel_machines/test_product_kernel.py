@@ -397,3 +397,15 @@ def test_memory_does_not_grow_with_centres_times_background(options):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 8 * 500 * 10_000 / 2
+
+
+def test_a_budget_that_reaches_every_reference_leaves_only_the_orders_to_chance():
+    """One order and its reverse are exact if players interact in twos, so a census is too."""
+    rng = np.random.default_rng(0)
+    table, weights = rng.normal(size=(40, 24)), rng.uniform(1, 3, 40)
+    square = {"func": np.sqrt, "inverse_func": np.square, "check_inverse": False}
+    model = TransformedTargetRegressor(Ridge(), **square).fit(table, (table[:, 0] + 9) ** 2)
+    found = AutoShapley(model).fit(table, sample_weight=weights).explain(table[:1])
+    scores = model.regressor_.predict(table)
+    gains = model.regressor_.coef_ * (table[0] - table) * (scores[0] + scores)[:, None]
+    assert_allclose(found.values[0], np.average(gains, axis=0, weights=weights), atol=1e-9)

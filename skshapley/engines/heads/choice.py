@@ -7,7 +7,7 @@ from skshapley.engines.heads.base import HeadEngine
 from skshapley.engines.heads.exact import EnumeratedHead, ProductHead, count_orders
 from skshapley.engines.heads.sampled import SampledHead
 from skshapley.engines.terms import SumEngine
-from skshapley.games.sampling.monte_carlo import check_draws
+from skshapley.games.sampling.monte_carlo import check_draws, rounded
 from skshapley.models.heads import Affine, Exp
 from skshapley.models.problem import Problem
 from skshapley.models.unsupported import UnsupportedModelError
@@ -61,5 +61,7 @@ def head_engine(
     if count_orders(d) * len(first) <= (budget or _MOST_ENUMERATED) and d <= 20:
         return EnumeratedHead(*parts)
     usual = USUAL_DRAWS // (1 + (d > _MANY_PLAYERS)) if tol is None else 64 * USUAL_DRAWS
+    census = 4 * int(np.maximum(1, np.rint(rounded(weights) * len(first))).sum())
+    usual = max(usual, min(census, max(part.most_draws for part in members.parts)))
     check_draws(budget or usual)
     return SampledHead(budget or usual, tol, problem.seed, *parts)

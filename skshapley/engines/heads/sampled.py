@@ -1,8 +1,8 @@
 """Sampled values of a head. A draw is a reference and an order, walked both ways.
 
-References are drawn in strata. The same walks give each player's change in the scores, whose exact
-mean is known, and serves as a control. Its slopes come from one of two independent halves and are
-applied to the other, so that they add no bias.
+References are drawn in strata, or all taken if the budget allows. The same walks give each player's
+change in the scores, whose exact mean is known, and serves as a control. Its slopes come from one
+of two independent halves and are applied to the other, so that they add no bias.
 """
 
 import copy
@@ -20,6 +20,7 @@ from skshapley.games.sampling.monte_carlo import (
     finish,
     in_stages,
     rare_levels,
+    rounded,
     stage_sizes,
 )
 from skshapley.tables import Table
@@ -29,6 +30,7 @@ from skshapley.utils.typing import Array
 
 _FIRST_STAGE = 128  # with a tolerance: enough draws to trust their errors
 _MOST_STRATA = 1024  # per half and stage, which bounds the memory of a large budget
+_MOST_STEPS = 1 << 20  # strata times players, of a larger stage
 
 
 class Half(NamedTuple):
@@ -45,8 +47,12 @@ class SampledHead(HeadEngine):
         self.tol, self.has_control = tol, all(part.is_quick for part in self.members.parts)
         self.has_control = self.has_control and not self._saturates()
         self.n_draws = budget
-        first = _MOST_STRATA if tol is None else _FIRST_STAGE // 4
-        self.stages = stage_sizes(first, budget // 4, most=_MOST_STRATA)
+        most, n = _MOST_STRATA, len(self.weights)
+        if budget >= 4 * n and n * len(self.players) <= _MOST_STEPS:  # room for a census
+            most = max(most, n)
+        self.stages = stage_sizes(
+            most if tol is None else _FIRST_STAGE // 4, budget // 4, most=most
+        )
         levels = np.zeros(len(self.weights), dtype=np.intp)
         if not isinstance(self.references, SparseTable):
             levels = rare_levels(self.references.codes(), self.weights)
@@ -67,7 +73,10 @@ class SampledHead(HeadEngine):
 
     def _draw_references(self, seed: int) -> None:
         self.seed, rng = seed, np.random.default_rng(seed)
-        self.drawn = [[self.strata.draw(size, rng) for _ in range(2)] for size in self.stages]
+        self.drawn = [
+            [_census(self.weights, size) or self.strata.draw(size, rng) for _ in range(2)]
+            for size in self.stages
+        ]
         self.visit(np.unique(np.concatenate([rows for pair in self.drawn for _, rows in pair])))
 
     def reseeded(self, seed: int) -> Self:
@@ -164,6 +173,17 @@ class SampledHead(HeadEngine):
                     turns[some], changes, outputs, slopes, half.widths[strata], sums
                 )
         return moments.transpose(3, 0, 4, 1, 2)
+
+
+def _census(weights: Array, n_strata: int) -> tuple[Array, Array] | None:
+    """Strata of one reference each, so that only the orders are left to chance, if so many do."""
+    if n_strata < len(weights):
+        return None
+    claims = np.r_[0, np.maximum(rounded(weights) * n_strata - 1, 1e-3).cumsum()]
+    copies = 1 + np.diff(np.rint(claims / claims[-1] * (n_strata - len(weights)))).astype(np.intp)
+    if n_strata * np.sum(weights**2 / copies) > 4:  # the heavy references would get too few orders
+        return None
+    return (weights / copies).repeat(copies), np.arange(len(weights)).repeat(2 * copies)
 
 
 def _estimate(
