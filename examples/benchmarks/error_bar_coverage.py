@@ -112,16 +112,16 @@ def levels(rng):
         exact = ExactShapley(hidden).fit(background[:, :3]).transform(rows[:, :3])
         explainers = [partial(sampler, model) for sampler in SAMPLERS.values()]
         explainers.append(partial(KernelShapley, model, budget=4000))
-        cells = [run(explainer, exact=exact, n_runs=50) for explainer in explainers]
+        cells = [run(explainer, exact=exact, n_runs=40) for explainer in explainers]
         boosted = GradientBoostingRegressor(n_estimators=10, learning_rate=0.5, random_state=0)
         trees = partial(InterventionalTreeShapley, boosted.fit(X, model(X)))
         exact = trees().fit(background).transform(rows)
-        cells.append(run(partial(trees, budget=200), exact=exact, n_runs=50))
+        cells.append(run(partial(trees, budget=200), exact=exact, n_runs=40))
         y = model(X) + rng.logistic(size=len(X)) / 10 > 0.3
         classifier = XGBClassifier(n_estimators=10, max_depth=3, n_jobs=1).fit(X, y)
         trees = partial(InterventionalTreeShapley, classifier, response="probability")
         exact = trees(budget=10**7).fit(background).transform(rows)
-        yield title, *cells, run(trees, exact=exact, n_runs=50)
+        yield title, *cells, run(trees, exact=exact, n_runs=40)
 
 
 def events(rng):

@@ -72,6 +72,8 @@ class SampledTrees(TermEngine):
         for tree in range(len(forest.roots)):
             widths, chosen = self.strata.draw(self.n_strata, rng)
             signs = np.kron(rng.choice([-1.0, 1.0], (n_contrasts, self.n_strata)), [1.0, -1.0])
+            # Narrow strata hold rare rows, whose variance rests on those few strata alone.
+            signs *= np.where(widths * self.n_strata < 1 / 3, 2, 1).repeat(2)
             weights = np.vstack([np.ones(len(chosen)), signs]) * (widths / 2).repeat(2)
             results = np.zeros((len(weights), *sums.shape[1:]))
             for block in row_blocks(len(chosen), _MOST_ROWS):
@@ -113,7 +115,10 @@ class SampledTrees(TermEngine):
         freedom = np.minimum(3 * variances**2 / (fourths + TINY) - 2, self.n_strata * n_trees / 3)
         # The fewer the trees, the more easily all of their slices miss an effect.
         n_strata = self.n_strata / (1 + 32 / n_trees)
-        values, variances = finish(values, variances, totals, freedom=freedom, n_strata=n_strata)
+        # The freedom is low mostly because the contrasts are few.
+        values, variances = finish(
+            values, variances, totals, freedom=freedom, n_strata=n_strata, tails=0.15
+        )
         return values, np.sqrt(variances)
 
     def scores(self, rows: Table) -> Array:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skshapley.games.game import Game
-from skshapley.games.sampling.monte_carlo import raise_rare_levels, rounded
+from skshapley.games.sampling.monte_carlo import from_median, raise_rare_levels, rounded
 from skshapley.utils.typing import Array
 
 
@@ -73,7 +73,7 @@ def _scores_and_emphasis(weights: Array, predictions: Array) -> tuple[Array, Arr
 
     The emphasis is 1 within two mean deviations of the mean prediction, so an ordinary model is
     sampled almost evenly. It grows with the distance, for a long tail, and beyond two standard
-    deviations with its square, for outliers. Half of the draws at least go by weight alone.
+    deviations with its square, for outliers. A third of the draws at least go by weight alone.
     """
     gaps = predictions - weights @ predictions
     spreads = np.sqrt(weights @ gaps**2)
@@ -86,7 +86,11 @@ def _scores_and_emphasis(weights: Array, predictions: Array) -> tuple[Array, Arr
     excess = np.maximum(sizes / (2 * weights @ sizes + 1e-9), sizes**2 / 4).max(axis=1) - 1
     excess = np.maximum(excess, 0)
     widest = (spreads[varies] >= 0.999 * spreads[varies].max()).argmax()  # two classes tie
-    return scores[:, widest], rounded(1 + excess / max(1, weights @ excess))
+    # The probabilities of a very rare event all lie on one point of that grid, and still differ.
+    signs, _, roots = from_median(predictions[:, varies], weights)
+    roots = np.round(64 * roots) / 64
+    emphasis = 1 + excess / max(1, weights @ excess) + 1.5 * np.maximum(roots - 1.5, 0)
+    return scores[:, widest] + 1e-7 * np.sign(signs[:, widest]) * roots, rounded(emphasis)
 
 
 def _n_repeats(claims: Array, is_extreme: Array, n_draws: int) -> int:

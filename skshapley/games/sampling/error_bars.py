@@ -23,6 +23,7 @@ class Spread(NamedTuple):
     freedom: float | Array  # of ``seen``; 0 without repeats
     n_samples: int | Array  # of each player's contribution, an antithetic pair counting as one
     are_joint: bool | Array = False  # as in ``Draws``
+    dominance: float | Array = 0.0  # how far single draws make the noise of all players; 0 to 1
 
 
 class VarianceInflation(NamedTuple):
@@ -41,6 +42,8 @@ class VarianceInflation(NamedTuple):
     unseen: float = 0.65  # the least variance after one sample, over the players' mean variance
     by_size: float = 0.5  # more of it, shared among the players by the size of their values
     fading: float = 0.25  # the power of the number of samples by which these two fall
+    dominated: float = 2  # the widening, if one draw makes all the noise
+    elsewhere: float = 5  # and the least variance then, over the mean: others have such draws too
 
 
 FITTED = VarianceInflation()
@@ -49,7 +52,9 @@ FITTED = VarianceInflation()
 def variances(spread: Spread, inflation: VarianceInflation = FITTED) -> Array:
     """The variance to report for each value."""
     found = spread.between + _within_parts(spread, inflation)
-    return floored(found, spread.values, spread.n_samples, inflation)
+    found = floored(found, spread.values, spread.n_samples, inflation)
+    least = inflation.elsewhere * spread.dominance * found.mean(axis=1, keepdims=True)
+    return np.maximum(found * (1 + inflation.dominated * spread.dominance), least)
 
 
 def floored(

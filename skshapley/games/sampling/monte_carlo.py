@@ -39,13 +39,14 @@ def rounded(numbers: Array) -> Array:
 
 
 def rare_levels(codes: Array, weights: Array) -> Array:
-    """Number the rare levels of ``Table.codes``, and give each row its rarest, or 0 for none.
+    """Number the rare levels of ``Table.codes``, and give each row its first, or 0 for none.
 
     A row with such a level may predict like any other, and still decide a value once it is mixed
-    with the explained row. Columns with the fewest come first, so flags precede long tails.
+    with the explained row. Levels go by their weight times their column's number of rare ones, so
+    that flags precede long tails.
     """
     levels, least = np.zeros(len(codes), dtype=np.intp), np.full(len(codes), np.inf)
-    n_columns, weights = codes.shape[1], rounded(weights)
+    weights = rounded(weights)
     for j, column in enumerate(codes.T + 1):  # missing values are level 0
         shares = np.bincount(column, weights)
         ratios = (shares * shares.sum() / (shares @ shares)).round(4)
@@ -59,11 +60,12 @@ def rare_levels(codes: Array, weights: Array) -> Array:
         names = is_rare.cumsum() * is_rare
         if count > _MOST_LEVELS:
             names[1:] = is_rare[1:] * (2 + (shares.cumsum()[1:] > shares.sum() / 2))
-        own = np.where(names > 0, rounded(np.bincount(names, shares))[names], np.inf)[column]
-        rarer = np.flatnonzero(own < least)
-        least[rarer] = own[rarer]
-        levels[rarer] = (count * n_columns + j) * (_MOST_LEVELS + 1) + names[column[rarer]]
-    return np.searchsorted(np.union1d(levels, [0]), levels)
+        keys = np.where(names > 0, count * rounded(np.bincount(names, shares))[names], np.inf)
+        earlier = np.flatnonzero(keys[column] < least)
+        least[earlier] = keys[column[earlier]]
+        levels[earlier] = j * (_MOST_LEVELS + 1) + names[column[earlier]]
+    _, first, place = np.unique(levels, return_index=True, return_inverse=True)
+    return (1 + np.argsort(np.argsort(least[first], kind="stable")))[place] * (levels > 0)
 
 
 def raise_rare_levels(claims: Array, levels: Array, n_draws: int) -> tuple[Array, Array]:
@@ -82,6 +84,18 @@ def raise_rare_levels(claims: Array, levels: Array, n_draws: int) -> tuple[Array
     return (1 + extra / expected)[levels], np.where(is_stratum[levels], levels, 0)
 
 
+def from_median(outputs: Array, weights: Array) -> tuple[Array, Array, Array]:
+    """The outputs less their median, each row's distance, and a root of that with a mean of 1.
+
+    Draws go by the root, since a mixed row takes only some of what makes a reference extreme.
+    """
+    orders, each = np.argsort(outputs, axis=0), np.arange(outputs.shape[1])
+    middles = (weights[orders].cumsum(axis=0) > 0.49999 * weights.sum()).argmax(axis=0)
+    gaps = outputs - outputs[orders[middles, each], each]
+    distances = rounded(np.abs(gaps).sum(axis=1))
+    return gaps, distances, distances**0.4 / (weights @ distances**0.4 + TINY)
+
+
 class Strata:
     """Stratified sampling of references along their sorted outputs, with two draws per stratum.
 
@@ -90,15 +104,8 @@ class Strata:
 
     def __init__(self, outputs: Array, weights: Array, levels: Array, n_draws: int) -> None:
         weights = rounded(weights)
-        orders = np.argsort(outputs, axis=0)
-        middles = (weights[orders].cumsum(axis=0) > 0.49999 * weights.sum()).argmax(axis=0)
-        each = np.arange(outputs.shape[1])
-        gaps = outputs - outputs[orders[middles, each], each]
-        distances = rounded(np.abs(gaps).sum(axis=1))
-        # Most strata go by the distance from the median: a little by all of it, for outliers, and
-        # more by a root, since a mixed row takes only some of what makes a reference extreme.
-        roots = distances**0.4
-        emphasis = 0.7 + roots / (weights @ roots + TINY)
+        gaps, distances, roots = from_median(outputs, weights)
+        emphasis = 0.7 + roots  # and a little by the whole distance, for outliers
         emphasis += 0.3 * distances / (weights @ distances + TINY)
         factors, raised = raise_rare_levels(weights * emphasis, levels, n_draws)
         signed = distances * np.sign(gaps[:, 0]) ** (gaps.shape[1] == 1)
@@ -140,18 +147,20 @@ def finish(
     freedom: Array,
     n_strata: float,
     reach: Array | None = None,
+    tails: float = 1,
 ) -> tuple[Array, Array]:
     """Values that add up to ``totals`` ``(n_rows, n_outputs)``, and variances that cover.
 
     ``freedom`` is Satterthwaite's for each variance: twice its square, over the sum of its terms'
-    squares. ``reach`` says how the players' noise would compare without heavy tails.
+    squares. ``reach`` says how the players' noise would compare without heavy tails, and
+    ``tails`` how far a low ``freedom`` is a sign of those.
     """
     shares = player_shares(variances, values**2)
     corrections = shares * (totals - values.sum(axis=1))[:, None]
     freedom = np.maximum(freedom, 2)
     widened = (variances + corrections**2) * student_factor(freedom)
     # Where a few draws make most of the noise, other players have such draws that were not made.
-    lumpiness = (shares * 2 / freedom).sum(axis=1, keepdims=True)
+    lumpiness = tails * (shares * 2 / freedom).sum(axis=1, keepdims=True)
     even = 1 / max(1, values.shape[1])
     exposure = even if reach is None else (player_shares(reach) + even) / 2
     widened = np.maximum(widened, lumpiness * widened.sum(axis=1, keepdims=True) * exposure)

@@ -136,7 +136,7 @@ def combine(
         between = _variance_of_sum(errors, plan.strata[sampled])
     within = _noise_within_parts(plan, draws, means)
     n_samples = int(plan.counts.sum()) * draws.n_samples
-    spread = Spread(values, between, *within, n_samples, draws.are_joint)
+    spread = Spread(values, between, *within, n_samples, draws.are_joint, _dominance(draws, plan))
     return Estimate(values, np.sqrt(variances(spread, inflation)))
 
 
@@ -154,6 +154,14 @@ def _variance_of_sum(errors: Array, strata: Array) -> Array:
     sums = np.add.reduceat(squares, starts, axis=1)
     freedom = 1 / _weighted(1 / np.maximum((counts - 1) / 2, 1), player_shares(sums) ** 2)
     return sums.sum(axis=1) * student_factor(freedom)
+
+
+def _dominance(draws: Draws, plan: Allocation) -> Array:
+    """The sum of the draws' squared shares of the noise, beyond what light tails would give."""
+    shares = np.repeat(plan.shares / plan.counts, plan.counts)
+    deviations = draws.values - _weighted(shares, draws.values)[:, None]
+    by_draw = player_shares(np.einsum("p,gpdk,gpdk->gpk", shares**2, deviations, deviations))
+    return np.maximum((by_draw**2).sum(axis=1, keepdims=True) - 4 / len(shares), 0)
 
 
 def _per_part(per_draw: Array, plan: Allocation) -> Array:
