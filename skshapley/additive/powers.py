@@ -8,7 +8,8 @@ import numpy as np
 from scipy import sparse
 
 from skshapley.engines.terms import LinearForms, Walker
-from skshapley.linear.polynomial import QuadraticForm, check_entries
+from skshapley.linear.engine import CELLS_PER_BLOCK
+from skshapley.linear.polynomial import QuadraticForm, check_entries, in_blocks
 from skshapley.tables import Table
 from skshapley.utils.parallel import row_blocks, stop_if_abandoned
 from skshapley.utils.typing import Array
@@ -24,9 +25,12 @@ class Powers(NamedTuple):
     rounding: float
 
     def sizes(self, cells: Array) -> Array:
-        forms = np.abs(cells @ self.slopes + self.levels)
-        sums = np.abs(cells) @ abs(self.slopes) + np.abs(self.levels)
-        return self.degree * (forms ** (self.degree - 1) * sums) @ np.abs(self.alpha)
+        def of(some: Array) -> Array:
+            forms = np.abs(some @ self.slopes + self.levels)
+            sums = np.abs(some) @ abs(self.slopes) + np.abs(self.levels)
+            return self.degree * (forms ** (self.degree - 1) * sums) @ np.abs(self.alpha)
+
+        return in_blocks(of, cells, CELLS_PER_BLOCK // len(self.levels))
 
     def about(self, centre: Array) -> tuple[Array, list[Any]]:
         """See ``Expansion``. Cubes leave ``(u @ slopes) ** 3 @ alpha`` besides."""
@@ -61,6 +65,7 @@ class CubicForm(QuadraticForm):
         powers, d = self.expansion, len(self.centre)
         self.left, self.right = (self.by_player.T @ self.by_player).nonzero()
         check_entries(len(self.left) * d * len(self.forms), self.response)
+        self.rows_abreast = max(64, self.rows_abreast * d // max(len(self.left), len(powers.alpha)))
         self.by_pair = self.by_player[:, self.left]
         self.players = np.unique(self.player_of[powers.slopes.any(axis=1)])
         self.is_additive = len(self.players) <= 1
@@ -79,8 +84,9 @@ class CubicForm(QuadraticForm):
         earned[np.diag_indices_from(earned)] += lost.sum(axis=1) - by_left @ crossed[left, right]
         return Cubes(slopes, weighted, within, crossed, self.by_player @ earned.T)
 
-    def shares(self, u: Array) -> Array:
-        shares, products = super().shares(u), u[self.left] * u[self.right]
+    def shares(self, cells: Array) -> Array:
+        shares, u = super().shares(cells), self.deviations(cells)
+        products = u[self.left] * u[self.right]
         for k, (slopes, weighted, within, _, linear) in enumerate(self.cubes):
             squares = slopes.T @ u
             squares *= squares

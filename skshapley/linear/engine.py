@@ -53,8 +53,12 @@ class ClosedForm(ABC):
         """The term's share of the marginal values, ``(n_rows, n_players, n_outputs)``."""
 
     @abstractmethod
-    def totals(self, rows: Table) -> tuple[Array, Array]:
-        """The sum of :meth:`values` over the players, and how far the model may round it."""
+    def totals(self, rows: Table) -> Array:
+        """The sum of :meth:`values` over the players."""
+
+    @abstractmethod
+    def slack(self, rows: Table) -> Array:
+        """How far the model may round the term."""
 
     def pairs(self, cells: Any) -> Array:
         """Half the interaction index off the diagonal, unless the term is additive."""
@@ -137,12 +141,15 @@ class CentredTerm(ClosedForm):
         values = (values.toarray() if sparse.issparse(values) else values) - self.mean_values
         return values.reshape(len(values), self.n_players, -1)
 
-    def totals(self, rows: Table) -> tuple[Array, Array]:
-        table, (slopes, bounds, rounding) = self.preprocessing.transform(rows), self.coefficients
+    def totals(self, rows: Table) -> Array:
+        slopes = self.coefficients.values
+        return self._less_centre(self.columns(rows)) @ slopes - self.remainder @ slopes
+
+    def slack(self, rows: Table) -> Array:
+        table, bounds = self.preprocessing.transform(rows), self.coefficients.bounds
         cells = finite_cells(table, rows, self.response)
         sizes = abs(cells) @ bounds + np.abs(self.centre + self.remainder) @ bounds
-        totals = self._less_centre(cells) @ slopes - self.remainder @ slopes
-        return totals, sizes * max(rounding, rounding_of(table.native))
+        return sizes * max(self.rounding, rounding_of(table.native))
 
 
 class LinearEngine(TermEngine):
@@ -167,7 +174,7 @@ class LinearEngine(TermEngine):
         # The constant of the model is read off the background row that it rounds least.
         probe = problem.background.take(problem.background.probe_rows())
         own, outputs = own_output(response, probe), np.arange(response.n_outputs)
-        totals, rounding = self._totals(probe, own)
+        totals, rounding = sum(term.totals(probe) for term in terms), self._slack(probe, own)
         best = rounding.argmin(axis=0), outputs
         self.base_value, self.base_rounding = (own - totals)[best], rounding[best]
 
@@ -190,17 +197,16 @@ class LinearEngine(TermEngine):
         return Attribution(values, predictions, std_errors)
 
     def scores(self, rows: Table) -> Array:
-        return self.base_value + sum(term.totals(rows)[0] for term in self.terms)
+        return self.base_value + sum(term.totals(rows) for term in self.terms)
 
     def rounding(self, rows: Table | None, own: Array) -> Array:
-        return self.base_rounding + (0.0 if rows is None else self._totals(rows, own)[1])
+        return self.base_rounding + (0.0 if rows is None else self._slack(rows, own))
 
-    def _totals(self, rows: Table, own: Array) -> tuple[Array, Array]:
-        totals, rounding = np.sum([term.totals(rows) for term in self.terms], axis=0)
+    def _slack(self, rows: Table, own: Array) -> Array:
         share = max(rounding_of(rows.native), *(term.rounding for term in self.terms))
         # A log link is read back through exp and log, which round relative to 1.
         floor = float(has_log_link(self.response.model))
-        return totals, rounding + (np.abs(own) + floor) * share
+        return sum(term.slack(rows) for term in self.terms) + (np.abs(own) + floor) * share
 
     def interactions(self, n_jobs: int | None) -> Engine:
         if any(term.shared for term in self.terms):

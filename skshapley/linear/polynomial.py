@@ -23,7 +23,6 @@ from skshapley.linear.reader import Coefficients, rounding_of
 from skshapley.models.response import Response
 from skshapley.models.unsupported import UnsupportedModelError
 from skshapley.tables import Table
-from skshapley.tables.base import PROBE_ROWS
 from skshapley.utils.parallel import row_blocks, stop_if_abandoned
 from skshapley.utils.typing import Array
 
@@ -50,6 +49,10 @@ def check_entries(n_entries: float, response: Response) -> None:
         )
 
 
+def in_blocks(function: Callable[[Array], Array], cells: Array, n_rows: int) -> Array:
+    return np.concatenate([function(cells[some]) for some in row_blocks(len(cells), n_rows or 1)])
+
+
 class MomentForm(ClosedForm):
     """A term that takes means over the references, and whose values add up to it."""
 
@@ -65,25 +68,24 @@ class MomentForm(ClosedForm):
         parts = [dense(finite_cells(own.transform(rows), rows, self.response)) for own in self.maps]
         return np.hstack(parts) if len(parts) > 1 else parts[0]
 
-    def blocks(self, width: int = 0) -> Iterator[tuple[Array, Array]]:
-        """The references' weights and columns, in blocks that leave room for ``width`` a row."""
+    def blocks(self) -> Iterator[tuple[Array, Array]]:
+        """The references' weights and columns, a block at a time."""
         for block in row_blocks(len(self.weights), max(256, CELLS_PER_BLOCK // self.width)):
             weights, cells = self.weights[block], self.columns(self.references.take(block))
-            for some in row_blocks(len(cells), max(1, CELLS_PER_BLOCK // max(width, self.width))):
+            for some in row_blocks(len(cells), max(1, CELLS_PER_BLOCK // self.width)):
                 stop_if_abandoned()
                 yield weights[some], cells[some]
 
-    def mean(self, function: Callable[[Array], Array], width: int = 0) -> Any:
-        return sum(np.tensordot(own, function(cells), 1) for own, cells in self.blocks(width))
+    def mean(self, function: Callable[[Array], Array]) -> Any:
+        return sum(np.tensordot(weights, function(cells), 1) for weights, cells in self.blocks())
 
-    def totals(self, rows: Table) -> tuple[Array, Array]:
-        blocks = row_blocks(len(rows), max(1, CELLS_PER_BLOCK // self.width))
-        cells = self.columns(rows)
-        totals = np.concatenate([self.values(cells[block]).sum(axis=1) for block in blocks])
-        sizes = np.concatenate([self.sizes(cells[block]) for block in blocks])
-        few = rows.take(slice(1)) if len(rows) > PROBE_ROWS else rows  # whose steps have been run
-        inputs = (own.transform(few).native for own in self.maps)
-        return totals, sizes * max(self.rounding, rounding_of(*inputs))
+    def totals(self, rows: Table) -> Array:
+        step = CELLS_PER_BLOCK // self.width
+        return in_blocks(lambda cells: self.values(cells).sum(axis=1), self.columns(rows), step)
+
+    def slack(self, rows: Table) -> Array:
+        inputs = (own.transform(rows).native for own in self.maps)
+        return self.sizes(self.columns(rows)) * max(self.rounding, rounding_of(*inputs))
 
     @abstractmethod
     def sizes(self, cells: Array) -> Array:
@@ -101,9 +103,10 @@ class Monomials(NamedTuple):
         return self.coefficients.rounding
 
     def sizes(self, cells: Array) -> Array:
-        blocks = row_blocks(len(cells), max(1, CELLS_PER_BLOCK // len(self.factors)))
-        products = (_products(np.abs(cells[block]), self.factors) for block in blocks)
-        return np.concatenate([each.T @ self.coefficients.bounds for each in products])
+        def of(some: Array) -> Array:
+            return _products(np.abs(some), self.factors).T @ self.coefficients.bounds
+
+        return in_blocks(of, cells, CELLS_PER_BLOCK // len(self.factors))
 
     def about(self, centre: Array) -> tuple[Array, list[Any]]:
         """See ``Expansion``; for degree two."""
@@ -244,9 +247,10 @@ class QuadraticForm(MomentForm):
         ends = reach.nonzero()
         self.is_additive = bool((ends[0] == ends[1]).all())
         self.players = np.union1d(ends[0], self.player_of[self.slopes.any(axis=1)])
+        self.rows_abreast = max(64, _CACHED_CELLS // d)
         self._prepare()
         # A value changes sign when row and reference swap, so the references' own have mean 0.
-        self.mean_shares = self.mean(lambda cells: self.shares(self.deviations(cells)))
+        self.mean_shares = self.mean(lambda cells: in_blocks(self.shares, cells, self.rows_abreast))
         self.usual_size = expansion.sizes(self.centre[None]) + np.abs(self.mean_shares).sum(axis=0)
 
     def _prepare(self) -> None:
@@ -256,9 +260,10 @@ class QuadraticForm(MomentForm):
         """``(n_columns, n_rows)``."""
         return np.subtract(cells.T, self.centre[:, None], order="C")
 
-    def shares(self, u: Array) -> Array:
+    def shares(self, cells: Array) -> Array:
         """The values, up to a constant."""
-        shares = np.empty((u.shape[1], self.n_players, len(self.forms)))
+        u = self.deviations(cells)
+        shares = np.empty((len(cells), self.n_players, len(self.forms)))
         for k, form in enumerate(self.forms):
             earned = form @ u
             earned += self.slopes[:, k, None]
@@ -267,8 +272,7 @@ class QuadraticForm(MomentForm):
         return shares
 
     def values(self, cells: Array) -> Array:
-        blocks = row_blocks(len(cells), max(64, _CACHED_CELLS // self.width))
-        shares = np.concatenate([self.shares(self.deviations(cells[block])) for block in blocks])
+        shares = in_blocks(self.shares, cells, self.rows_abreast)
         shares -= self.mean_shares
         return shares
 

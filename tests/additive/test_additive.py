@@ -117,8 +117,8 @@ def test_values_and_interactions_match_enumeration(name, n_classes, groups):
 def test_probabilities_of_few_features_are_exact(name, n_classes):
     model = trained(name, n_classes)
     if not hasattr(model, "predict_proba"):
-        model = MODELS[name]()
-        model.steps[-1] = "each", OneVsRestClassifier(CalibratedClassifierCV(model[-1], cv=2))
+        model = CalibratedClassifierCV(MODELS[name](), cv=2)
+        model.estimator[-1].set_params(decision_function_shape="ovr")
         model.fit(X, TWO if n_classes == 2 else THREE)
     found = AdditiveShapley(model, response="probability").fit(BACKGROUND).explain(ROWS)
     truth = marginal_shapley(model.predict_proba, ROWS, BACKGROUND)
@@ -186,6 +186,12 @@ def test_a_column_that_was_constant_in_training_cancels_between_classes():
     data = X[list("abcd")].assign(d=0.0)
     values = AdditiveShapley(nb.GaussianNB()).fit(data, TWO).transform(data[:5].assign(d=40.0))
     assert_array_equal(values[:, 3], 0)
+
+
+def test_one_against_the_rest_has_each_members_log_odds():
+    model = encoded(OneVsRestClassifier(nb.MultinomialNB())).fit(X, THREE)
+    found, cells = AutoShapley(model).fit(BACKGROUND).explain(ROWS), model[0].transform(ROWS)
+    assert_allclose(found.predictions.T, [raw_score(own, cells) for own in model[1].estimators_])
 
 
 def test_counts_stay_sparse():
