@@ -176,7 +176,7 @@ MAX_SHARED = 6  # inputs of a column whose coalitions are enumerated for a pair 
 MAX_PLAYERS = 2000  # following one mismatch takes twice as many rows
 
 _CELLS_PER_CALL = 1 << 23
-_WALKS_PER_ROUND = 128
+_WALKS_PER_ROUND, _MOST_SETS = 128, 8
 _SEARCHED_COLUMNS = 256  # of a table whose distinct values are listed
 
 
@@ -315,20 +315,26 @@ class Probe:
         for place, reads in enumerate(self.reads):
             by_reads[reads].append(place)
         wrong, steps = [(np.arange(0), np.arange(0))], hybrids.first - hybrids.second
-        for reads, listed in by_reads.items():
+        # Each set of mixed inputs takes a call of the steps, so many sets divide the hybrids.
+        stride = -(-sum(1 < len(reads) <= self.most_followed for reads in by_reads) // _MOST_SETS)
+        for turn, (reads, listed) in enumerate(by_reads.items()):
             places = np.array(listed)
-            allowed = slack[places]
+            allowed, tried = slack[places], slice(None)
             if len(reads) <= 1:
                 is_first = hybrids.masks[:, min(reads)] if reads else False
                 expected = take_rows(parents[:, places], hybrids.second + steps * is_first)
             elif len(reads) <= self.most_followed:
-                only = hybrids.masks & np.isin(np.arange(len(self.players)), list(reads))
-                expected = self._mixed_cells(pool, hybrids._replace(masks=only))[:, places]
+                if not len(
+                    (own := hybrids.take(tried := slice(turn % stride, None, stride))).masks
+                ):
+                    continue
+                only = own.masks & np.isin(np.arange(len(self.players)), list(reads))
+                expected = self._mixed_cells(pool, own._replace(masks=only))[:, places]
                 allowed = with_cancellation(allowed, parents[:, places])
             else:
                 continue
-            rows, columns = differences(found[:, places], expected, allowed)
-            wrong.append((rows, places[columns]))
+            rows, columns = differences(found[tried][:, places], expected, allowed)
+            wrong.append((np.arange(len(steps))[tried][rows], places[columns]))
         rows, columns = map(np.concatenate, zip(*wrong, strict=True))
         return rows, columns
 
