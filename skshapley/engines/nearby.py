@@ -35,8 +35,8 @@ from skshapley.utils.typing import Array
 Assemble = Callable[[Request, Reading], Any]
 
 _LEAST_ROWS = 1024  # of the model, where a part of the references gets a part of the budget
-_PILOT_ROWS = 4
-_LEAST_GAIN = 2.5  # in variance, that pays for calling the final model twice
+_PILOT_ROWS, _MOST_IN_PILOT = 3, CALLED_ROWS
+_LEAST_GAIN = 1.5  # in variance, since a pilot is noisy
 
 
 class NearbyGames(ReferenceGames):
@@ -85,8 +85,8 @@ class CalledEngine(Engine):
             budget = budget if request.tol else max(least, int(share * budget))
             if nearby := _nearby_games(request, reading, assemble):
                 is_mixed = bool(reading.maps[0][1].shared)  # else only a few cells differ
-                if not is_mixed or _pays(nearby, games, max(least, budget // 8), request):
-                    games, budget = nearby, max(least, budget // 2)
+                if not is_mixed or _pays(nearby, games, budget, least, request):
+                    games, budget = nearby, max(least, budget // 2)  # each calls the model twice
         self.inner, self.n_draws = engine(games, budget=budget), 0
         self.base_value, self.block_rows = self.inner.base_value, self.inner.block_rows
 
@@ -115,7 +115,7 @@ def _model_rows(request: Request, games: ReferenceGames, method: Method) -> int:
     usual, d = resolve_budget(request.problem, games, method), len(request.problem.players)
     if request.budget is None:
         return usual if request.tol is None else 64 * usual
-    return max(2 * d * request.budget, minimum_budget(method, d, len(games.weights)))
+    return max(2 * (d - 1) * request.budget, minimum_budget(method, d, len(games.weights)))
 
 
 def _nearby_games(request: Request, reading: Reading, assemble: Assemble) -> NearbyGames | None:
@@ -134,17 +134,19 @@ def _nearby_games(request: Request, reading: Reading, assemble: Assemble) -> Nea
     return NearbyGames(request, columns, nearby) if nearby.is_exact and is_quick else None
 
 
-def _pays(nearby: NearbyGames, real: ReferenceGames, budget: int, request: Request) -> bool:
+def _pays(
+    nearby: NearbyGames, real: ReferenceGames, budget: int, least: int, request: Request
+) -> bool:
     """Try both on a few rows. Behind ``PCA``, say, no game of single columns is near."""
-    rows = real.references.take(
-        np.linspace(0, len(real.weights) - 1, 2 * _PILOT_ROWS + 1)[1::2].astype(int)
-    )
-    problem = replace(request.problem, seed=0)
-    ours, theirs = (
-        np.sum(sampling_engine(problem, games, kernel_method(), budget).explain(rows)[2] ** 2)
-        for games in (nearby, real)
-    )
-    return bool(_LEAST_GAIN * ours < theirs)
+    places = np.linspace(0, len(real.weights) - 1, 2 * _PILOT_ROWS + 1)[1::2].astype(np.intp)
+    rows, problem = real.references.take(places), replace(request.problem, seed=0)
+
+    def variance(games: ReferenceGames, share: float) -> float:
+        own = max(least, int(share * min(budget, _MOST_IN_PILOT)))
+        errors = sampling_engine(problem, games, kernel_method(), own).explain(rows).std_errors
+        return 0.0 if errors is None else float(np.sum(errors**2))
+
+    return _LEAST_GAIN * variance(nearby, 1 / 2) < variance(real, 1)
 
 
 def interactions_of(engine: Engine, request: Request, n_jobs: int | None) -> Engine:
@@ -180,13 +182,16 @@ class ImputedEngine(Engine):
                 engine = CalledEngine(part, reading, assemble, share)
             else:
                 plain = reading.remapped(lambda columns: replace(columns, imputations=()))
+                if not reading.composition.heads and not any(m.shared for _, m in reading.maps):
+                    part = replace(part, budget=None, tol=None)  # the budget is for the gaps
                 engine = solved(part, plain, assemble)
             self.parts.append((share, engine))
         self.has_gaps = bool(is_incomplete.any())
         self.base_value = sum(share * engine.base_value for share, engine in self.parts)
         self.block_rows = min(engine.block_rows for _, engine in self.parts)
-        are_exact = all(engine.is_exact for _, engine in self.parts)
-        self.is_exact = self.has_gaps and are_exact and self.for_gaps.is_exact
+        # Without gaps in the references, a request may never need ``for_gaps``.
+        self.is_exact = self.has_gaps and self.for_gaps.is_exact
+        self.is_exact &= all(engine.is_exact for _, engine in self.parts)
 
     def finds_gaps(self, rows: Table) -> Array:
         blocks = map(rows.take, row_blocks(len(rows), 1 << 16)) if len(rows) >> 16 else [rows]

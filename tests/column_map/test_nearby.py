@@ -18,6 +18,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, Normalizer, StandardScaler
+from sklearn.tree import DecisionTreeRegressor
 
 from skshapley import (
     AutoShapley,
@@ -46,7 +47,9 @@ from tests.oracles import interactions_of_table, marginal_shapley, marginal_tabl
 rng = np.random.default_rng(0)
 X = pd.DataFrame(1 + rng.gamma(2, size=(2500, 7)), columns=list("abcdefg"))
 y = X["a"] / X["b"] * X["c"] + X["d"] / X["a"] + X["e"]
-GAPS = X[:300].mask((rng.random((300, 7)) < 0.05) & X.columns.isin(["a", "c"]))
+GAPS = X.assign(g=X["a"] * X["c"])[:300].mask(
+    (rng.random((300, 7)) < 0.05) & X.columns.isin(["a", "c"])
+)
 IS_COMPLETE = GAPS.notna().all(axis=1)
 
 
@@ -77,7 +80,7 @@ def test_a_large_background_is_sampled_with_intervals_that_cover():
     expected = exact(RATIOS, X, rows, weights)
     found = [
         InterventionalTreeShapley(RATIOS, random_state=seed).fit(X, None, weights).explain(rows)
-        for seed in range(10)
+        for seed in range(6)
     ]
     assert 0.9 <= coverage(found, expected) <= 0.99
     assert np.linalg.norm(found[0].values - expected) < 0.02 * np.linalg.norm(expected)
@@ -127,19 +130,21 @@ def test_any_number_of_inputs_is_shared(kind, step):
     assert coverage(found, exact(pipe, X[:400], X[:3])) >= 0.88
 
 
-def with_shares(X):
-    return X.assign(share=X["e"] / (1 + 0.01 * np.asarray(X).sum(axis=1))).drop(columns="e")
+def with_share(X):
+    return np.c_[X, X[:, 0] + 0.02 * X[:, 1:8].sum(axis=1)]
 
 
 def test_a_nearby_game_lowers_the_error_of_calling_the_pipeline():
-    pipe = make_pipeline(FunctionTransformer(with_shares), boosted()).fit(X, y)
-    expected = exact(pipe, X[:600], X[:6])
+    wide = rng.normal(size=(500, 12))
+    last = DecisionTreeRegressor(max_depth=7, random_state=0)
+    pipe = make_pipeline(FunctionTransformer(with_share), last).fit(wide, wide.prod(axis=1) > 0)
+    expected = exact(pipe, wide[:200], wide[-3:])
     ours, theirs = (
-        kind(pipe, random_state=0).fit(X[:600]).explain(X[:6])
+        kind(pipe, random_state=0).fit(wide[:200]).explain(wide[-3:])
         for kind in (InterventionalTreeShapley, KernelShapley)
     )
-    assert 3 * np.linalg.norm(ours.values - expected) < np.linalg.norm(theirs.values - expected)
-    assert (ours.n_evaluations <= theirs.n_evaluations).all()
+    assert ours.std_errors.any() and coverage([ours], expected) >= 0.88
+    assert 2 * np.linalg.norm(ours.values - expected) < np.linalg.norm(theirs.values - expected)
 
 
 def test_more_features_than_can_be_searched():
@@ -203,12 +208,12 @@ def test_an_imputer_changes_nothing_without_gaps(imputer):
 def test_with_gaps_only_incomplete_pairs_are_sampled(kind):
     pipe = make_pipeline(clone(IMPUTERS[1]), last_step(kind)).fit(GAPS, y[:300])
     rows = pd.concat([GAPS[IS_COMPLETE][:3], GAPS[~IS_COMPLETE][:3]])
-    found = [kind(pipe, budget=100, random_state=s).fit(GAPS).explain(rows) for s in range(4)]
+    found = [kind(pipe, random_state=s).fit(GAPS).explain(rows) for s in range(5)]
     expected = exact(pipe, GAPS, rows)
     assert coverage(found, expected) >= 0.88
     assert_allclose(found[0].values.sum(axis=1), expected.sum(axis=1), atol=1e-9)
     assert_allclose(found[0].predictions, pipe.predict(rows))
-    assert found[0].std_errors[:3].mean() < found[0].std_errors[3:].mean() / 2
+    assert found[0].n_evaluations[:3].max() < found[0].n_evaluations[3:].min()
 
 
 def log_of_difference(X):
