@@ -249,7 +249,7 @@ def main():
     parts = {
         "testing": (lambda *sizes: compare_testing(tables(), *sizes), (20_000, 3), (500, 1)),
         "ratios": (compare_ratios, (100, 12), (2, 1)),
-        "imputers": (compare_imputers, (8, 1500), (1, 200)),
+        "imputers": (compare_imputers, (6, 1200), (1, 200)),
         "genes": (time_selected_genes, (8,), (1,)),
     }
     warnings.simplefilter("ignore")

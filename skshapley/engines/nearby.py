@@ -34,7 +34,6 @@ from skshapley.utils.typing import Array
 # From a request and a reading whose maps need no sampling, or raises ``TooMixedError``.
 Assemble = Callable[[Request, Reading], Any]
 
-_LEAST_ROWS = 1024  # of the model, where a part of the references gets a part of the budget
 _PILOT_ROWS, _MOST_IN_PILOT = 3, CALLED_ROWS
 _LEAST_GAIN = 1.5  # in variance, since a pilot is noisy
 
@@ -81,13 +80,17 @@ class CalledEngine(Engine):
         self.is_exact = request.tol is None and enumeration_budget(d, len(games.weights)) <= budget
         engine = partial(sampling_engine, self.problem, method=method, tol=request.tol)
         if not self.is_exact:
-            least = min(budget, max(_LEAST_ROWS, 2 * minimum_budget(method, d, len(games.weights))))
-            budget = budget if request.tol else max(least, int(share * budget))
-            if nearby := _nearby_games(request, reading, assemble):
-                is_mixed = bool(reading.maps[0][1].shared)  # else only a few cells differ
-                if not is_mixed or _pays(nearby, games, budget, least, request):
-                    games, budget = nearby, max(least, budget // 2)  # each calls the model twice
-        self.inner, self.n_draws = engine(games, budget=budget), 0
+            least = min(budget, 2 * minimum_budget(method, d, len(games.weights)))
+            nearby = _nearby_games(request, reading, assemble)
+            is_mixed = bool(reading.maps[0][1].shared)  # else only a few cells differ
+            if nearby and (not is_mixed or _pays(nearby, games, budget, least, request)):
+                games, budget = nearby, max(least, budget // 2)  # each calls the model twice
+            if request.tol is None:
+                # A sample that visits every reference is far more accurate than one just short.
+                visiting = 2 * d * len(games.weights) + 1
+                fewest = max(visiting if visiting <= budget // 2 else 0, budget // 4, least)
+                budget = max(fewest, int(share * budget))
+        self.inner = engine(games, budget=budget)
         self.base_value, self.block_rows = self.inner.base_value, self.inner.block_rows
 
     def explain(self, rows: Table) -> Attribution:
