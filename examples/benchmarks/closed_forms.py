@@ -54,7 +54,8 @@ def load(name):
     y = table.pop(target)
     y = y if is_text[target] else y > y.median()
     n_rows = HELD_OUT + MOST_TRAINED
-    return table.to_numpy(float)[:n_rows], y.to_numpy(int)[:n_rows], is_text[table.columns].values
+    X = np.ascontiguousarray(table.to_numpy(float)[:n_rows])  # shap compiles for each layout
+    return X, y.to_numpy(int)[:n_rows], is_text[table.columns].values
 
 
 def encoded(*steps, numbers=()):
@@ -183,7 +184,7 @@ def exact(make, table):
 
 
 def probabilities(make, table):
-    """64 rows, against 4 to 32 times the draws on 8. Cells hold the error, and milliseconds per row."""
+    """64 rows, against many more draws on 8. Cells hold the error, and milliseconds per row."""
     model, background, rows = trained(make, table)
     explainer = AutoShapley(model, response="probability", random_state=0).fit(background)
     explainer.explain(rows[:1])  # compiles

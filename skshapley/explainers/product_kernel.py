@@ -32,7 +32,8 @@ class ProductKernelShapley(ModelSpecificMixin, InteractionsMixin, LossMixin):
     budget : int or "auto", default="auto"
         A number asks for a table of so many coalitions: all of them if it suffices, and otherwise
         at most 4,096. On a scale that is not additive, the background rows visited per explained
-        row; ``"auto"`` is then four visits to each, from about 1,024 up to 8,192 in all.
+        row; ``"auto"`` is then as for ``LinearShapley``, or four visits to each, up to 8,192 in
+        all, if a row then takes under about a quarter of a second.
     tol : float, optional
         The largest standard error to accept. Rows above it go on from the table to quadrature, and
         to more nodes. Where a scale is sampled, rows stop at it, or warn if the budget runs out.

@@ -30,7 +30,7 @@ from skshapley.utils.parallel import row_blocks
 from skshapley.utils.typing import Array
 
 _FEW_PLAYERS = 12  # which are always exact
-_USUAL_COALITIONS = 512
+_USUAL_COALITIONS, _MOST_DRAWS = 512, 8192
 
 # Errors that are accepted without a tol, as shares of a typical value.
 _TABLE_ERROR, _QUADRATURE_ERROR, _MIXTURE_ERROR = 1e-2, 1e-4, 1e-5
@@ -43,8 +43,7 @@ _CELLS_PER_BLOCK = 1 << 21
 class ProductEngine(TermEngine):
     """Chooses its method from the shape of the problem, so that no row depends on its batch."""
 
-    # Under a head, walks from all references gain more than these values do as a control.
-    is_quick, most_draws = False, 8192
+    is_quick = False  # under a head, walks from all references gain more than a control does
 
     def __init__(
         self, expansion: Expansion, response: Response, columns: Preprocessing, request: Request
@@ -63,6 +62,9 @@ class ProductEngine(TermEngine):
         self._expand(self._cells(mixed_rows(probe, probe, request.problem.players, PROBE_ROWS)))
         self.players, self.d = self.products.players, self.products.d
         self.n_centres = self.products.n_blocks * LANES
+        fed = LANES * np.count_nonzero(self.products.feeds >= 0)
+        self.walk_cycles = self.d * (0.5 * fed + 150 * self.products.n_outputs)
+        self.most_draws = min(_MOST_DRAWS, int(_DEAR_ROW / (2 * self.walk_cycles)) // 4 * 4)
         self.references = self.products.arranged(cells)
         self.is_constant = np.ptp(self.references, axis=0) == 0
         self.base_value, self.near_base = (self.weights @ each for each in self._scores(cells))
@@ -352,7 +354,7 @@ class _Walker:
         self.places = np.searchsorted(players, engine.players)
         self.own = np.full(len(players), -1)
         self.own[self.places] = np.arange(engine.d)
-        self.cycles = 0.25 * engine.n_centres * engine.d
+        self.cycles = engine.walk_cycles
 
     def __call__(self, rows: Table) -> Walks:
         return partial(self._walk, self.engine.arranged(rows))
