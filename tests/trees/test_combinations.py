@@ -15,8 +15,8 @@ from sklearn.preprocessing import FunctionTransformer
 from skshapley import AutoShapley, InterventionalTreeShapley, PathDependentTreeShapley
 from skshapley.models.unsupported import UnsupportedModelError
 from skshapley.tables import as_table
-from skshapley.trees.catboost import CombinationGames, scorer
 from skshapley.trees.catboost import engine as games
+from skshapley.trees.catboost.engine import CombinationGames, scorer
 from skshapley.trees.readers import read_trees
 from tests.oracles import interactions_of_table, marginal_shapley, marginal_tables, shapley_of_table
 from tests.trees import zoo
