@@ -36,7 +36,7 @@ _USUAL_COALITIONS, _MOST_DRAWS = 512, 8192
 _TABLE_ERROR, _QUADRATURE_ERROR, _MIXTURE_ERROR = 1e-2, 1e-4, 1e-5
 _RATES = (3, 4, 6, 8, 12, 16, 24, 32)
 _USUAL_ROWS = 256  # over which the cost of a table is spread
-_CHEAP_ROW, _DEAR_ROW, _DEAR_FIT = 1 << 22, 1 << 30, 1 << 39  # cycles
+_CHEAP_ROW, _DEAR_ROW, _DEAR_FIT = 1 << 22, 1 << 30, 1 << 38  # cycles
 _CELLS_PER_BLOCK = 1 << 21
 
 

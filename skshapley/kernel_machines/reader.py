@@ -10,14 +10,14 @@ from scipy import sparse, special
 from sklearn.gaussian_process import GaussianProcessClassifier, GaussianProcessRegressor, kernels
 from sklearn.kernel_approximation import Nystroem
 
-from skshapley.linear.reader import is_linear, read_coefficients
+from skshapley.linear.reader import is_linear, read_coefficients, scaler_factors
 from skshapley.models.composition import Member
 from skshapley.models.dual import Dual, kernel_of, latent_dual, read_dual
 from skshapley.models.raw_scores import raw_method
 from skshapley.models.scales import as_matrix
 from skshapley.models.steps import flatten, is_stock
 from skshapley.models.unsupported import UnsupportedModelError
-from skshapley.models.wrappers import PREDICTING
+from skshapley.models.wrappers import PREDICTING, apply_steps
 from skshapley.utils.typing import Array
 
 MAX_CELLS = 1 << 27  # of the centres, of the background, and of a coalition table: 1 GiB each
@@ -83,9 +83,10 @@ def is_machine(member: Member) -> bool:
 
 
 def _kernel_of(member: Member) -> Any:
-    model, last = member.model, flatten(member.steps)[-1:]
-    if last and isinstance(last[0], Nystroem) and is_stock(last[0]) and is_linear(model):
-        return last[0].kernel
+    model, steps = member.model, flatten(member.steps)
+    if is_linear(model) and steps:
+        step = steps[_before_scalers(steps)]
+        return step.kernel if isinstance(step, Nystroem) and is_stock(step) else None
     if isinstance(model, GaussianProcessRegressor) and is_stock(model, PREDICTING):
         return getattr(model, "kernel_", None)
     if isinstance(model, GaussianProcessClassifier):
@@ -93,9 +94,17 @@ def _kernel_of(member: Member) -> Any:
     return kernel_of(model)
 
 
+def _before_scalers(steps: list[Any]) -> int:
+    """The place of the last step that does more than scale and shift each column."""
+    others = [
+        i for i, step in enumerate(steps) if not is_stock(step) or scaler_factors(step) is None
+    ]
+    return max(others, default=0)
+
+
 def read_machine(member: Member) -> Machine:
     """Raises ``UnsupportedModelError`` for other models, and for those that are too large."""
-    model, steps = member.model, member.steps
+    model, steps = member.model, flatten(member.steps)
     if not is_machine(member):
         kernel = f"(kernel={model.kernel!r})" if hasattr(model, "kernel") else ""
         raise UnsupportedModelError(
@@ -105,8 +114,9 @@ def read_machine(member: Member) -> Machine:
             "AutoShapley, which finds the explainer for a model."
         )
     if is_linear(model):
-        *steps, nystroem = flatten(steps)
-        dual, sizes = _nystroem_dual(nystroem, model)
+        place = _before_scalers(steps)
+        dual, sizes = _nystroem_dual(steps[place], steps[place + 1 :], model)
+        steps = steps[:place]
     else:
         dual = _process_dual(model) if hasattr(model, "optimizer") else read_dual(model)
         sizes = np.abs(dual.alpha)
@@ -159,16 +169,17 @@ def check_cells(n_rows: int, width: int, name: str) -> None:
         )
 
 
-def _nystroem_dual(step: Nystroem, model: Any) -> tuple[Dual, Array]:
+def _nystroem_dual(step: Nystroem, scalers: list[Any], model: Any) -> tuple[Dual, Array]:
     """Also returns what ``alpha`` would be if nothing in it cancelled."""
-    coefficients = read_coefficients(model).behind(step.normalization_.T.astype(np.float64))
+    matrix = step.normalization_.T.astype(np.float64) * prod(map(scaler_factors, scalers))
+    coefficients = read_coefficients(model).behind(matrix)
     gamma = (step.kernel_params or {}).get("gamma") if step.gamma is None else step.gamma
     if gamma is None:
         gamma = 1.0 if step.kernel == "chi2" else 1 / step.components_.shape[1]
     zeros = np.zeros((1, len(step.components_)))
-    if hasattr(model, "feature_names_in_"):
-        zeros = pd.DataFrame(zeros, columns=model.feature_names_in_)
-    intercept = as_matrix(raw_method(model)(zeros), 1)[0]
+    if hasattr(first := [*scalers, model][0], "feature_names_in_"):
+        zeros = pd.DataFrame(zeros, columns=first.feature_names_in_)
+    intercept = as_matrix(raw_method(model)(apply_steps(scalers, zeros)), 1)[0]
     dual = Dual(step.kernel, step.components_, coefficients.values, intercept, gamma)
     return dual, coefficients.bounds
 

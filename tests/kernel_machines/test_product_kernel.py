@@ -94,6 +94,12 @@ EXACT = [
     (make_pipeline(Nystroem("laplacian", n_components=20, gamma=0.3), Ridge()), Y),
     (make_pipeline(Nystroem("chi2", n_components=20), svm.LinearSVC()), TWO),
     (make_pipeline(Nystroem(kernel_params={"gamma": 0.7}, n_components=9), Ridge()), Y),
+    (
+        make_pipeline(Nystroem(n_components=9), StandardScaler(), Ridge()).set_output(
+            transform="pandas"
+        ),
+        Y,
+    ),
     (OneVsRestClassifier(svm.SVC()), FOUR),
     (MultiOutputRegressor(svm.SVR()), BOTH),
     (ensemble.BaggingRegressor(svm.SVR(), n_estimators=3, max_features=3), Y),
