@@ -257,7 +257,7 @@ class ProductEngine(TermEngine):
 
     def _is_rough(self, values: Array, errors: Array, share: float) -> Array:
         if self.tol is not None:
-            return (errors > self.tol / (1 + self.expansion.is_mixture)).any(axis=(1, 2))
+            return errors.max(axis=(1, 2)) > self.tol / (1 + self.expansion.is_mixture)
         sizes = np.maximum(np.mean(values**2, axis=1), self.typical**2 / 4)
         return (np.mean(errors**2, axis=1) > share**2 * sizes + 1e-200).any(axis=1)
 
@@ -298,8 +298,12 @@ class ProductEngine(TermEngine):
         return twin
 
     def interactions(self, n_jobs: int | None) -> Engine:
-        listing = self._listing()
-        return super().interactions(n_jobs) if listing is None else _Interactions(listing)
+        if listing := self._listing():
+            return _Interactions(listing)
+        raise UnsupportedModelError(
+            f"ProductKernelShapley has interactions only where it is exact, up to {_FEW_PLAYERS} "
+            "features or groups. Use AutoShapley or KernelShapley, which sample them."
+        )
 
     def mean_games(self, n_players: int) -> MeanGames | None:
         listing = self._listing()

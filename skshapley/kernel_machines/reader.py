@@ -185,8 +185,8 @@ def _nystroem_dual(step: Nystroem, scalers: list[Any], model: Any) -> tuple[Dual
 
 
 def _process_dual(model: Any) -> Dual:
-    if isinstance(model, GaussianProcessClassifier):
-        return latent_dual(model)
+    if latent := latent_dual(model):
+        return latent
     alpha = model.alpha_.reshape(len(model.alpha_), -1) * model._y_train_std
     intercept = np.zeros(alpha.shape[1]) + model._y_train_mean
     return Dual(model.kernel_, np.asarray(model.X_train_), alpha, intercept)
@@ -223,7 +223,8 @@ def _as_gaussians(leaf: Any, spans: Array, n_rates: int) -> list[tuple[float, Ar
     # Both kernels are the mean of exp(-rate r^2 / 2), where the rate or its inverse is Gamma.
     shape, power = (leaf.nu, -1) if type(leaf) is kernels.Matern else (leaf.alpha, 1)
     ends = special.gammaincinv(shape, 1e-16), special.gammainccinv(shape, 1e-16)
-    logs, step = np.linspace(*np.log(np.maximum(ends, 1e-18)), 256, retstep=True)
+    low, high = np.log(np.maximum(ends, 1e-18))
+    logs, step = np.linspace(low, high, 256, retstep=True)
     shares = step * np.exp(shape * logs - np.exp(logs) - special.gammaln(shape))
     shares[0] += max(0, 1 - shares.sum())
     reach = 4 * (halves @ spans**2) or 1.0
