@@ -44,7 +44,7 @@ class Declarations:
             origin = CONSTANT if place == CONSTANT else origins[place]
             if origin >= UNPROVED:
                 found[place] = found.get(place, frozenset()) | players
-            elif origin != CONSTANT and players and {origin} != players:
+            elif origin != CONSTANT and players and origin not in players:
                 raise ValueError(
                     f"column_map declares {inputs!r} for {key!r}, which is proved to come from "
                     f"{self.problem.players.names[origin]!r} alone. Correct or drop it."

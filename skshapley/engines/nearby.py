@@ -41,7 +41,7 @@ _LEAST_GAIN = 1.5  # in variance, since a pilot is noisy
 class NearbyGames(ReferenceGames):
     """The real games less the nearby ones, plus additive games with the nearby ones' values."""
 
-    def __init__(self, request: Request, columns: Preprocessing, nearby: Engine) -> None:
+    def __init__(self, request: Request, columns: Preprocessing, nearby: Any) -> None:
         assert request.references is not None
         super().__init__(request.problem, *request.references)
         self.columns, self.nearby = columns, nearby
@@ -74,7 +74,7 @@ class CalledEngine(Engine):
         self, request: Request, reading: Reading, assemble: Assemble, share: float = 1.0
     ) -> None:
         assert request.references is not None
-        self.problem, method = request.problem, kernel_method()
+        self.problem, self.tol, method = request.problem, request.tol, kernel_method()
         games = ReferenceGames(self.problem, *request.references)
         budget, d = _model_rows(request, games, method), len(self.problem.players) - games.n_dropped
         self.is_exact = request.tol is None and enumeration_budget(d, len(games.weights)) <= budget
@@ -90,11 +90,14 @@ class CalledEngine(Engine):
                 visiting = 2 * d * len(games.weights) + 1
                 fewest = max(visiting if visiting <= budget // 2 else 0, budget // 4, least)
                 budget = max(fewest, int(share * budget))
-        self.inner = engine(games, budget=budget)
+        self.inner: Any = engine(games, budget=budget)
         self.base_value, self.block_rows = self.inner.base_value, self.inner.block_rows
 
     def explain(self, rows: Table) -> Attribution:
         return self.inner.explain(rows)._replace(base_values=None)
+
+    def cycles(self, n_rows: int) -> float:
+        return n_rows * min(self.inner.budget, CALLED_ROWS if self.tol else np.inf) * STEPS_CYCLES
 
     def verify(self, rows: Table, result: Attribution) -> None:
         check_batches(self.problem, rows)
@@ -102,7 +105,7 @@ class CalledEngine(Engine):
 
     def check(self, rows: Table) -> None:
         if isinstance(self.inner.games, NearbyGames):
-            self.inner.games.nearby.check(rows)  # type: ignore[attr-defined]
+            self.inner.games.nearby.check(rows)
 
     def reseeded(self, seed: int) -> Self:
         twin = copy.copy(self)
@@ -173,7 +176,8 @@ class ImputedEngine(Engine):
         assert request.references is not None
         self.request, self.reading, self.assemble = request, reading, assemble
         self.imputations = list({id(i): i for _, m in reading.maps for i in m.imputations}.values())
-        (references, weights), self.parts = request.references, []
+        references, weights = request.references
+        self.parts: list[tuple[float, Any]] = []  # for complete rows, by share of the references
         is_incomplete = self.finds_gaps(references)
         for has_gaps in np.unique(is_incomplete):
             chosen = np.flatnonzero(is_incomplete == has_gaps)
@@ -190,7 +194,7 @@ class ImputedEngine(Engine):
                 engine = solved(part, plain, assemble)
             self.parts.append((share, engine))
         self.has_gaps = bool(is_incomplete.any())
-        self.base_value = sum(share * engine.base_value for share, engine in self.parts)
+        self.base_value = np.sum([share * engine.base_value for share, engine in self.parts], 0)
         self.block_rows = min(engine.block_rows for _, engine in self.parts)
         # Without gaps in the references, a request may never need ``for_gaps``.
         self.is_exact = self.has_gaps and self.for_gaps.is_exact

@@ -52,6 +52,7 @@ _SHARED = (
     "_weights",
     "_seed",
     "_row_shape",
+    "batch_size",  # a model that is read may still be called, for its mixed columns
 )
 
 

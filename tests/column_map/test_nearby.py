@@ -147,6 +147,20 @@ def test_a_nearby_game_lowers_the_error_of_calling_the_pipeline():
     assert 2 * np.linalg.norm(ours.values - expected) < np.linalg.norm(theirs.values - expected)
 
 
+def test_a_pipeline_that_is_called_gets_no_more_than_the_batch_size():
+    sizes = []
+
+    def counted(X):
+        sizes.append(len(X))
+        return Normalizer().fit_transform(X)
+
+    pipe = make_pipeline(FunctionTransformer(counted), boosted()).fit(X, y)
+    auto = AutoShapley(pipe, batch_size=100).fit(X[:9])
+    sizes.clear()
+    auto.explain(X[9:11])
+    assert max(sizes) <= 100 < sum(sizes)
+
+
 def test_more_features_than_can_be_searched():
     wide = rng.random((12, 2100))
     pipe = make_pipeline(Normalizer(), Ridge()).fit(wide, wide[:, 0])
