@@ -5,6 +5,8 @@ machine. Each method explains 20 rows against up to 4,000 background rows on one
 its default of 100. Times include ``fit``. The reference is the sampler with 64 times its usual
 budget and another seed. Its noise is taken off the errors, and KernelShapley, which shares no code
 with it, tests it: the last column is how often KernelShapley's own intervals hold the reference.
+
+``--many 100000`` instead times one call on that many rows of the first table, and shap on 1,000.
 """
 
 import argparse
@@ -100,6 +102,25 @@ def compare(name, kind, n_seeds):
     return gain
 
 
+def many(name, n_rows):
+    X, y = load(name)
+    model, background = MODELS["XGBoost"].fit(X[N_ROWS:], y[N_ROWS:]), X[N_ROWS : N_ROWS + 4000]
+    rows = X[np.random.default_rng(0).integers(len(X), size=n_rows)]
+    explainer = InterventionalTreeShapley(model, response="probability", random_state=0)
+    explainer.fit(background).explain(rows[:100])  # compiles
+    found, taken = timed(lambda: explainer.fit(background).explain(rows))
+    theirs, their_time = timed(with_shap, model, background, rows[:1000])
+    size, ours = np.sqrt(np.mean(found.values**2)), found.values[: len(theirs)]
+    print_row(f"{name}, XGBoost", "Rows", "Seconds", "Milliseconds per row", "Relative error")
+    print_row(*["---"] * 5)
+    for title, n, seconds, errors in (
+        ("Ours, by its standard errors", n_rows, taken, found.std_errors),
+        ("shap, by its distance from ours", len(theirs), their_time, theirs - ours),
+    ):
+        error = f"{np.sqrt(np.mean(errors**2)) / size:.1%}"
+        print_row(title, f"{n:,}", f"{seconds:.1f}", f"{1e3 * seconds / n:.2f}", error)
+
+
 def cell(squared_error, taken):
     return f"{np.sqrt(squared_error):.1%}, {1e3 * taken / N_ROWS:.1f}"
 
@@ -108,7 +129,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tables", nargs="*", choices=TABLES, default=TABLES)
     parser.add_argument("--seeds", type=int, default=10)
+    parser.add_argument("--many", type=int, metavar="ROWS")
     arguments = parser.parse_args()
+    if arguments.many:
+        many(next(iter(arguments.tables)), arguments.many)
+        return
     print("Cells hold the relative error, and the milliseconds per row.\n")
     print_row(
         "Table and model",

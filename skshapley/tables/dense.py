@@ -60,6 +60,11 @@ class DenseTable(Table):
             return super().to_float(columns)
         return (self.native if columns is None else self.native[:, columns]).astype(np.float64)
 
+    def _codes(self, j: int) -> Array:
+        if self.native.dtype not in (np.float64, np.float32, np.int64):
+            return super()._codes(j)
+        return pd.factorize(self.native[:, j], sort=True)[0]  # a Series would take as long again
+
     def differs_from_first(self) -> Array:
         if not self.is_matrix:
             return super().differs_from_first()
