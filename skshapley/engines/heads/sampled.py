@@ -56,7 +56,8 @@ class SampledHead(HeadEngine):
         levels = np.zeros(len(self.weights), dtype=np.intp)
         if not isinstance(self.references, SparseTable):
             levels = rare_levels(self.references.codes(), self.weights)
-        self.strata = Strata(self.their_outputs, self.weights, levels, 2 * self.stages[0])
+        share = 1 / 32 if self.has_control else 1 / 8  # a control shows what the draws miss
+        self.strata = Strata(self.their_outputs, self.weights, levels, 2 * self.stages[0], share)
         self._draw_references(seed)
 
     def _saturates(self) -> bool:

@@ -68,18 +68,22 @@ def rare_levels(codes: Array, weights: Array) -> Array:
     return (1 + np.argsort(np.argsort(least[first], kind="stable")))[place] * (levels > 0)
 
 
-def raise_rare_levels(claims: Array, levels: Array, n_draws: int) -> tuple[Array, Array]:
+def raise_rare_levels(
+    claims: Array, levels: Array, n_draws: int, share: float = _LEVEL_SHARE
+) -> tuple[Array, Array]:
     """Factors on the rows' ``claims`` to draws, such that a sample sees each of ``rare_levels``.
 
     Also returns the levels that need a stratum of their own, and 0 for the other rows.
     """
-    sizes, spare = np.bincount(levels), _LEVEL_SHARE * n_draws
+    sizes, spare = np.bincount(levels), share * n_draws
     expected = rounded(np.bincount(levels, claims) * n_draws / claims.sum()) + TINY
     each = np.clip(0.7 * spare / max(1, int(np.sum(expected[1:] < _LEVEL_DRAWS[1]))), *_LEVEL_DRAWS)
     extra = np.maximum(np.minimum(each, sizes) - expected, 0)
     extra[0] = 0
     spare *= np.sqrt(spare / max(spare, extra.sum()))  # less where most levels stay unseen anyway
-    is_stratum = (extra.cumsum() <= spare) & (expected < 3 * _LEVEL_DRAWS[1])
+    is_stratum = expected < 3 * _LEVEL_DRAWS[1]
+    # A stratum's rows leave their places along the outputs, which costs a little too.
+    is_stratum &= np.cumsum(extra + is_stratum * expected / 8) <= spare
     extra *= is_stratum
     return (1 + extra / expected)[levels], np.where(is_stratum[levels], levels, 0)
 
@@ -99,15 +103,23 @@ def from_median(outputs: Array, weights: Array) -> tuple[Array, Array, Array]:
 class Strata:
     """Stratified sampling of references along their sorted outputs, with two draws per stratum.
 
-    ``levels`` are the references' :func:`rare_levels`, for samples of about ``n_draws``.
+    ``levels`` are the references' :func:`rare_levels`, which get at most this ``share`` of
+    samples of about ``n_draws``.
     """
 
-    def __init__(self, outputs: Array, weights: Array, levels: Array, n_draws: int) -> None:
+    def __init__(
+        self,
+        outputs: Array,
+        weights: Array,
+        levels: Array,
+        n_draws: int,
+        share: float = _LEVEL_SHARE,
+    ) -> None:
         weights = rounded(weights)
         gaps, distances, roots = from_median(outputs, weights)
         emphasis = 0.7 + roots  # and a little by the whole distance, for outliers
         emphasis += 0.3 * distances / (weights @ distances + TINY)
-        factors, raised = raise_rare_levels(weights * emphasis, levels, n_draws)
+        factors, raised = raise_rare_levels(weights * emphasis, levels, n_draws, share)
         signed = distances * np.sign(gaps[:, 0]) ** (gaps.shape[1] == 1)
         self.ranked = np.lexsort((signed, gaps.argmax(axis=1), raised))
         both = weights[self.ranked], (weights * emphasis * factors)[self.ranked]
