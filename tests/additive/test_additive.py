@@ -125,15 +125,16 @@ def test_probabilities_of_few_features_are_exact(name, n_classes):
     assert_allclose(found.values, truth[..., 1] if n_classes == 2 else truth, atol=1e-10)
 
 
+@pytest.mark.parametrize("budget", [128, 4 * len(X)], ids=["sample", "census"])
 @pytest.mark.parametrize("name", ["QDA", "Gaussian", "tables"])
-def test_sampled_probabilities_are_covered_by_their_intervals(name):
+def test_sampled_probabilities_are_covered_by_their_intervals(name, budget):
     model, rows = trained(name), X[:30]
     truth = ExactShapley(model).fit(X).explain(rows).values
-    sampler = AdditiveShapley(model, response="probability", budget=128, random_state=0)
+    sampler = AdditiveShapley(model, response="probability", budget=budget, random_state=0)
     found = sampler.fit(X).explain(rows)
     assert found.std_errors.min() > 0
     assert (np.abs(found.values - truth) <= 1.96 * found.std_errors).mean() > 0.9
-    assert np.linalg.norm(found.values - truth) < 0.15 * np.linalg.norm(truth)
+    assert np.linalg.norm(found.values - truth) < 19 / budget * np.linalg.norm(truth)
 
 
 def test_likelihoods_of_a_billion_do_not_swamp_sampled_probabilities():

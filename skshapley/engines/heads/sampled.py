@@ -192,9 +192,11 @@ def _estimate(
 ) -> tuple[Array, Array]:
     """The values of two halves, and their variances."""
     y, z, yy, yz, zz, fourth = moments
+    # An order and its reverse solve a quadratic score, so in a census it varies by rounding alone.
+    floor = 1e-16 * (z**2 + yy).sum(axis=2, keepdims=True) + TINY
     # A player's own slope is noisy, and is drawn towards that of all players.
-    pooled = yz.sum(axis=2, keepdims=True) / (zz.sum(axis=2, keepdims=True) + TINY)
-    prior = 16 / n_strata * zz + 0.02 * zz.mean(axis=2, keepdims=True) + TINY
+    pooled = yz.sum(axis=2, keepdims=True) / (zz.sum(axis=2, keepdims=True) + floor)
+    prior = 16 / n_strata * zz + 0.02 * zz.mean(axis=2, keepdims=True) + floor
     slopes = ((yz + prior * pooled) / (zz + prior))[::-1]
     values = y + slopes * (controls - z)
     variances = np.maximum(yy - 2 * slopes * yz + slopes**2 * zz, 0)
