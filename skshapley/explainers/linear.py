@@ -45,7 +45,8 @@ class LinearShapley(ModelSpecificMixin, InteractionsMixin, LossMixin):
         The number of feature orders to sample, at least 4, where Gaussian removal has too many
         coalitions to enumerate. It is spent once, in ``fit``. ``"auto"`` is 16,384 up to 62
         columns, and falls to 64 as orders get dearer. On a scale that is not additive, the
-        background rows visited per explained row; ``"auto"`` is 1,024 (512 beyond 40 features).
+        background rows visited per explained row; ``"auto"`` is 1,024 (512 beyond 40 features),
+        or up to 8,192 through a hidden layer.
     tol : float, optional
         Where a scale is sampled, stop a row once none of its standard errors is above this, and
         warn about rows that run out of budget first.

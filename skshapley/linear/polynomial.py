@@ -165,11 +165,11 @@ class MonomialForm(MomentForm):
             for coalition in range(1 << p)
         ]
         self.parts, places = _distinct(np.vstack([np.full((1, factors.shape[1]), -1), *parts]))
-        places = np.split(places, np.cumsum([1, *(len(which) << p for which, p in groups)]))[1:]
+        by_group = np.split(places, np.cumsum([1, *(len(which) << p for which, p in groups)]))[1:]
         # Products of equally many players: which, their players, and each coalition's part.
         self.groups = [
             (which, owners[which][is_first[which]].reshape(-1, p), own.reshape(1 << p, -1))
-            for (which, p), own in zip(groups, places, strict=False)
+            for (which, p), own in zip(groups, by_group, strict=False)
         ]
         self.width = max(self.width, len(self.parts))
         self.means = self.mean(lambda cells: _products(cells, self.parts).T)
@@ -243,7 +243,7 @@ class QuadraticForm(MomentForm):
         self.by_player = sparse.csr_array(
             (np.ones(d), (self.player_of, np.arange(d))), (self.n_players, d)
         )
-        reach = sum(self.by_player @ abs(form) @ self.by_player.T for form in self.forms)
+        reach: Any = sum(self.by_player @ abs(form) @ self.by_player.T for form in self.forms)
         ends = reach.nonzero()
         self.is_additive = bool((ends[0] == ends[1]).all())
         self.players = np.union1d(ends[0], self.player_of[self.slopes.any(axis=1)])

@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy.special import softmax
-from sklearn import naive_bayes
+from sklearn import naive_bayes as nb
 from sklearn.base import is_classifier, is_regressor
 from sklearn.ensemble import HistGradientBoostingRegressor, IsolationForest
 from sklearn.linear_model import GammaRegressor, PoissonRegressor, TweedieRegressor
@@ -34,7 +34,7 @@ _SURVIVAL_OBJECTIVES: dict[str | None, str] = {
     **dict.fromkeys(("survival:cox", "Cox"), "hazard"),
     **dict.fromkeys(("survival:aft", "SurvivalAft"), "time"),
 }
-_NAIVE_BAYES = ("Gaussian", "Multinomial", "Complement", "Bernoulli", "Categorical")
+_NAIVE_BAYES = nb.GaussianNB, nb.MultinomialNB, nb.ComplementNB, nb.BernoulliNB, nb.CategoricalNB
 _BAYES_METHODS = (*PREDICTING, "predict_log_proba", "_joint_log_likelihood", "_check_X")
 _HEADERS: WeakKeyDictionary[Any, str] = WeakKeyDictionary()
 
@@ -160,10 +160,9 @@ def has_margins(model: Any) -> bool:
 
 def is_naive_bayes(model: Any) -> bool:
     """Whether this is one whose log-likelihoods are finite: smoothed, and with no empty class."""
-    kinds = (getattr(naive_bayes, f"{name}NB") for name in _NAIVE_BAYES)
-    if not isinstance(model, tuple(kinds)) or not is_stock(model, _BAYES_METHODS):
+    if not isinstance(model, _NAIVE_BAYES) or not is_stock(model, _BAYES_METHODS):
         return False
-    if isinstance(model, naive_bayes.GaussianNB):
+    if isinstance(model, nb.GaussianNB):
         return bool(model.class_prior_.all())
     return bool(np.isfinite(model.class_log_prior_).all() and np.all(model.alpha))
 

@@ -8,7 +8,7 @@ from skshapley.engines.heads.exact import EnumeratedHead, ProductHead, count_ord
 from skshapley.engines.heads.sampled import SampledHead
 from skshapley.engines.terms import SumEngine
 from skshapley.games.sampling.monte_carlo import check_draws, rounded
-from skshapley.models.heads import Affine, Exp
+from skshapley.models.heads import Activation, Affine, Exp
 from skshapley.models.problem import Problem
 from skshapley.models.unsupported import UnsupportedModelError
 from skshapley.tables import Table
@@ -19,6 +19,7 @@ MAX_PLAYERS = 2000
 
 _MANY_PLAYERS = 40  # beyond which a walk is long, and "auto" takes half as many
 _MOST_ENUMERATED = 16384  # draws that "auto" spends to be exact
+_MOST_THROUGH_UNITS = 8192  # draws for a hidden layer, whose walks are cheap beside its calls
 _MOST_PRODUCTS = 1 << 28  # multiplications per row
 
 
@@ -62,6 +63,9 @@ def head_engine(
         return EnumeratedHead(*parts)
     usual = USUAL_DRAWS // (1 + (d > _MANY_PLAYERS)) if tol is None else 64 * USUAL_DRAWS
     census = 4 * int(np.maximum(1, np.rint(rounded(weights) * len(first))).sum())
-    usual = max(usual, min(census, max(part.most_draws for part in members.parts)))
+    most = max(part.most_draws for part in members.parts)
+    if isinstance(link, Activation) and members.is_additive:
+        most = _MOST_THROUGH_UNITS
+    usual = max(usual, min(census, most))
     check_draws(budget or usual)
     return SampledHead(budget or usual, tol, problem.seed, *parts)
