@@ -34,7 +34,7 @@ from skshapley.neural.autoencoder import ConditionalAutoencoder
 from skshapley.neural.shapnet import ShapNetClassifier, ShapNetRegressor
 from skshapley.valuation import DataShapley, KNNShapley
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "SAGE",
