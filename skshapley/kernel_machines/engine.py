@@ -17,7 +17,12 @@ from skshapley.games.regression.kernel import MAX_PAIRS
 from skshapley.games.regression.kriging import kriging
 from skshapley.games.sampling.monte_carlo import TINY, player_shares
 from skshapley.kernel_machines.kernels import LANES, NODES
-from skshapley.kernel_machines.products import N_CLUSTERS, CoalitionTable, Products, lookup_cycles
+from skshapley.kernel_machines.products import (
+    CoalitionTable,
+    Products,
+    count_clusters,
+    lookup_cycles,
+)
 from skshapley.kernel_machines.reader import FALLBACK, MAX_CELLS, Expansion, as_dense, check_cells
 from skshapley.linear.reader import rounding_of
 from skshapley.models.agreement import mixed_rows
@@ -147,7 +152,7 @@ class ProductEngine(TermEngine):
         return self._table_cycles(n_coalitions) + in_fit / _USUAL_ROWS
 
     def _fits(self, n_coalitions: int) -> bool:
-        means = N_CLUSTERS * self.d * (n_coalitions < 2**self.d)
+        means = count_clusters(self.d) * self.d * (n_coalitions < 2**self.d)
         return (n_coalitions + means) * self.n_centres <= MAX_CELLS
 
     def _quadrature_cycles(self, n_nodes: int, n_references: int | None = None) -> float:
@@ -155,12 +160,15 @@ class ProductEngine(TermEngine):
         return 0.4 * self.n_centres * n_references * self.d * n_nodes
 
     def _table_cycles(self, n_coalitions: int) -> float:
-        control = self._quadrature_cycles(NODES, N_CLUSTERS * (n_coalitions < 2**self.d))
+        control = self._quadrature_cycles(
+            NODES, count_clusters(self.d) * (n_coalitions < 2**self.d)
+        )
         return control + self.n_centres * lookup_cycles(self.d, n_coalitions)
 
     def cycles(self, n_rows: int) -> float:
         if not self.n_coalitions:
-            return n_rows * self._quadrature_cycles(self.n_nodes)
+            factors = self._quadrature_cycles(2 * NODES) * -(-n_rows // self.block_rows)
+            return factors + n_rows * self._quadrature_cycles(self.n_nodes)
         return n_rows * self._table_cycles(self.n_coalitions)
 
     def _tabulate(self, seed: int) -> None:

@@ -14,8 +14,6 @@ from skshapley.kernel_machines.reader import Expansion, check_cells
 from skshapley.utils.parallel import row_blocks, run_tasks, stop_if_abandoned
 from skshapley.utils.typing import Array
 
-N_CLUSTERS = 16
-
 _CELLS_PER_TILE = 1 << 16  # of factors, which then stay in the second cache
 _METRICS = {"rbf": kernels.SQUARED, "laplacian": kernels.ABSOLUTE, "chi2": kernels.CHI_SQUARED}
 
@@ -125,7 +123,8 @@ class CoalitionTable:
         self.members, absent = _lookups(masks, self.bits), _lookups(~masks, self.bits)
         shares = np.zeros((0, len(weights)))
         if len(masks) < 2**products.d:
-            shares = weights * _clusters(references * np.sqrt(-products.rates.mean(axis=0)))
+            points = references * np.sqrt(-products.rates.mean(axis=0))
+            shares = weights * _clusters(points, count_clusters(products.d))
         self.masses = shares.sum(axis=1)
         shares /= self.masses[:, None]
         self.embeddings = aligned_zeros((products.n_blocks, len(masks), LANES))
@@ -166,9 +165,14 @@ class CoalitionTable:
         return worths, known
 
 
-def _clusters(points: Array) -> Array:
+def count_clusters(d: int) -> int:
+    """Fewer for many players, where they would cost more than the table itself."""
+    return 16 if d <= 100 else 8
+
+
+def _clusters(points: Array, count: int) -> Array:
     """A few steps of k-means, as one row of flags for each cluster that is not empty."""
-    means = points[:: -(-len(points) // N_CLUSTERS)]
+    means = points[:: -(-len(points) // count)]
     for _ in range(6):
         nearest = vq(points, means, check_finite=False)[0]
         members = nearest == np.unique(nearest)[:, None]
