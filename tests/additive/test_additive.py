@@ -196,7 +196,7 @@ def test_one_against_the_rest_has_each_members_log_odds():
 
 
 def test_counts_stay_sparse():
-    words = sparse.random_array((2000, 100_000), density=1e-4, format="csr", rng=0)
+    words = sparse.random_array((2000, 100_000), density=1e-4, format="csr", random_state=0)
     model = nb.BernoulliNB().fit(words, np.arange(2000) % 2)
     found = AdditiveShapley(model).fit(words).explain(words[:2])
     assert_allclose(found.predictions, raw_score(model, words[:2]))
@@ -268,6 +268,6 @@ def test_an_unseen_code_is_named():
 
 
 def test_a_form_too_wide_to_hold_is_refused():
-    words = sparse.random_array((20, 20_000), density=1e-3, format="csr", rng=0)
+    words = sparse.random_array((20, 20_000), density=1e-3, format="csr", random_state=0)
     with pytest.raises(UnsupportedModelError, match="the limit is"):
         AdditiveShapley(KernelRidge(kernel="poly")).fit(words, np.arange(20))

@@ -65,7 +65,7 @@ def test_a_product_takes_the_joint_mean_of_its_factors():
 
 @pytest.mark.parametrize("steps", ["squares", "cubes", "branches"])
 def test_a_link_on_a_polynomial_is_enumerated(steps):
-    final = LogisticRegression(C=0.01, solver="newton-cholesky")
+    final = LogisticRegression(solver="newton-cholesky")
     model = make_pipeline(*STEPS[steps], final).fit(X, pd.qcut(Y, 3, labels=False))
     found = LinearShapley(model, response="probability").fit(BACKGROUND).explain(ROWS)
     assert_allclose(
