@@ -58,7 +58,7 @@ class SAGE(Versioned, ModelWrapper):
         regressor. A function of ``(y_true, y_pred)`` returns one loss per row.
     removal : str or removal, default="marginal"
         What stands in for absent features; see :mod:`skshapley.removal`.
-    response : {"auto", "raw", "probability", "log_odds", "predict"}, default="auto"
+    response : {"auto", "raw", "probability", "log_odds", "predict"} or str, default="auto"
         The scale on which outputs are averaged, before the link and the loss. ``"auto"`` is the
         probability or the prediction, whatever the model. ``"raw"`` lets a linear or boosted
         classifier be read instead of called.

@@ -32,7 +32,7 @@ class AdditiveShapley(ModelSpecificMixin, InteractionsMixin, LossMixin):
     tol : float, optional
         Where values are sampled, stop a row once none of its standard errors is above this, and
         warn about rows that run out of budget first.
-    response : {"auto", "raw", "probability", "log_odds", "predict"}, default="auto"
+    response : {"auto", "raw", "probability", "log_odds", "predict"} or str, default="auto"
         The scale to explain. ``"auto"`` is ``"raw"``, the score before the link: for naive Bayes,
         the log-odds of two classes or the joint log-likelihoods of more. A scale beyond the link
         is exact for few features, and is otherwise sampled.

@@ -75,7 +75,7 @@ class AutoShapley(InteractionsMixin, LossMixin):
     tol : float, optional
         Where values are sampled, stop a row once none of its standard errors is above this, and
         warn about rows that run out of budget first.
-    response : {"auto", "raw", "probability", "log_odds", "predict"}, default="auto"
+    response : {"auto", "raw", "probability", "log_odds", "predict"} or str, default="auto"
         The scale to explain. ``"auto"`` goes by the final model alone: its own score, such as a
         margin, decision function or linear predictor, else its probability, else its prediction.
     target : class label or int, optional
@@ -242,38 +242,39 @@ class AutoShapley(InteractionsMixin, LossMixin):
         chosen: Any = self._candidate(_reader_of(composition), scale)
         if removal.has_references:
             chosen.budget = self._draws(problem) if composition.heads else "auto"
-        engine, unit = chosen._fit_background()._engine, problem.response.unit
-        mixes = any(own.shared or own.imputations for _, own in engine.maps)
-        if mixes and not engine.is_exact and chosen.budget == "auto" != self.budget:
+        engine = chosen._fit_background()._engine
+        if _mixes(engine) and not engine.is_exact and chosen.budget == "auto" != self.budget:
             chosen.budget = self._draws(problem)
-            engine = chosen._fit_background()._engine
-        reason = (
-            f"{type(chosen).__name__} reads this model, which is {chosen._families[0].description}"
-        )
+            chosen._fit_background()
+        kind = chosen._families[0].description
         if composition.heads and isinstance(composition.heads[0], Activation):
-            reason += " up to its hidden layer"
+            kind += " up to its hidden layer"
+        how = self._how(chosen, bool(composition.heads))
+        return chosen, f"{type(chosen).__name__} reads this model, which is {kind}, and {how}."
+
+    def _how(self, chosen: Any, has_head: bool) -> str:
+        """How exact a reader is, and what the user can do about it."""
+        engine, unit = chosen._engine, chosen._problem.response.unit
         if engine.is_exact:
             gaps = ", except in rows with gaps" * any(own.imputations for _, own in engine.maps)
-            return chosen, f"{reason}, and explains its {unit} exactly{gaps}."
-        if mixes:
-            return chosen, (
-                f"{reason}, and samples its {unit}, since a step makes one column from several. A "
-                "larger budget, or a tol, lowers the error. With mixed_columns='keep' such a "
-                "column is a feature of its own, which is far faster."
-            )
-        if not composition.heads and not engine.n_draws:
+            return f"explains its {unit} exactly{gaps}"
+        how, advice = f"samples its {unit}", "A larger budget, or a tol, lowers the error"
+        if _mixes(engine):
             return (
-                chosen,
-                f"{reason}, and explains its {unit} closely. A tol lowers the error.",
+                f"{how}, since a step makes one column from several. {advice}. With "
+                "mixed_columns='keep' such a column is a feature of its own, which is far faster"
             )
-        reason += f", and samples its {unit}"
+        if not has_head and not engine.n_draws:
+            return f"explains its {unit} closely. A tol lowers the error"
         if engine.n_draws:
-            reason += f" from up to {engine.n_draws:,} background rows per explained row"
+            how += f" from up to {engine.n_draws:,} background rows per explained row"
         if self.budget != chosen.budget != "auto":
-            reason += f", which score about the {self.budget:,} rows of budget"
-        if composition.heads and scale != "raw" and self._own_scale() == "raw":
-            return chosen, f"{reason}. With response='raw' it is far faster."
-        return chosen, f"{reason}. A larger budget, or a tol, lowers the error."
+            how += f", which score about the {self.budget:,} rows of budget"
+        with suppress(UnsupportedModelError):
+            raw = self._candidate(LinearShapley, "raw")._make_problem()
+            if has_head and not take_apart(raw).heads:
+                advice = f"With response='raw', the {raw.response.unit}, it is far faster"
+        return f"{how}. {advice}"
 
     def _draws(self, problem: Problem) -> int | str:
         """A budget in model rows, as the walks that score as many, or that enumerate too."""
@@ -306,6 +307,10 @@ class AutoShapley(InteractionsMixin, LossMixin):
             setattr(candidate, name, getattr(self, name))
         candidate.response = scale
         return candidate
+
+
+def _mixes(engine: Engine) -> bool:
+    return any(own.shared or own.imputations for _, own in engine.maps)
 
 
 def _reader_of(composition: Composition) -> type[ModelSpecificMixin]:

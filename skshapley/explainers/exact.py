@@ -29,7 +29,7 @@ class ExactShapley(BaseGameExplainer, InteractionsMixin, LossMixin):
         ``fit``.
     removal : str or removal, default="marginal"
         What stands in for absent features; see :mod:`skshapley.removal`.
-    response : {"auto", "raw", "probability", "log_odds", "predict"}, default="auto"
+    response : {"auto", "raw", "probability", "log_odds", "predict"} or str, default="auto"
         The scale to explain. ``"auto"`` is the probability, else the decision function, else
         ``predict``.
     target : label or list of labels, optional

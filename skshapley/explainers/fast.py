@@ -100,7 +100,7 @@ class FastShapley(BaseExplainer):
         Where to train. The result is stored as arrays, and used with NumPy alone.
     random_state : int, RandomState or Generator, optional
         Seeds all of training. PyTorch's global generator is neither read nor changed.
-    response : {"auto", "raw", "probability", "log_odds", "predict"}, default="auto"
+    response : {"auto", "raw", "probability", "log_odds", "predict"} or str, default="auto"
         The scale to explain. ``"auto"`` is the probability, else the decision function, else
         ``predict``.
     target : label or list of labels, optional

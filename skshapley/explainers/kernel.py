@@ -49,7 +49,7 @@ class KernelShapley(BaseSamplingExplainer, InteractionsMixin, LossMixin):
         has at most 5 distinct rows and that makes at most 16 fits, and else ``"fixed"``.
         ``"least_squares"`` is the classic estimator on random complementary pairs, and
         ``"unbiased"`` its variant by Covert and Lee (2021).
-    response : {"auto", "raw", "probability", "log_odds", "predict"}, default="auto"
+    response : {"auto", "raw", "probability", "log_odds", "predict"} or str, default="auto"
         The scale to explain. ``"auto"`` is the probability, else the decision function, else
         ``predict``.
     target : label or list of labels, optional

@@ -50,7 +50,7 @@ class LinearShapley(ModelSpecificMixin, InteractionsMixin, LossMixin):
     tol : float, optional
         Where a scale is sampled, stop a row once none of its standard errors is above this, and
         warn about rows that run out of budget first.
-    response : {"auto", "raw", "probability", "log_odds", "predict"}, default="auto"
+    response : {"auto", "raw", "probability", "log_odds", "predict"} or str, default="auto"
         The scale to explain. ``"auto"`` is ``"raw"``, the score before the link. A scale beyond
         the link is exact for a log link or few features, and is otherwise sampled.
     target : label or list of labels, optional

@@ -41,7 +41,7 @@ class OwenShapley(BaseSamplingExplainer, LossMixin):
     tol : float, optional
         Stop a row once none of its standard errors is above this, and warn about rows that run out
         of budget first. By default every row gets the whole budget.
-    response : {"auto", "raw", "probability", "log_odds", "predict"}, default="auto"
+    response : {"auto", "raw", "probability", "log_odds", "predict"} or str, default="auto"
         The scale to explain. ``"auto"`` is the probability, else the decision function, else
         ``predict``.
     target : label or list of labels, optional

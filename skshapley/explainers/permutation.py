@@ -41,7 +41,7 @@ class PermutationShapley(BaseSamplingExplainer, LossMixin):
         Tiers, earliest first, such as causes and then their effects. Only the orders in which each
         tier precedes the next count, which gives asymmetric Shapley values (Frye, Rowat and Feige,
         2020). Features that are not listed go anywhere, so one tier alone restricts nothing.
-    response : {"auto", "raw", "probability", "log_odds", "predict"}, default="auto"
+    response : {"auto", "raw", "probability", "log_odds", "predict"} or str, default="auto"
         The scale to explain. ``"auto"`` is the probability, else the decision function, else
         ``predict``.
     target : label or list of labels, optional

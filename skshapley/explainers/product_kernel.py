@@ -37,7 +37,7 @@ class ProductKernelShapley(ModelSpecificMixin, InteractionsMixin, LossMixin):
     tol : float, optional
         The largest standard error to accept. Rows above it go on from the table to quadrature, and
         to more nodes. Where a scale is sampled, rows stop at it, or warn if the budget runs out.
-    response : {"auto", "raw", "probability", "log_odds", "predict"}, default="auto"
+    response : {"auto", "raw", "probability", "log_odds", "predict"} or str, default="auto"
         The scale to explain. ``"auto"`` is ``"raw"``: the prediction of a regressor, the decision
         function of an SVM, and the latent mean of a Gaussian process of two classes. Probabilities,
         and the votes of several classes, are exact for few features, and are otherwise sampled.

@@ -41,7 +41,7 @@ class SemivalueShapley(BaseSamplingExplainer):
     adaptive : bool, default=False
         Spend a quarter of the budget evenly, and most of the rest in proportion to each feature's
         deviation. The estimate stays unbiased. It cannot be joint.
-    response : {"auto", "raw", "probability", "log_odds", "predict"}, default="auto"
+    response : {"auto", "raw", "probability", "log_odds", "predict"} or str, default="auto"
         The scale to explain. ``"auto"`` is the probability, else the decision function, else
         ``predict``.
     target : label or list of labels, optional

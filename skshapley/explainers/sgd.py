@@ -32,7 +32,7 @@ class SGDShapley(BaseSamplingExplainer):
         authors' do on wide tables.
     schedule : {"inverse_sqrt", "constant", "inverse"}, default="inverse_sqrt"
         Step ``t`` is ``step_size`` over ``sqrt(t)``, 1 or ``t``.
-    response : {"auto", "raw", "probability", "log_odds", "predict"}, default="auto"
+    response : {"auto", "raw", "probability", "log_odds", "predict"} or str, default="auto"
         The scale to explain. ``"auto"`` is the probability, else the decision function, else
         ``predict``.
     target : label or list of labels, optional

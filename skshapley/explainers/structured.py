@@ -87,7 +87,7 @@ class LocalShapley(BaseGraphExplainer):
     outside : {"absent", "present"}, default="absent"
         Whether features outside the neighbourhood are removed, as in the paper's formula, or
         kept, as in its authors' code.
-    response : {"auto", "raw", "probability", "log_odds", "predict"}, default="auto"
+    response : {"auto", "raw", "probability", "log_odds", "predict"} or str, default="auto"
         The scale to explain. ``"auto"`` is the probability, else the decision function, else
         ``predict``.
     target : label or list of labels, optional
@@ -193,7 +193,7 @@ class ConnectedShapley(BaseGraphExplainer):
         ``"boundary"`` weighs a set by its size and its number of neighbours, and sums to 1 on any
         graph. ``"published"`` assumes two neighbours, as the paper does, and so shrinks the values
         of an additive model: to 9/14 inside a chain with ``order=2``.
-    response : {"auto", "raw", "probability", "log_odds", "predict"}, default="auto"
+    response : {"auto", "raw", "probability", "log_odds", "predict"} or str, default="auto"
         The scale to explain. ``"auto"`` is the probability, else the decision function, else
         ``predict``.
     target : label or list of labels, optional
@@ -291,7 +291,7 @@ class LSTree(BaseGameExplainer):
         A tree, such as a parse tree, with each feature or group in one leaf, by name or position.
         The result of :func:`scipy.cluster.hierarchy.linkage` on the columns is accepted too. By
         default, the features are halved again and again in their order.
-    response : {"auto", "raw", "probability", "log_odds", "predict"}, default="auto"
+    response : {"auto", "raw", "probability", "log_odds", "predict"} or str, default="auto"
         The scale to explain. ``"auto"`` is the probability, else the decision function, else
         ``predict``.
     target : label or list of labels, optional

@@ -30,7 +30,7 @@ class InterventionalTreeShapley(ModelSpecificMixin, InteractionsMixin, LossMixin
         pipeline. A trained one is used as it is; an untrained one is cloned and trained in ``fit``.
     removal : {"marginal", "baseline"} or removal, default="marginal"
         What stands in for absent features; see :mod:`skshapley.removal`.
-    response : {"auto", "raw", "probability", "log_odds", "predict"}, default="auto"
+    response : {"auto", "raw", "probability", "log_odds", "predict"} or str, default="auto"
         The scale to explain. ``"auto"`` is ``"raw"``, on which the trees add up: the margin of a
         boosted model, the probability of a forest. A scale beyond a link, a calibration or a stack
         is exact for few features, and is otherwise sampled, with standard errors.
@@ -160,7 +160,7 @@ class PathDependentTreeShapley(ModelSpecificMixin, InteractionsMixin):
     estimator : estimator or booster
         A sum of trees from scikit-learn, XGBoost, LightGBM or CatBoost, alone or at the end of a
         pipeline. A trained one is used as it is; an untrained one is cloned and trained in ``fit``.
-    response : {"auto", "raw", "probability", "log_odds", "predict"}, default="auto"
+    response : {"auto", "raw", "probability", "log_odds", "predict"} or str, default="auto"
         The scale to explain. It must be the one on which the trees add up, which ``"auto"`` and
         ``"raw"`` choose: the margin of a boosted model, the probability of a forest.
     target : class label or int, optional

@@ -18,7 +18,7 @@ from skshapley.explainers.base.explainer import BaseExplainer, check_explainer
 from skshapley.feature_selection.subsets import Subsets, reduce_table
 from skshapley.model_selection.folds import Metadata, metadata_router, read_sample, route
 from skshapley.model_selection.sample import Sample
-from skshapley.models.training import is_trained
+from skshapley.models.training import can_retrain, clone_model, is_trained
 from skshapley.tables import Players, Table, as_table, check_columns
 from skshapley.utils.persistence import Versioned
 from skshapley.utils.typing import Array
@@ -45,7 +45,10 @@ class BaseSelector(Versioned, SelectorMixin, MetaEstimatorMixin, BaseEstimator):
     def _explainer(self) -> Any:
         if isinstance(self.explainer, BaseExplainer):
             return self.explainer
-        explainer = AutoShapley(self.explainer, random_state=0)
+        model = self.explainer
+        if self._needs_y() and can_retrain(model) and is_trained(model):
+            model = clone_model(model)  # it may have seen these rows, so no loss of it is honest
+        explainer = AutoShapley(model, random_state=0)
         if get_config()["enable_metadata_routing"]:  # the model's own request then decides
             explainer.set_fit_request(sample_weight=True)
         return explainer

@@ -35,7 +35,7 @@ class ShapleyRFECV(BaseSelector):
     Parameters
     ----------
     explainer : estimator or explainer
-        An untrained model, which is explained by :class:`AutoShapley`, or an explainer of one. A
+        A model, whose clones are trained and explained by :class:`AutoShapley`, or an explainer. A
         group in ``feature_groups`` is one feature.
     step : int or float, default=1
         Features to drop at a time; a fraction below 1 is of the features that remain.

@@ -51,7 +51,7 @@ class ShapleyShadowSelector(BaseSelector):
     Parameters
     ----------
     explainer : estimator or explainer
-        An untrained model, which is explained by :class:`AutoShapley`, or an explainer of one. A
+        A model, whose clones are trained and explained by :class:`AutoShapley`, or an explainer. A
         frozen model must have been trained on other rows, and gives no ``estimator_``. A group in
         ``feature_groups`` is one feature, shuffled and kept as a whole.
     alpha : float, default=0.05

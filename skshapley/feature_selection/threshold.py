@@ -21,10 +21,10 @@ class ShapleySelector(BaseSelector):
     Parameters
     ----------
     explainer : estimator or explainer
-        An untrained model, which is explained by :class:`AutoShapley`, or an explainer of one. A
-        trained model is used as it is, with all rows as the background, no folds and no
-        ``estimator_``; its loss is honest only on rows that it was not trained on. A group in
-        ``feature_groups`` is one feature, kept or dropped whole.
+        A model, whose clones are trained and explained by :class:`AutoShapley`, or an explainer. A
+        trained model that is frozen, inside an explainer or ranked by ``"mean_abs"`` is used as it
+        is, with no folds and no ``estimator_``; its loss is honest only on rows that it has not
+        seen. A group in ``feature_groups`` is one feature, kept or dropped whole.
     max_features : int or callable, optional
         The most features to keep, or a function of ``X`` that returns that number.
     threshold : float or str, optional

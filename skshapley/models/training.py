@@ -42,6 +42,10 @@ def is_frozen(model: Any) -> bool:
     return isinstance(model, FrozenEstimator) or not hasattr(model, "fit")
 
 
+def can_retrain(model: Any) -> bool:
+    return not is_frozen(model) and hasattr(model, "get_params") and not isclass(model)
+
+
 def is_trained(model: Any) -> bool:
     """Whether the model can predict as it is."""
     if is_frozen(model) or not hasattr(model, "get_params"):  # without which there is no clone

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import config_context
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
-from sklearn.ensemble import GradientBoostingClassifier
+from sklearn.ensemble import GradientBoostingClassifier, RandomForestRegressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import GridSearchCV, cross_val_predict
@@ -126,6 +126,15 @@ def test_weights_are_routed_to_a_plain_model():
 def test_without_any_feature_the_prediction_is_a_constant():
     selector = ShapleySelector(LogisticRegression(), threshold=9).fit(X, y)
     assert_allclose(selector.predict_proba(X)[:, 1], y.mean())
+
+
+def test_a_plain_trained_model_is_cloned_so_that_memorised_noise_is_not_kept():
+    rows = np.random.default_rng(0).normal(size=(300, 6))
+    labels = rows[:, 0] + np.random.default_rng(1).normal(size=300)
+    forest = RandomForestRegressor(20, random_state=0).fit(rows, labels)
+    selector = ShapleySelector(forest).fit(rows, labels)
+    assert selector.get_support(indices=True).tolist() == [0]
+    assert (selector.estimator_.n_features_in_, forest.n_features_in_) == (1, 6)
 
 
 def test_a_trained_model_is_not_retrained_to_predict():
