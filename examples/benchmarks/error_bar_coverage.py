@@ -1,11 +1,11 @@
 """How often the 95 % intervals hold the exact value, on inputs that are hard for a sample.
 
-    python examples/benchmarks/error_bar_coverage.py [--kinds steps levels] [--seed 1]
+    python examples/benchmarks/error_bar_coverage.py [--kinds steps levels] [--seed 2]
 
 convergence.py measures coverage on ordinary models. Here each kind of input hides its variance from
 the sample in another way. A cell holds the share of values that are covered, and in brackets the
 root mean squared error over the root mean squared value. The package's constants were chosen on
-seed 0, which also draws the models and rows.
+seeds 0 and 1; a seed also draws the models and rows.
 """
 
 import argparse
@@ -180,7 +180,7 @@ KINDS = {kind.__name__: kind for kind in (levels, events, steps, groups)}
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--kinds", nargs="+", choices=KINDS, default=list(KINDS))
-    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--seed", type=int, default=2)
     options = parser.parse_args()
     for name in options.kinds:
         table = KINDS[name](np.random.default_rng(options.seed))

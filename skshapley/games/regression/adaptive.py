@@ -85,13 +85,17 @@ def _inflation(design: Design, odd: Array, even: Array, residuals: Array) -> flo
     """A factor on the variances, for what the residuals of few pairs do not show.
 
     Where the outputs are far from normal, as under a step or a steep link, the error lies in a few
-    coalitions that a small design misses. Near enumeration, the jackknife says too much.
+    coalitions that a small design misses. Near enumeration, the jackknife says too much,
+    though less so of an output that has few values.
     """
     (m, d), outputs = design.masks.shape, np.r_[even + odd, even - odd]
     abnormal = np.log(np.mean((outputs - outputs.mean()) ** 4) / outputs.var() ** 2 / 3) ** 2
     misfit = np.sqrt(np.mean(residuals**2) / np.mean(odd**2))
+    distinct = len(np.unique(outputs.round(9))) / len(outputs)
     undrawn = max(0.5, 1 - np.sqrt(np.ldexp(m, 1 - d)))
-    return float((1 + _ABNORMAL * abnormal * misfit * d / max(1, m - d)) * undrawn**2)
+    return float(
+        (1 + _ABNORMAL * abnormal * misfit * d / max(1, m - d)) * undrawn ** (1 + distinct)
+    )
 
 
 def _leave_one_out(
