@@ -72,8 +72,13 @@ class SampledTrees(TermEngine):
         for tree in range(len(forest.roots)):
             widths, chosen = self.strata.draw(self.n_strata, rng)
             signs = np.kron(rng.choice([-1.0, 1.0], (n_contrasts, self.n_strata)), [1.0, -1.0])
-            # Narrow strata hold rare rows, whose variance rests on those few strata alone.
-            signs *= np.where(widths * self.n_strata < 1 / 3, 2, 1).repeat(2)
+            # Narrow strata hold rare rows, whose variance rests on those few strata alone. Their
+            # two draws may agree by chance, so a little of their sum counts too.
+            is_level = (np.arange(self.n_strata) + 0.5) / self.n_strata > self.strata.borders.min(
+                initial=1
+            )
+            is_narrow = widths * self.n_strata < np.where(is_level, 0.6, 1 / 3)
+            signs *= np.where(is_narrow[:, None], [2.4, 1.6], 1).ravel()
             weights = np.vstack([np.ones(len(chosen)), signs]) * (widths / 2).repeat(2)
             results = np.zeros((len(weights), *sums.shape[1:]))
             for block in row_blocks(len(chosen), _MOST_ROWS):
