@@ -247,7 +247,7 @@ def ranking(tables, seeds, memory):
             )
     cells = pd.DataFrame(records).groupby(["table", "training", "method"], sort=False)
     means = cells.mean(numeric_only=True).assign(agreement=cells["agreement"].agg(mean_jaccard))
-    scores = means["score"].unstack(sort=False)
+    scores = means.pivot_table("score", ["table", "training"], "method")
     print(f"Test AUC or R2 of {N_KEPT} columns\n{scores.round(3).to_string()}\n")
     behind = scores.rsub(scores["loss"], axis=0)
     summary = means.groupby("method", sort=False).mean().drop(columns="score")
