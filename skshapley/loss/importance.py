@@ -242,12 +242,14 @@ def solve_overall(
 
 def _exactly(problem: Problem, engine: LossEngine, loss: Loss, options: dict[str, Any]) -> Overall:
     rows, weights, d = problem.background, problem.weights, len(problem.players)
-    (means, squares), ends, spent = np.zeros((2, d)), np.zeros(2), 0
+    (means, squares, sampled), ends, spent = np.zeros((3, d)), np.zeros(2), 0
     for block in row_blocks(len(rows), max(1, _VALUES_PER_BLOCK // d)):
         found = engine.run(rows.take(block), loss.take(block), description="SAGE", **options)
         means += weights[block] @ found.values[..., 0]
         squares += weights[block] @ found.values[..., 0] ** 2
+        if found.std_errors is not None:  # Rows share a removal's draws, so this is a bound.
+            sampled += weights[block] @ found.std_errors[..., 0]
         ends += weights[block] @ np.c_[found.base_values, found.predictions]
         spent += 0 if found.n_evaluations is None else int((found.n_evaluations - 1).sum())
     errors = row_errors(squares - means**2, weights, weights)
-    return Overall(means, np.zeros(d), errors, float(ends[0]), float(ends[1]), spent)
+    return Overall(means, sampled, errors, float(ends[0]), float(ends[1]), spent)

@@ -14,6 +14,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 
 from skshapley import SAGE
+from skshapley.removal import Gaussian
 from tests.loss.oracles import chance, log_loss, loss_values, number, sample, squared
 
 X, NUMBERS, CLASSES = sample(120)
@@ -159,3 +160,16 @@ def test_the_plot_shows_signed_importances():
 def test_refusals(options, message):
     with pytest.raises(ValueError, match=message):
         SAGE(**{"estimator": number} | options).fit(X, NUMBERS)
+
+
+def test_enumeration_over_a_removals_draws_is_not_called_exact():
+    def model(X):
+        return np.tanh(X[:, 0] * X[:, 1]) + X[:, 2] ** 2
+
+    rows = X[:20, :3]
+    first, second = (
+        SAGE(model, removal=Gaussian(), random_state=seed).fit(rows, model(rows)) for seed in (0, 1)
+    )
+    gap = np.abs(first.feature_importances_ - second.feature_importances_)
+    assert np.all(gap > 0)
+    assert np.all(gap < 3 * first.std_errors_)
