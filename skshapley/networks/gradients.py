@@ -90,7 +90,7 @@ class GradientEngine(Engine):
         blocks = row_blocks(self.n_points, max(1, self.per_pass // len(X)))
         moments = [sum(self._moments(X, b, r) for b in blocks) for r in range(N_REPLICATES)]
         # Each is (replicates, rows, outputs, inputs).
-        gradients, products = np.swapaxes(moments, 0, 1) / self.n_points
+        gradients, products = np.array(moments).swapaxes(0, 1) / self.n_points
         luck = np.array([self.inputs.references[own].mean(axis=0) for own in self.chosen])
         others = (gradients.sum(axis=0) - gradients) / (N_REPLICATES - 1)
         draws = products + others * (luck - self.centre)[:, None, None]

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.compose import TransformedTargetRegressor, make_column_transformer
+from sklearn.dummy import DummyRegressor
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
@@ -69,6 +70,8 @@ class Storer(pickle.Pickler):
     """Leaves out scikit-learn's models, whose pickles depend on its version."""
 
     def persistent_id(self, obj):
+        if isinstance(obj, DummyRegressor):  # of a selector that kept nothing
+            return "constant"
         return (
             "model" if type(obj).__module__.startswith("sklearn.") and hasattr(obj, "fit") else None
         )
@@ -82,6 +85,8 @@ class Loader(pickle.Unpickler):
         self.name, _, self.case = name.partition("-")
 
     def persistent_load(self, pid):
+        if pid == "constant":
+            return DummyRegressor().fit(X, y)
         if self.case == "head":
             return on_a_log_scale()
         if self.case == "text":

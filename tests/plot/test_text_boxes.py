@@ -72,14 +72,14 @@ def difference(ax):
     values = pd.Series(houses().values[0], HOUSES.columns)
     names = "the first quarter of 2024", "the second quarter"
     return diagnostics.plot_difference(
-        values, values.abs() / 9, (0, values.sum()), names, "$", 9, ax
+        values, values.abs() / 9, (0, values.sum()), names, "$", 9, None, ax
     )
 
 
 def stability(ax):
     summary = houses().summary().assign(rank_min=10, rank_max=12)
     return diagnostics.plot_stability(
-        houses()[:5].to_frame().abs(), summary, "$", "Retrained on other rows", ax
+        houses()[:5].to_frame().abs(), summary, "$", "Retrained on other rows", None, ax
     )
 
 

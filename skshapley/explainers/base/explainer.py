@@ -70,16 +70,17 @@ class BaseExplainer(Versioned, TransformerMixin, ModelWrapper, ABC):
     _row_shape: Shape = None
     _names_cells = True  # by their place in a row with several axes
     _derived = ("_built", "_importances")
-    # A stored explainer knows the columns of a frame that its model returns by their positions.
-    _added: ClassVar[dict[str, Any]] = {"_numbered": True}
-    _numbered = False
+    _numbered = False  # whether a frame that the model returns is read by position, not by label
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        if self._row_shape and state[VERSION_KEY] < 3:
+        if state[VERSION_KEY] >= 3:
+            return
+        vars(self).setdefault("_numbered", True)
+        if self._row_shape:
             self._names_cells = False
         params = state.get("_fit_params") and self._fit_params
-        if state[VERSION_KEY] < 3 and params and "response" in params and not self._reads_model:
+        if params and "response" in params and not self._reads_model:
             params["response"] = stored_response(self.estimator_, params["response"])
 
     def _learn(self, problem: Problem) -> None:
