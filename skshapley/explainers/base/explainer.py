@@ -76,7 +76,7 @@ class BaseExplainer(Versioned, TransformerMixin, ModelWrapper, ABC):
         super().__setstate__(state)
         if state[VERSION_KEY] >= 3:
             return
-        vars(self).setdefault("_numbered", True)
+        self._numbered = state.get("_numbered", True)
         if self._row_shape:
             self._names_cells = False
         params = state.get("_fit_params") and self._fit_params
