@@ -130,7 +130,6 @@ def fill_income(X):
 @pytest.mark.parametrize(
     "step",
     [FunctionTransformer(fill_income), FunctionTransformer(fill_and_reverse), KNNImputer()],
-    ids=repr,
 )
 def test_a_kept_column_that_replaces_its_input_has_its_name_and_place(kind, step):
     pipe = make_pipeline(clone(step), last_step(kind)).fit(GAPS, y)
@@ -143,7 +142,7 @@ def test_a_kept_column_that_replaces_its_input_has_its_name_and_place(kind, step
     )
 
 
-@pytest.mark.parametrize("step", [FunctionTransformer(fill_income), KNNImputer()], ids=repr)
+@pytest.mark.parametrize("step", [FunctionTransformer(fill_income), KNNImputer()])
 def test_an_explainer_stored_by_an_earlier_release_keeps_its_further_players(step):
     pipe = make_pipeline(clone(step), Ridge()).fit(GAPS, y)
     state = LinearShapley(pipe, mixed_columns="keep").fit(GAPS[:12]).__getstate__()

@@ -301,9 +301,7 @@ def test_auto_does_not_call_a_model_with_a_proven_batch_effect():
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize(
-    "step", [PCA(), IterativeImputer(), FunctionTransformer(np.diff)], ids=repr
-)
+@pytest.mark.parametrize("step", [PCA(), IterativeImputer(), FunctionTransformer(np.diff)])
 def test_rounding_is_no_batch_effect(step, dtype):
     data = (np.c_[X, X["debt"] + X["age"]] * [1e4, 1, 1, 1e-2, 1]).astype(dtype)
     if isinstance(step, IterativeImputer):
