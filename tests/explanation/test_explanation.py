@@ -24,6 +24,7 @@ from skshapley import (
     cross_val_explain,
 )
 from skshapley.removal import Baseline
+from skshapley.utils.persistence import VERSION_KEY
 
 X = pd.DataFrame(
     {"debt": [1.0, -3, 0], "<b>$a$": [4.0, np.nan, 0], "job": ["x", "y", None]},
@@ -563,7 +564,7 @@ def test_a_stored_explainer_keeps_the_numbers_of_its_outputs():
     state = explainer(frame, target=0).__getstate__()
     del state["_numbered"]
     stored = object.__new__(ExactShapley)
-    stored.__setstate__(state)
+    stored.__setstate__(state | {VERSION_KEY: 2})
     assert_allclose(stored.explain(X).predictions, model(X))
     assert_allclose(stored.fit(X).explain(X).predictions, -model(X))
 
