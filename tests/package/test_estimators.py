@@ -121,6 +121,8 @@ def test_the_docstring_names_every_parameter_and_its_example_runs(path):
     if definition in ESTIMATORS + RAGGED or not isinstance(definition, type):
         assert [p for p in signature(definition).parameters if p not in text] == []
     skip_without_torch(name)
+    if "import torch" in text:
+        pytest.importorskip("torch")
     example = doctest.DocTestParser().get_doctest(text, {}, path, None, 0)
     runner = doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE | doctest.ELLIPSIS)
     failed, attempted = runner.run(example)
